@@ -1,0 +1,13 @@
+# The small libraries are used as headers or linked statically, so that the binaries run on a
+# machine that has none of them, and beside a host that has other versions.
+find_package(Boost 1.74 REQUIRED)
+find_package(CLI11 REQUIRED)
+find_package(nlohmann_json REQUIRED)
+find_path(TENON_DLPACK_INCLUDE dlpack/dlpack.h REQUIRED)
+find_path(TENON_FMT_INCLUDE fmt/format-inl.h REQUIRED)
+find_path(TENON_TOML_INCLUDE toml++/toml.h REQUIRED)
+include_directories(SYSTEM "${TENON_DLPACK_INCLUDE}")
+
+# Distributions ship fmt only as a shared library, and its header-only mode is slow to compile.
+add_library(tenon_fmt STATIC "${CMAKE_CURRENT_LIST_DIR}/fmt.cpp")
+target_include_directories(tenon_fmt SYSTEM PUBLIC "${TENON_FMT_INCLUDE}")

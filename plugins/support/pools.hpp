@@ -1,0 +1,40 @@
+// Reading the result of pool planning, for code generators and devices.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <tenon/sdk.hpp>
+#include <vector>
+
+namespace tenon::support {
+
+struct Pool {
+  std::string name;
+  bool is_constant = false;
+  int64_t bytes = 0;      // as planned
+  int64_t alignment = 1;  // of its start
+};
+
+// The pools that hold something, in their declared order. Empty before planning.
+std::vector<Pool> planned_pools(Node module);
+
+struct Placement {
+  std::string_view pool;
+  int64_t offset = 0;  // in bytes
+};
+
+// Where an `allocate`, an `allocate_const` or one of the entry's buffers lies, if it was planned.
+std::optional<Placement> placement_of(Node storage);
+
+// The scope in a pointer's type.
+std::string_view scope_of(Node pointer);
+
+// The size of an `allocate`, an `allocate_const` or a compact buffer, if it is constant.
+std::optional<int64_t> constant_bytes(Node storage);
+
+// The "pools" entry of an artifact's manifest.
+Node describe_pools(Node module);
+
+}  // namespace tenon::support
