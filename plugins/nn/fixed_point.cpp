@@ -1,0 +1,83 @@
+// Fixed-point rescaling, exponential and reciprocal.
+// Each rounding step is part of the result: a more accurate formula would not be bit-exact.
+#include "fixed_point.hpp"
+
+#include <cmath>
+#include <limits>
+
+namespace nn {
+namespace {
+
+constexpr int32_t kAlmostOne = std::numeric_limits<int32_t>::max();
+
+int32_t with_31_fraction_bits(double value) {
+  return static_cast<int32_t>(std::llround(std::ldexp(value, 31)));
+}
+
+// exp(x) for -1/4 <= x < 0, as the quartic Taylor polynomial around -1/8.
+int32_t exp_near_zero(int32_t x) {
+  const int32_t at_centre = with_31_fraction_bits(std::exp(-0.125));
+  const int32_t third = with_31_fraction_bits(1.0 / 3);
+  const int32_t offset = x + with_31_fraction_bits(0.125);
+  const int32_t square = high_multiply(offset, offset);
+  const int32_t cube = high_multiply(square, offset);
+  const int32_t fourth = high_multiply(square, square);
+  const int32_t twice_higher_terms =
+      high_multiply(rounding_shift(fourth, 2) + cube, third) + square;
+  return at_centre + high_multiply(at_centre, offset + rounding_shift(twice_higher_terms, 1));
+}
+
+}  // namespace
+
+Multiplier Multiplier::from_ratio(double ratio) {
+  int exponent = 0;
+  int64_t mantissa = std::llround(std::ldexp(std::frexp(ratio, &exponent), 31));
+  if (mantissa > kAlmostOne) {
+    mantissa /= 2;
+    ++exponent;
+  }
+  if (mantissa == 0 || exponent < -31) return {};
+  return {static_cast<int32_t>(mantissa), exponent};
+}
+
+int32_t high_multiply(int32_t a, int32_t b) {
+  return static_cast<int32_t>((int64_t{a} * b + (1 << 30)) >> 31);
+}
+
+int32_t rounding_shift(int32_t value, int shift) {
+  if (shift == 0) return value;
+  const int64_t half = int64_t{1} << (shift - 1);
+  return static_cast<int32_t>((value + half - (value < 0 ? 1 : 0)) >> shift);
+}
+
+int32_t rescale(int32_t value, Multiplier multiplier) {
+  const int32_t product = high_multiply(value << multiplier.left_shift(), multiplier.mantissa);
+  return rounding_shift(product, multiplier.right_shift());
+}
+
+int32_t exp_of_negative(int32_t x) {
+  if (x == 0) return kAlmostOne;
+  constexpr int fraction_bits = 26;
+  constexpr int32_t quarter = 1 << (fraction_bits - 2);
+  const int32_t last_quarter = (x & (quarter - 1)) - quarter;
+  const int32_t whole_quarters = last_quarter - x;
+
+  int32_t result = exp_near_zero(last_quarter << (31 - fraction_bits));
+  for (int power = -2; power <= 4; ++power) {
+    if ((whole_quarters & (1 << (fraction_bits + power))) == 0) continue;
+    result = high_multiply(result, with_31_fraction_bits(std::exp(-std::ldexp(1.0, power))));
+  }
+  return result;
+}
+
+int32_t reciprocal_of_one_plus(int32_t x) {
+  const int32_t half_divisor = (x >> 1) + (1 << 30);
+  int32_t estimate = kNewtonIntercept + high_multiply(half_divisor, kNewtonSlope);
+  for (int step = 0; step < kNewtonSteps; ++step) {
+    const int32_t error = kNewtonOne - high_multiply(half_divisor, estimate);
+    estimate += 4 * high_multiply(estimate, error);
+  }
+  return estimate >= (1 << 30) ? kAlmostOne : 2 * estimate;
+}
+
+}  // namespace nn

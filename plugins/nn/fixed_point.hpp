@@ -1,0 +1,41 @@
+// The integer arithmetic of quantized operators, with TensorFlow Lite Micro's rounding.
+// Reference evaluators run it; the lowering uses it to compute constants.
+#pragma once
+
+#include <algorithm>
+#include <cstdint>
+
+namespace nn {
+
+// A non-negative ratio as mantissa * 2^(exponent - 31), the mantissa being 0 or at least 2^30.
+struct Multiplier {
+  int32_t mantissa = 0;
+  int exponent = 0;
+
+  static Multiplier from_ratio(double ratio);
+  int left_shift() const { return std::max(exponent, 0); }
+  int right_shift() const { return std::max(-exponent, 0); }
+};
+
+// a * b / 2^31, with ties rounded up. The operands are not both -2^31.
+int32_t high_multiply(int32_t a, int32_t b);
+
+// value / 2^shift, with ties rounded away from zero.
+int32_t rounding_shift(int32_t value, int shift);
+
+// value * multiplier, rounded once by each of the two functions above.
+int32_t rescale(int32_t value, Multiplier multiplier);
+
+// exp(x) for x <= 0. The argument has 26 fraction bits, the result 31.
+int32_t exp_of_negative(int32_t x);
+
+// 1 / (1 + x) for 0 <= x < 1. Argument and result have 31 fraction bits.
+int32_t reciprocal_of_one_plus(int32_t x);
+
+// Newton's method starts from 48/17 - 32/17 * divisor. All three have 29 fraction bits.
+inline constexpr int32_t kNewtonIntercept = 1515870810;
+inline constexpr int32_t kNewtonSlope = -1010580540;
+inline constexpr int32_t kNewtonOne = 1 << 29;
+inline constexpr int kNewtonSteps = 3;
+
+}  // namespace nn

@@ -1,0 +1,173 @@
+// The loop nests of addition and pooling, whose lanes are independent. One nest serves all targets:
+// whole vectors first, where there are any, then single elements.
+#include <algorithm>
+#include <array>
+
+#include "epilogue.hpp"
+#include "lowering.hpp"
+
+namespace nn {
+namespace {
+
+using namespace tenon;
+
+// Vectors of int32 that narrow to one of int8.
+constexpr int64_t kNarrowed = 4;
+
+// Covers `count` elements exactly once with `body(first, vectors, lanes)`.
+void for_each_run(Kernel& kernel, int64_t count,
+                  const std::function<void(Node, int64_t, int64_t)>& body) {
+  const int64_t lanes = kernel.machine.lanes;
+  int64_t done = 0;
+  if (lanes > 1) {
+    const int64_t run = kNarrowed * lanes;
+    kernel.nest.loop("c", count / run, [&](Node index) { body(index * run, kNarrowed, lanes); });
+    done = count / run * run;
+    if (count - done >= lanes) body(integer(done), (count - done) / lanes, lanes);
+    done = count / lanes * lanes;
+  }
+  kernel.nest.loop("c", integer(done), integer(count), [&](Node index) { body(index, 1, 1); });
+}
+
+DType sum_type(DType element, int64_t lanes) {
+  return (element.is_float() ? element : kInt32).with_lanes(static_cast<int>(lanes));
+}
+
+class AdditionNest {
+ public:
+  AdditionNest(const Addition& add, Kernel& kernel) : add_(add), kernel_(kernel) {
+    for (const int side : {0, 1}) {
+      inputs_[side] = kernel.nest.view(kernel.inputs[side], {element_count(add.sides[side].shape)});
+    }
+    output_ = kernel.nest.view(kernel.output, {element_count(add.shape)});
+  }
+
+  // Indices count whole slices of the axes before `axis`.
+  void write(size_t axis, Node target, std::array<Node, 2> sources) {
+    if (axis + 1 == add_.shape.size() || (kernel_.machine.lanes > 1 && is_plain_from(axis))) {
+      return write_innermost(axis, target, sources);
+    }
+    kernel_.nest.loop("i", add_.shape[axis], [&](Node index) {
+      std::array<Node, 2> inner = sources;
+      for (const int side : {0, 1}) {
+        const int64_t extent = add_.sides[side].shape[axis];
+        if (extent > 1) inner[side] = sources[side] * extent + index;
+      }
+      write(axis + 1, target * add_.shape[axis] + index, inner);
+    });
+  }
+
+ private:
+  static int64_t count_from(const Shape& shape, size_t axis) {
+    return element_count(Shape(shape.begin() + static_cast<int64_t>(axis), shape.end()));
+  }
+
+  // Whether each side either has all the elements of these axes, or only one.
+  [[nodiscard]] bool is_plain_from(size_t axis) const {
+    return std::all_of(add_.sides.begin(), add_.sides.end(), [&](const Addition::Side& side) {
+      const int64_t count = count_from(side.shape, axis);
+      return count == 1 || count == count_from(add_.shape, axis);
+    });
+  }
+
+  Node rescaled(Node value, Multiplier multiplier, bool rectified) {
+    const Rescaler rescaler(kernel_.nest, {multiplier}, value.dtype().lanes, rectified);
+    return rescaler.at(integer(0))(kernel_.nest.bind("value", value));
+  }
+
+  Node on_common_scale(Node value, const Addition::Side& side) {
+    if (add_.dtype.is_float()) return value;
+    const Node centred = cast(sum_type(add_.dtype, value.dtype().lanes), value) - side.zero_point;
+    // A power of two, as the side with the larger scale always has, drops only bits that are zero.
+    const int bits = Addition::kHeadroomBits - 1 + side.multiplier.exponent;
+    if (side.multiplier.mantissa == 1 << 30 && bits >= 0) return centred * (int64_t{1} << bits);
+    return rescaled(centred * (1 << Addition::kHeadroomBits), side.multiplier, false);
+  }
+
+  void write_innermost(size_t axis, Node target, std::array<Node, 2> sources) {
+    const int64_t count = count_from(add_.shape, axis);
+    for_each_run(kernel_, count, [&](Node first, int64_t vectors, int64_t lanes) {
+      std::vector<Piece> pieces;
+      for (int64_t offset = 0; offset < vectors * lanes; offset += lanes) {
+        std::array<Node, 2> terms;
+        for (const int side : {0, 1}) {
+          const Node value =
+              count_from(add_.sides[side].shape, axis) == 1
+                  ? broadcast(load(inputs_[side], {sources[side]}), static_cast<int>(lanes))
+                  : load_lanes(inputs_[side], sources[side] * count + first + offset, lanes);
+          terms[side] = on_common_scale(value, add_.sides[side]);
+        }
+        const Node sum = terms[0] + terms[1];
+        pieces.push_back({offset, lanes,
+                          add_.dtype.is_float()
+                              ? sum
+                              : rescaled(sum, add_.multiplier, is_rectified(add_.finish))});
+      }
+      store_finished(kernel_.nest, output_, target * count + first, pieces, add_.finish);
+    });
+  }
+
+  const Addition& add_;
+  Kernel& kernel_;
+  std::array<Buffer, 2> inputs_;
+  Buffer output_;
+};
+
+// Integers round to nearest, with ties away from zero.
+Node mean(Node sum, Node count) {
+  const DType type = sum.dtype();
+  const auto spread = [&](Node value) { return broadcast(cast(type.scalar(), value), type.lanes); };
+  if (type.is_float()) return binary<Div>(sum, spread(count));
+  const Node sign = binary<BitOr>(binary<ShiftRight>(sum, 31), 1);
+  return binary<Div>(sum + sign * spread(binary<Div>(count, 2)), spread(count));
+}
+
+}  // namespace
+
+void lower(const Addition& add, Kernel& kernel) {
+  AdditionNest(add, kernel).write(0, integer(0), {integer(0), integer(0)});
+}
+
+void lower(const Pooling& pool, Kernel& kernel) {
+  Nest& nest = kernel.nest;
+  const Slide& rows = pool.rows;
+  const Slide& columns = pool.columns;
+  const Buffer input = kernel.inputs[0];
+  const Buffer output =
+      nest.view(kernel.output, {pool.batch * rows.output * columns.output * pool.channels});
+
+  const auto write_pixel = [&](Node n, Node y, Node x) {
+    const auto row_taps = taps_inside(rows, y);
+    const auto column_taps = taps_inside(columns, x);
+    const Node count = nest.bind(
+        "count", (row_taps.second - row_taps.first) * (column_taps.second - column_taps.first));
+    const Node target = ((n * rows.output + y) * columns.output + x) * pool.channels;
+    for_each_run(kernel, pool.channels, [&](Node first, int64_t vectors, int64_t lanes) {
+      const DType type = sum_type(pool.dtype, lanes);
+      std::vector<Local> sums;
+      std::vector<Piece> pieces;
+      for (int64_t vector = 0; vector < vectors; ++vector) {
+        sums.push_back(nest.local("sum", integer(0, type)));
+        pieces.push_back({vector * lanes, lanes, mean(sums.back().get(), count)});
+      }
+      nest.loop("i", row_taps.first, row_taps.second, [&](Node i) {
+        nest.loop("j", column_taps.first, column_taps.second, [&](Node j) {
+          for (int64_t vector = 0; vector < vectors; ++vector) {
+            const Node value = load(input, {n, y * rows.stride + i - rows.before,
+                                            x * columns.stride + j - columns.before,
+                                            ramp(first + vector * lanes, 1, type.lanes)});
+            nest.add(sums[vector].set(sums[vector].get() + cast(type, value)));
+          }
+        });
+      });
+      store_finished(nest, output, target + first, pieces, pool.finish);
+    });
+  };
+  nest.loop("n", pool.batch, [&](Node n) {
+    nest.loop("y", rows.output, [&](Node y) {
+      nest.loop("x", columns.output, [&](Node x) { write_pixel(n, y, x); });
+    });
+  });
+}
+
+}  // namespace nn

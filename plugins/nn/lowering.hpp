@@ -1,0 +1,30 @@
+// The loop nests of the operators. Output rows are their outermost loops after the batch, so that
+// neighbouring nests can be fused row by row.
+#pragma once
+
+#include "machine.hpp"
+#include "nest.hpp"
+
+namespace nn {
+
+// A func in the making.
+struct Kernel {
+  Machine machine;
+  std::vector<Buffer> inputs;
+  Buffer output;
+  Nest nest;
+};
+
+void lower(const Convolution& conv, Kernel& kernel);
+void lower(const Pooling& pool, Kernel& kernel);
+void lower(const Addition& add, Kernel& kernel);
+void lower(const Softmax& softmax, Kernel& kernel);
+
+// Scalar loops that read the input where it lies, and need no scratch.
+void lower_directly(const Convolution& conv, Kernel& kernel);
+
+// The bias less `zero` times the sum of each channel's weights: what is left to add if the dot
+// products are taken over inputs in which `zero` stands for 0.
+std::vector<int32_t> folded_bias(const Convolution& conv, int32_t zero);
+
+}  // namespace nn

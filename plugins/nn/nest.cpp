@@ -1,0 +1,91 @@
+#include "nest.hpp"
+
+#include <algorithm>
+#include <bit>
+
+namespace nn {
+
+using namespace tenon;
+
+Node load_lanes(Node buffer, Node first, int64_t lanes) {
+  return load(buffer, {ramp(first, 1, static_cast<int>(lanes))});
+}
+
+Node store_lanes(Node buffer, Node first, Node value) {
+  return store(buffer, {ramp(first, 1, value.dtype().lanes)}, value);
+}
+
+std::pair<Node, Node> taps_inside(const Slide& slide, Node position) {
+  const auto taps_before = [&](int64_t edge) {
+    const Node distance = integer(edge + slide.dilation - 1) - position * slide.stride;
+    return slide.dilation == 1 ? distance : binary<FloorDiv>(distance, slide.dilation);
+  };
+  const bool overhangs = slide.span() > slide.before + slide.input;
+  return {slide.before > 0 ? binary<Max>(taps_before(slide.before), 0) : integer(0),
+          overhangs ? binary<Min>(taps_before(slide.before + slide.input), slide.taps)
+                    : integer(slide.taps)};
+}
+
+Node Nest::bind(std::string_view name, Node value) {
+  if (value.is<Int, Float, Var>()) return value;
+  const Node variable = var(name, value.type());
+  add(let(variable, value));
+  return variable;
+}
+
+Local Nest::local(std::string_view name, Node initial) {
+  const Buffer storage = buffer(name, integer_list({1}), initial.dtype(), "local");
+  const Local result(storage);
+  add(allocate_buffer(storage));
+  add(result.set(initial));
+  return result;
+}
+
+void Nest::loop(std::string_view name, Node start, Node stop, const Body& body) {
+  if (start.is<Int>() && stop.is<Int>() && stop.integer() - start.integer() <= 1) {
+    if (stop.integer() > start.integer()) body(start);
+    return;
+  }
+  const Node counter = var(name);
+  open_.emplace_back();
+  body(counter);
+  const Node statements = seq(std::move(open_.back()));
+  open_.pop_back();
+  add(for_loop(counter, start, stop, statements));
+}
+
+void Nest::loop(std::string_view name, int64_t count, const Body& body) {
+  loop(name, integer(0), integer(count), body);
+}
+
+void Nest::cover(int64_t count, int64_t widest, const std::function<void(Node, int64_t)>& body) {
+  if (count <= 0) return;
+  const auto lanes = static_cast<int64_t>(std::bit_floor<uint64_t>(std::min(count, widest)));
+  loop("i", count / lanes, [&](Node index) { body(index * lanes, lanes); });
+  if (count % lanes != 0) body(integer(count - lanes), lanes);
+}
+
+Buffer Nest::view(Buffer of, const Shape& shape) {
+  if (of.shape().integers() == shape) return of;
+  const std::string name = std::string(of.text()) + "_view";
+  const Buffer result = buffer_over(of.data(), name, integer_list(shape), of.dtype());
+  declarations_.push_back(decl_buffer(result));
+  return result;
+}
+
+Buffer Nest::scratch(std::string_view name, int64_t count, DType element) {
+  const Buffer result = buffer(name, integer_list({count}), element);
+  declarations_.push_back(allocate_buffer(result));
+  return result;
+}
+
+Buffer Nest::constant(std::string_view name, Node contents) {
+  const Buffer result = buffer(name, shape_of(contents), contents.dtype());
+  declarations_.push_back(make(AllocateConst::kKind, {result.data(), contents}));
+  declarations_.push_back(decl_buffer(result));
+  return result;
+}
+
+Node Nest::finish() const { return seq({seq(declarations_), seq(open_.front())}); }
+
+}  // namespace nn

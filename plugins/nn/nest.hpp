@@ -1,0 +1,75 @@
+// Writes the body of one func, statement by statement.
+#pragma once
+
+#include <functional>
+#include <tenon/sdk.hpp>
+
+#include "operators.hpp"
+
+namespace nn {
+
+using tenon::Buffer;
+using tenon::DType;
+using tenon::Node;
+using tenon::Nodes;
+
+constexpr int64_t ceil_div(int64_t a, int64_t b) { return (a + b - 1) / b; }
+constexpr int64_t round_up(int64_t a, int64_t b) { return ceil_div(a, b) * b; }
+
+// Consecutive elements of a buffer of one dimension.
+Node load_lanes(Node buffer, Node first, int64_t lanes);
+Node store_lanes(Node buffer, Node first, Node value);
+
+// The taps of a window at this output position that lie inside the input, as [first, last).
+std::pair<Node, Node> taps_inside(const Slide& slide, Node position);
+
+// One value in a C local.
+class Local {
+ public:
+  explicit Local(Buffer storage) : storage_(storage) {}
+  [[nodiscard]] Node get() const { return tenon::load(storage_, {tenon::integer(0)}); }
+  [[nodiscard]] Node set(Node value) const {
+    return tenon::store(storage_, {tenon::integer(0)}, value);
+  }
+
+ private:
+  Buffer storage_;
+};
+
+class Nest {
+ public:
+  using Body = std::function<void(Node)>;
+
+  void add(Node statement) { open_.back().push_back(statement); }
+
+  // A variable for the value, unless it is as cheap to repeat.
+  Node bind(std::string_view name, Node value);
+  Local local(std::string_view name, Node initial);
+
+  // A loop that runs never or once is not written as one.
+  void loop(std::string_view name, Node start, Node stop, const Body& body);
+  void loop(std::string_view name, int64_t count, const Body& body);
+
+  // Covers `count` elements with `body(first, lanes)`, in vectors of at most `widest` lanes. The
+  // last vector may overlap the one before it, so the body must not read what it writes.
+  void cover(int64_t count, int64_t widest, const std::function<void(Node, int64_t)>& body);
+
+  // These are declared at the top of the func.
+  Buffer view(Buffer of, const Shape& shape);
+  Buffer scratch(std::string_view name, int64_t count, DType element);
+  template <typename Element>
+  Buffer constant(std::string_view name, DType element, const std::vector<Element>& values) {
+    const Node shape = tenon::integer_list({std::ssize(values)});
+    return constant(name, tenon::blob(tensor_type(shape, element), std::span(values)));
+  }
+
+  [[nodiscard]] Node finish() const;
+
+ private:
+  Buffer constant(std::string_view name, Node contents);
+
+  Nodes declarations_;
+  std::vector<Nodes> open_ = std::vector<Nodes>(1);  // the bodies being written, outermost first
+};
+
+}  // namespace nn

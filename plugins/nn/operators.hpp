@@ -1,0 +1,115 @@
+// The nn kinds as plain, checked data. Each reader throws tenon::Error unless operands, attributes
+// and result type fit together, so its users need no checks of their own.
+#pragma once
+
+#include <cstring>
+#include <optional>
+#include <tenon/sdk.hpp>
+#include <vector>
+
+#include "fixed_point.hpp"
+
+namespace nn {
+
+using Shape = std::vector<int64_t>;
+
+int64_t element_count(const Shape& shape);
+
+template <typename Element>
+std::vector<Element> elements_of(tenon::Node blob) {
+  std::vector<Element> elements(blob.text().size() / sizeof(Element));
+  if (!elements.empty()) std::memcpy(elements.data(), blob.text().data(), blob.text().size());
+  return elements;
+}
+
+// The last step of an operator: add the zero point, then clamp. For int8, the bounds are integers.
+struct Finish {
+  int32_t zero_point = 0;
+  float low = 0;
+  float high = 0;
+};
+
+// A window's walk along one axis.
+struct Slide {
+  int64_t input = 1;
+  int64_t output = 1;
+  int64_t taps = 1;
+  int64_t stride = 1;
+  int64_t dilation = 1;
+  int64_t before = 0;  // padding
+
+  // The part of the padded axis that is read.
+  [[nodiscard]] int64_t span() const { return (output - 1) * stride + (taps - 1) * dilation + 1; }
+  [[nodiscard]] bool is_padded() const { return before > 0 || span() > input; }
+};
+
+// Over a tensor of [batch, rows, columns, channels].
+struct Window {
+  int64_t batch = 1;
+  Slide rows;
+  Slide columns;
+};
+
+// Also a depthwise convolution, which has a group for each input channel, and a fully connected
+// layer, which is a window of one tap over one row.
+struct Convolution : Window {
+  tenon::DType dtype;
+  int64_t groups = 1;
+  int64_t depth = 1;     // input channels of one group
+  int64_t channels = 1;  // output channels of all groups
+  tenon::Node filter;    // a blob
+  bool filter_has_channels_last = false;
+  tenon::Node bias;  // a blob, or none
+  int32_t input_zero_point = 0;
+  std::vector<Multiplier> multipliers;  // one per channel; none for float32
+  Finish finish;
+
+  [[nodiscard]] int64_t input_channels() const { return groups * depth; }
+  [[nodiscard]] int64_t filter_index(int64_t channel, int64_t row, int64_t column,
+                                     int64_t level) const {
+    const int64_t tap = row * columns.taps + column;
+    if (filter_has_channels_last) return tap * channels + channel;
+    return (channel * rows.taps * columns.taps + tap) * depth + level;
+  }
+};
+
+struct Pooling : Window {
+  tenon::DType dtype;
+  int64_t channels = 1;
+  Finish finish;
+};
+
+struct Addition {
+  // Both sides are shifted up by this before they are brought to a common scale.
+  static constexpr int kHeadroomBits = 20;
+
+  struct Side {
+    Shape shape;  // of the result's rank
+    int32_t zero_point = 0;
+    Multiplier multiplier;
+  };
+
+  tenon::DType dtype;
+  Shape shape;  // of rank 1 or more
+  std::vector<Side> sides;
+  Multiplier multiplier;
+  Finish finish;
+};
+
+struct Softmax {
+  tenon::DType dtype;
+  int64_t rows = 1;
+  int64_t depth = 1;
+  float beta = 1;
+  Multiplier multiplier;  // from a difference of inputs to an exponent with 26 fraction bits
+  int32_t radius = 0;     // inputs further below their row's maximum count as nothing
+};
+
+Convolution read_conv2d(tenon::Node node);
+Convolution read_depthwise_conv2d(tenon::Node node);
+Convolution read_fully_connected(tenon::Node node);
+Pooling read_average_pool2d(tenon::Node node);
+Addition read_add(tenon::Node node);
+Softmax read_softmax(tenon::Node node);
+
+}  // namespace nn

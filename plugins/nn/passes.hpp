@@ -1,0 +1,13 @@
+#pragma once
+
+#include <tenon/sdk.hpp>
+
+namespace nn {
+
+// Reports, in one error, every operator that is still `nn.opaque`; then checks the others.
+tenon::Node check_operators(tenon::Node module);
+
+// Checks the operators, and replaces each by a `call_tir` of a new func.
+tenon::Node lower_operators(tenon::Node module);
+
+}  // namespace nn

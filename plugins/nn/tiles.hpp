@@ -1,0 +1,26 @@
+// The tile intrinsics: the few steps of an inner loop that each instruction set does its own way.
+// Their expanders define them; plugin.cpp has their signatures.
+#pragma once
+
+#include <tenon/sdk.hpp>
+
+namespace nn::tile {
+
+using tenon::Node;
+using tenon::Nodes;
+
+Node dot(Node sum, Node a, Node b);
+Node rescale(Node value, Node multiplier, Node shift);
+Node multiply_high(Node value, Node multiplier, Node offset);
+Node narrow(const Nodes& values, int64_t zero_point, int64_t low, int64_t high);
+Node interleave(Node to, const Nodes& rows);
+Node store_first(Node to, Node value, int64_t count);
+
+Node expand_dot(Node node);
+Node expand_rescale(Node node);
+Node expand_multiply_high(Node node);
+Node expand_narrow(Node node);
+Node expand_interleave(Node node);
+Node expand_store_first(Node node);
+
+}  // namespace nn::tile

@@ -1,0 +1,33 @@
+// How a convolution is cut into register tiles, and the cost model that chooses the cut.
+#pragma once
+
+#include "machine.hpp"
+#include "operators.hpp"
+
+namespace nn {
+
+// A tile keeps `pixels` x `vectors` sums in registers, with output channels along the lanes.
+// Its reduction has three loops: over rows of taps, segments of a row, and steps of a segment.
+struct Tiling {
+  // Whether each lane reads its own input channel. A step then multiplies taps of several rows.
+  // Otherwise all lanes share a step's inputs, which are adjacent in memory.
+  bool per_channel = false;
+
+  // Neighbouring output pixels that count as one with more channels, to fill the lanes.
+  int64_t merged = 1;
+  int64_t width = 1;     // of an output row, in merged pixels
+  int64_t groups = 1;    // that take tiles of their own
+  int64_t channels = 1;  // of one group in a merged pixel
+
+  int64_t rows = 1;
+  int64_t segments = 1;
+  int64_t segment_length = 1;  // in input elements
+  int64_t steps = 1;
+
+  int64_t pixels = 1;
+  int64_t vectors = 1;
+};
+
+Tiling choose_tiling(const Convolution& conv, const Machine& machine);
+
+}  // namespace nn

@@ -1,0 +1,259 @@
+// Reads a .tflite file into a Model, checking everything that does not depend on an operator's
+// meaning: indices, shapes, buffer sizes, quantization tables and the order of execution.
+#include "model.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <array>
+#include <cmath>
+#include <functional>
+#include <limits>
+#include <numeric>
+
+#include "builtin_names.hpp"
+
+namespace tflite {
+namespace {
+
+// Slot numbers of the fields that are read.
+namespace model_field {
+constexpr int version = 0, operator_codes = 1, subgraphs = 2, buffers = 4;
+}
+namespace subgraph_field {
+constexpr int tensors = 0, inputs = 1, outputs = 2, operators = 3;
+}
+namespace tensor_field {
+constexpr int shape = 0, type = 1, buffer = 2, name = 3, quantization = 4, is_variable = 5;
+constexpr int sparsity = 6, external_buffer = 10;
+}  // namespace tensor_field
+namespace quantization_field {
+constexpr int scales = 2, zero_points = 3, details_type = 4, axis = 6;
+}
+namespace buffer_field {
+constexpr int data = 0, offset = 1, size = 2;
+}
+namespace code_field {
+constexpr int old_builtin = 0, custom = 1, builtin = 3;
+}
+namespace operator_field {
+constexpr int code = 0, inputs = 1, outputs = 2, options_type = 3, options = 4, custom_options = 5;
+constexpr int custom_options_offset = 9, custom_options_size = 10;
+}  // namespace operator_field
+
+constexpr auto kElementTypes = std::to_array<ElementType>(
+    {{"float32", 4}, {"float16", 2},    {"int32", 4},   {"uint8", 1},  {"int64", 8},
+     {"string"},     {"bool", 1},       {"int16", 2},   {"complex64"}, {"int8", 1},
+     {"float64", 8}, {"complex128"},    {"uint64", 8},  {"resource"},  {"variant"},
+     {"uint32", 4},  {"uint16", 2},     {"int4"},       {"bfloat16"},  {"int2"},
+     {"uint4"},      {"float8_e4m3fn"}, {"float8_e5m2"}});
+
+constexpr size_t kMaxRank = 16;
+
+template <typename... Arguments>
+[[noreturn]] void malformed(fmt::format_string<Arguments...> format, Arguments&&... arguments) {
+  throw MalformedModel(fmt::format(format, std::forward<Arguments>(arguments)...));
+}
+
+// Large data lies after the FlatBuffer, at an offset from the start of the file.
+std::span<const uint8_t> appended_bytes(const VerifiedFile& file, uint64_t offset, uint64_t size) {
+  if (offset > file.bytes().size() || size > file.bytes().size() - offset) {
+    malformed("it is truncated: {} bytes at offset {} lie beyond its end", size, offset);
+  }
+  return file.bytes().subspan(offset, size);
+}
+
+std::span<const uint8_t> buffer_data(const VerifiedFile& file, const VerifiedTable& buffer) {
+  const auto offset = buffer.scalar<uint64_t>(buffer_field::offset);
+  if (offset <= 1) return buffer.bytes(buffer_field::data);
+  return appended_bytes(file, offset, buffer.scalar<uint64_t>(buffer_field::size));
+}
+
+void check_size(Tensor& tensor) {
+  if (tensor.shape.size() > kMaxRank) {
+    malformed("{} has {} dimensions", tensor.describe(), tensor.shape.size());
+  }
+  int64_t bytes = std::max(tensor.type.bytes, 1);
+  for (const auto extent : tensor.shape) {
+    if (extent < 0) malformed("{} has the extent {}", tensor.describe(), extent);
+    bytes *= std::max<int64_t>(extent, 1);
+    if (bytes > std::numeric_limits<int32_t>::max()) {
+      malformed("{} takes 2 GiB or more", tensor.describe());
+    }
+  }
+  if (std::count(tensor.shape.begin(), tensor.shape.end(), 0) != 0) {
+    tensor.unsupported = "empty tensors";
+    bytes = 0;
+  }
+  if (tensor.is_constant() && tensor.unsupported.empty() && std::ssize(tensor.data) != bytes) {
+    malformed("{} needs {} bytes, but its buffer holds {}", tensor.describe(), bytes,
+              tensor.data.size());
+  }
+}
+
+void read_quantization(Tensor& tensor, const VerifiedTable& table) {
+  if (table.scalar<uint8_t>(quantization_field::details_type) != 0) {
+    tensor.unsupported = "custom or blockwise quantization";
+  }
+  tensor.scales = table.scalars<float>(quantization_field::scales);
+  if (tensor.scales.empty()) return;
+  for (const float scale : tensor.scales) {
+    if (!std::isfinite(scale) || scale < 0) {
+      malformed("{} has the scale {}", tensor.describe(), scale);
+    }
+  }
+  tensor.zero_points = table.scalars<int64_t>(quantization_field::zero_points);
+  if (tensor.zero_points.size() == 1) {
+    tensor.zero_points = std::vector(tensor.scales.size(), tensor.zero_points.front());
+  }
+  if (tensor.zero_points.size() != tensor.scales.size()) {
+    malformed("{} has {} scales but {} zero points", tensor.describe(), tensor.scales.size(),
+              tensor.zero_points.size());
+  }
+  // Some converters give a one-dimensional bias the axis of its filter.
+  const int axis = tensor.shape.size() == 1 ? 0 : table.scalar<int32_t>(quantization_field::axis);
+  if (tensor.scales.size() == 1) return;
+  if (axis < 0 || axis >= std::ssize(tensor.shape) ||
+      tensor.shape[axis] != std::ssize(tensor.scales)) {
+    malformed("{} has {} scales, which is not the extent of its axis {}", tensor.describe(),
+              tensor.scales.size(), axis);
+  }
+  tensor.quantized_axis = axis;
+}
+
+Tensor read_tensor(const VerifiedFile& file, const VerifiedTable& table, int index,
+                   const std::vector<VerifiedTable>& buffers) {
+  Tensor tensor;
+  tensor.index = index;
+  tensor.name = table.string(tensor_field::name);
+  const auto shape = table.scalars<int32_t>(tensor_field::shape);
+  tensor.shape.assign(shape.begin(), shape.end());
+
+  const auto type = table.scalar<uint8_t>(tensor_field::type);
+  tensor.type = type < kElementTypes.size() ? kElementTypes[type] : ElementType{"unknown"};
+  if (tensor.type.bytes == 0) tensor.unsupported = fmt::format("{} tensors", tensor.type.name);
+  if (table.table(tensor_field::sparsity, "a sparsity table")) {
+    tensor.unsupported = "sparse tensors";
+  }
+  if (table.scalar<uint8_t>(tensor_field::is_variable) != 0) {
+    tensor.unsupported = "state that lasts between calls";
+  }
+  if (table.scalar<uint32_t>(tensor_field::external_buffer) != 0) {
+    tensor.unsupported = "weights in another file";
+  }
+
+  const auto buffer = table.scalar<uint32_t>(tensor_field::buffer);
+  if (buffer < buffers.size()) {
+    tensor.data = buffer_data(file, buffers[buffer]);
+  } else if (buffer != 0) {
+    malformed("{} uses buffer {}, but there are {}", tensor.describe(), buffer, buffers.size());
+  }
+  check_size(tensor);
+  read_quantization(tensor, table.table(tensor_field::quantization, "a quantization table"));
+  return tensor;
+}
+
+void read_operator_code(Operator& op, const VerifiedTable& code) {
+  const int builtin = std::max<int>(code.scalar<int8_t>(code_field::old_builtin),
+                                    code.scalar<int32_t>(code_field::builtin));
+  if (builtin < 0) malformed("operator {} has the builtin code {}", op.index, builtin);
+  op.name = builtin < std::ssize(kBuiltinNames) ? std::string(kBuiltinNames[builtin])
+                                                : fmt::format("BUILTIN_{}", builtin);
+  op.is_custom = op.name == "CUSTOM";
+  if (op.is_custom) op.name = code.string(code_field::custom);
+}
+
+Operator read_operator(const VerifiedFile& file, const VerifiedTable& table, int index,
+                       const std::vector<VerifiedTable>& codes) {
+  Operator op;
+  op.index = index;
+  const auto code = table.scalar<uint32_t>(operator_field::code);
+  if (code >= codes.size()) {
+    malformed("operator {} uses operator code {}, but there are {}", index, code, codes.size());
+  }
+  read_operator_code(op, codes[code]);
+  op.inputs = table.scalars<int32_t>(operator_field::inputs);
+  op.outputs = table.scalars<int32_t>(operator_field::outputs);
+  op.options_type = table.scalar<uint8_t>(operator_field::options_type);
+  op.options = table.table(operator_field::options, "an operator's options");
+  const auto offset = table.scalar<uint64_t>(operator_field::custom_options_offset);
+  const auto size = table.scalar<uint64_t>(operator_field::custom_options_size);
+  op.custom_options =
+      offset > 1 ? appended_bytes(file, offset, size) : table.bytes(operator_field::custom_options);
+  return op;
+}
+
+void check_dataflow(const Model& model) {
+  std::vector<bool> written(model.tensors.size());
+  const auto tensor_at = [&](int index, const std::string& user) -> const Tensor& {
+    if (index < 0 || index >= std::ssize(model.tensors)) {
+      malformed("{} uses tensor {}, but there are {}", user, index, model.tensors.size());
+    }
+    return model.tensors[index];
+  };
+  const auto write = [&](int index, const std::string& writer) {
+    const Tensor& tensor = tensor_at(index, writer);
+    if (written[index] || tensor.is_constant()) {
+      malformed("{} defines {}, which already has a value", writer, tensor.describe());
+    }
+    written[index] = true;
+  };
+  const auto read = [&](int index, const std::string& reader) {
+    const Tensor& tensor = tensor_at(index, reader);
+    if (written[index] || tensor.is_constant() || !tensor.unsupported.empty()) return;
+    malformed("{} reads {} before anything writes it", reader, tensor.describe());
+  };
+
+  for (const int input : model.inputs) write(input, "the list of inputs");
+  for (const Operator& op : model.operators) {
+    for (const int input : op.inputs) {
+      if (input != kAbsentTensor) read(input, op.describe());
+    }
+    for (const int output : op.outputs) write(output, op.describe());
+  }
+  if (model.outputs.empty()) malformed("it has no outputs");
+  for (const int output : model.outputs) read(output, "the list of outputs");
+}
+
+}  // namespace
+
+int64_t Tensor::elements() const {
+  return std::accumulate(shape.begin(), shape.end(), int64_t{1}, std::multiplies<>());
+}
+
+std::string Tensor::describe() const { return fmt::format("tensor {} (\"{}\")", index, name); }
+
+std::string Operator::describe() const { return fmt::format("operator {} ({})", index, name); }
+
+Model read_model(VerifiedFile& file) {
+  constexpr size_t kHeaderBytes = 8;
+  if (file.bytes().size() < kHeaderBytes ||
+      !flatbuffers::BufferHasIdentifier(file.bytes().data(), "TFL3")) {
+    malformed("it does not start with the identifier TFL3");
+  }
+  const auto root = VerifiedTable::root(file, "the model's header");
+  const auto version = root.scalar<uint32_t>(model_field::version);
+  if (version != 3) malformed("its schema version is {}, not 3", version);
+  const auto buffers = root.tables(model_field::buffers, "a buffer");
+  const auto codes = root.tables(model_field::operator_codes, "an operator code");
+  const auto subgraphs = root.tables(model_field::subgraphs, "a subgraph");
+  if (subgraphs.empty()) malformed("it has no subgraph");
+
+  // Only operators that are unsupported, such as WHILE, reach the other subgraphs.
+  const VerifiedTable& graph = subgraphs.front();
+  Model model;
+  for (const auto& table : graph.tables(subgraph_field::tensors, "a tensor")) {
+    const int index = static_cast<int>(model.tensors.size());
+    model.tensors.push_back(read_tensor(file, table, index, buffers));
+  }
+  for (const auto& table : graph.tables(subgraph_field::operators, "an operator")) {
+    const int index = static_cast<int>(model.operators.size());
+    model.operators.push_back(read_operator(file, table, index, codes));
+  }
+  model.inputs = graph.scalars<int32_t>(subgraph_field::inputs);
+  model.outputs = graph.scalars<int32_t>(subgraph_field::outputs);
+  check_dataflow(model);
+  return model;
+}
+
+}  // namespace tflite

@@ -1,0 +1,71 @@
+// The main subgraph of a .tflite file as plain data.
+// Spans and tables point into the file, which must outlive the model.
+#pragma once
+
+#include <cstdint>
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "verified_table.hpp"
+
+namespace tflite {
+
+struct ElementType {
+  std::string_view name;
+  // Zero where elements are not whole bytes of a fixed size.
+  int bytes = 0;
+};
+
+struct Tensor {
+  int index = 0;
+  std::string name;
+  ElementType type;
+  std::vector<int64_t> shape;
+  // Empty unless the tensor is a constant.
+  std::span<const uint8_t> data;
+  // Finite and not negative: none, one, or one for each step along `quantized_axis`.
+  std::vector<float> scales;
+  // As many as there are scales.
+  std::vector<int64_t> zero_points;
+  int quantized_axis = 0;
+  // What no operator could be compiled with, such as "sparse tensors". Usually empty.
+  std::string unsupported;
+
+  bool is_constant() const { return !data.empty(); }
+  int64_t elements() const;
+  // As in `tensor 3 ("name")`.
+  std::string describe() const;
+};
+
+inline constexpr int kAbsentTensor = -1;
+
+struct Operator {
+  int index = 0;
+  // The builtin's name, such as "CONV_2D", or the custom code.
+  std::string name;
+  bool is_custom = false;
+  // Tensor indices. Only inputs may be `kAbsentTensor`.
+  std::vector<int32_t> inputs;
+  std::vector<int32_t> outputs;
+  int options_type = 0;
+  VerifiedTable options;
+  std::span<const uint8_t> custom_options;
+
+  // As in `operator 3 (CONV_2D)`.
+  std::string describe() const;
+};
+
+// Every index is in range, and every tensor is written once, before it is read.
+struct Model {
+  std::vector<Tensor> tensors;
+  std::vector<Operator> operators;
+  std::vector<int32_t> inputs;
+  std::vector<int32_t> outputs;
+};
+
+// Throws MalformedModel.
+Model read_model(VerifiedFile& file);
+
+}  // namespace tflite
