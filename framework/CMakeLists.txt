@@ -1,0 +1,19 @@
+file(GLOB kernel_sources CONFIGURE_DEPENDS *.cpp ir/*.cpp loader/*.cpp driver/*.cpp)
+add_library(tenon SHARED ${kernel_sources})
+add_library(tenon::tenon ALIAS tenon)
+target_compile_definitions(tenon PRIVATE TENON_VERSION="${PROJECT_VERSION}")
+target_include_directories(tenon PRIVATE .)
+target_include_directories(tenon SYSTEM PRIVATE "${TENON_TOML_INCLUDE}")
+target_link_libraries(tenon
+  PUBLIC tenon::sdk
+  PRIVATE tenon_fmt Boost::headers nlohmann_json::nlohmann_json ${CMAKE_DL_LIBS})
+target_link_options(tenon PRIVATE
+  "LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/exports.map" "LINKER:-z,defs")
+set_target_properties(tenon PROPERTIES SOVERSION 1)
+
+file(GLOB cli_sources CONFIGURE_DEPENDS cli/*.cpp)
+add_executable(tenon_cli ${cli_sources})
+target_link_libraries(tenon_cli PRIVATE tenon tenon_fmt CLI11::CLI11 nlohmann_json::nlohmann_json)
+set_target_properties(tenon_cli PROPERTIES OUTPUT_NAME tenon)
+# Nothing hot is in these, and their headers take twice as long to optimise for speed.
+set_source_files_properties(cli/arguments.cpp cli/plugins.cpp cli/report.cpp PROPERTIES COMPILE_OPTIONS -O0)

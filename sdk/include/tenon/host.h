@@ -126,8 +126,7 @@ TENON_EXPORT void tenon_instance_destroy(TenonInstance* instance);
 
 /* Checks tensors against the signature and keeps their addresses, without copying, for later runs.
  * They are compact, row-major and in host memory, and every input and output needs one. An output
- * that is also read gets its first contents by being named among the inputs, at the same address.
- */
+ * that is also read gets its first contents, before each run, by being among the inputs too. */
 TENON_EXPORT TenonStatus tenon_instance_bind(TenonInstance* instance, const TenonArgument* inputs,
                                              uint64_t input_count, const TenonArgument* outputs,
                                              uint64_t output_count);

@@ -61,7 +61,8 @@ inline std::string_view label_of(Node entity) {
 
 // The extents of a buffer or of a tensor value; none, which is empty, for a scalar.
 inline Node shape_of(Node value) {
-  return value.is<Buffer>() ? Buffer(value).shape() : TensorType(value.type()).shape();
+  if (const Buffer view{value}) return view.shape();
+  return value.type().is_tensor_type() ? value.type()[0] : Node();
 }
 
 // The values that a graph returns: one, or the items of a tuple.

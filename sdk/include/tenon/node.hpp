@@ -80,9 +80,14 @@ class Node {
     switch (of.kind()) {
       case TENON_KIND_DataType: return DType::unpack(of.integer());
       case TENON_KIND_PointerType: return kHandle;
-      case TENON_KIND_TensorType: return DType::unpack(of[1].integer());
-      default: return kVoid;
+      default: return of.is_tensor_type() ? DType::unpack(of[1].integer()) : kVoid;
     }
+  }
+
+  // `tensor`, or a plugin's type that also starts with a shape and an element type.
+  [[nodiscard]] bool is_tensor_type() const {
+    return (*this)[0].kind() == TENON_KIND_List && (*this)[1].kind() == TENON_KIND_DataType &&
+           category() == "type";
   }
 
   [[nodiscard]] std::optional<int64_t> constant() const {

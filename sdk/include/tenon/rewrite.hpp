@@ -48,8 +48,8 @@ Node rewrite(Node node, Change& change, Substitution& done) {
     const Node before = std::exchange(part, rewrite(part, change, done));
     changed = changed || part != before;
   };
-  // Only these can mention variables.
-  if (draft.type.is<TensorType, TupleType>()) update(draft.type);
+  // These two cannot mention variables.
+  if (!draft.type.is<DataType, PointerType>()) update(draft.type);
   for (Node& operand : draft.operands) update(operand);
   for (auto& [key, value] : draft.attrs) {
     if (!value.template is<Int, Float, Str>()) update(value);

@@ -1,0 +1,203 @@
+// tenon/host.h: the library's only exports. Exceptions end here.
+#include <fmt/core.h>
+#include <tenon/host.h>
+
+#include <algorithm>
+#include <cstring>
+#include <tenon/views.hpp>
+
+#include "driver/describe.hpp"
+#include "driver/program.hpp"
+
+using namespace tenon::kernel;
+
+struct TenonContext {
+  std::shared_ptr<Context> shared = std::make_shared<Context>();
+  std::string description;
+};
+
+struct TenonProgram {
+  std::shared_ptr<Program> shared;
+  std::vector<std::vector<int64_t>> shapes;
+  std::vector<TenonParam> params;
+};
+
+struct TenonInstance {
+  std::shared_ptr<Program> program;
+  std::unique_ptr<Instance> instance;
+};
+
+namespace {
+
+thread_local std::string last_error;
+
+template <typename Work>
+TenonStatus status_of(std::initializer_list<const void*> required, Work&& work) noexcept {
+  try {
+    if (std::count(required.begin(), required.end(), nullptr) != 0) fail_usage("a pointer is null");
+    std::forward<Work>(work)();
+    return TENON_OK;
+  } catch (const Failure& failure) {
+    last_error = failure.what();
+    return failure.status();
+  } catch (const std::bad_alloc&) {
+    last_error = "error: out of memory";
+    return TENON_BAD_INPUT;
+  } catch (const std::exception& error) {
+    last_error = fmt::format("error: a fault in tenon: {}", error.what());
+    return TENON_FAULT;
+  }
+}
+
+// What an older host did not know of is zero.
+template <typename Options>
+Options complete(const Options* given) {
+  Options options{};
+  if (given != nullptr)
+    std::memcpy(&options, given, std::min<uint64_t>(given->size, sizeof(Options)));
+  return options;
+}
+
+std::string text_of(const char* text) { return text != nullptr ? text : ""; }
+
+Names names_of(const char* const* list) {
+  Names names;
+  for (; list != nullptr && *list != nullptr; ++list) names.emplace_back(*list);
+  return names;
+}
+
+Arguments arguments_of(const TenonArgument* arguments, uint64_t count) {
+  if (arguments == nullptr && count != 0) fail_usage("a pointer is null");
+  return {arguments, count};
+}
+
+void list_params(TenonProgram& program) {
+  for (const Param& param : program.shared->signature.params()) {
+    std::vector<int64_t>& shape = program.shapes.emplace_back();
+    for (const tenon::Node extent : param.shape) shape.push_back(extent.constant().value_or(-1));
+    program.params.push_back({sizeof(TenonParam), param.name.c_str(), shape.data(),
+                              static_cast<int32_t>(shape.size()), to_dlpack(param.dtype),
+                              param.is_output});
+  }
+}
+
+}  // namespace
+
+const char* tenon_last_error() { return last_error.c_str(); }
+
+const char* tenon_version() { return TENON_VERSION; }
+
+TenonStatus tenon_context_create(const TenonContextOptions* options, TenonContext** context) {
+  return status_of({context}, [&] {
+    const TenonContextOptions given = complete(options);
+    auto made = std::make_unique<TenonContext>();
+    made->shared->plugin_paths = names_of(given.plugin_paths);
+    made->shared->on_event = given.on_event;
+    made->shared->user = given.user;
+    *context = made.release();
+  });
+}
+
+void tenon_context_destroy(TenonContext* context) { delete context; }
+
+void tenon_context_cancel(TenonContext* context) {
+  if (context != nullptr) context->shared->cancelled = true;
+}
+
+TenonStatus tenon_context_describe(TenonContext* context, const char* name, const char** json) {
+  return status_of({context, json}, [&] {
+    context->description = describe_plugins(context->shared, text_of(name));
+    *json = context->description.c_str();
+  });
+}
+
+TenonStatus tenon_compile(TenonContext* context, const TenonCompileOptions* options,
+                          TenonProgram** program) {
+  return status_of({context, options, program}, [&] {
+    const TenonCompileOptions given = complete(options);
+    const Request request{text_of(given.input),
+                          text_of(given.pipeline),
+                          text_of(given.entry),
+                          names_of(given.settings),
+                          names_of(given.passes),
+                          names_of(given.outputs),
+                          names_of(given.dump_after),
+                          given.flags,
+                          arguments_of(given.verify_inputs, given.verify_input_count)};
+    if (request.input.empty()) fail_usage("there is no input to compile");
+    context->shared->cancelled = context->shared->heeded = false;
+    auto made = std::make_unique<TenonProgram>();
+    made->shared = std::make_shared<Program>(context->shared);
+    inside(made->shared->compilation, [&] {
+      made->shared->compile(request);
+      list_params(*made);
+    });
+    *program = made.release();
+  });
+}
+
+void tenon_program_destroy(TenonProgram* program) { delete program; }
+
+TenonStatus tenon_program_print(TenonProgram* program, TenonStr* text) {
+  return status_of({program, text}, [&] {
+    inside(program->shared->compilation, [&] { *text = program->shared->text().view().text; });
+  });
+}
+
+TenonStatus tenon_program_save(TenonProgram* program, const char* folder, uint64_t flags) {
+  return status_of({program, folder}, [&] {
+    if (*folder == '\0') fail_usage("the folder to save in has no name");
+    inside(program->shared->compilation, [&] { program->shared->save(folder, flags); });
+  });
+}
+
+const TenonParam* tenon_program_param(const TenonProgram* program, uint64_t index) {
+  return program != nullptr && index < program->params.size() ? &program->params[index] : nullptr;
+}
+
+TenonStatus tenon_program_find_param(const TenonProgram* program, const char* name,
+                                     uint64_t* index) {
+  return status_of({program, name, index},
+                   [&] { *index = program->shared->signature.find(name, true); });
+}
+
+TenonStatus tenon_program_shape(const TenonProgram* program, const TenonArgument* inputs,
+                                uint64_t input_count, uint64_t index, int64_t* shape) {
+  return status_of({program}, [&] {
+    if (index >= program->params.size()) fail_usage("there is no such parameter");
+    if (shape == nullptr && program->params[index].ndim != 0) fail_usage("a pointer is null");
+    inside(program->shared->compilation, [&] {
+      const Signature& signature = program->shared->signature;
+      const Extents extents =
+          signature.solve(signature.assign(arguments_of(inputs, input_count), false));
+      const std::vector<int64_t> values = signature.shape(index, extents);
+      std::copy(values.begin(), values.end(), shape);
+    });
+  });
+}
+
+TenonStatus tenon_instance_create(TenonProgram* program, TenonInstance** instance) {
+  return status_of({program, instance}, [&] {
+    auto made = std::make_unique<TenonInstance>();
+    made->program = program->shared;
+    inside(made->program->compilation, [&] { made->instance = made->program->instantiate(); });
+    *instance = made.release();
+  });
+}
+
+void tenon_instance_destroy(TenonInstance* instance) { delete instance; }
+
+TenonStatus tenon_instance_bind(TenonInstance* instance, const TenonArgument* inputs,
+                                uint64_t input_count, const TenonArgument* outputs,
+                                uint64_t output_count) {
+  return status_of({instance}, [&] {
+    inside(instance->program->compilation, [&] {
+      instance->instance->bind(arguments_of(inputs, input_count),
+                               arguments_of(outputs, output_count));
+    });
+  });
+}
+
+TenonStatus tenon_instance_run(TenonInstance* instance) {
+  return status_of({instance}, [&] { instance->instance->run(); });
+}

@@ -1,0 +1,90 @@
+#include "arguments.hpp"
+
+#include <CLI/CLI.hpp>
+
+namespace tenon::cli {
+namespace {
+
+// One value each time, so that `--input x.npy model.tflite` leaves the model alone.
+CLI::Option* add_list(CLI::App& command, const std::string& flag, const std::string& placeholder,
+                      host::Strings& values, const std::string& help) {
+  return command.add_option(flag, values, help)->type_name(placeholder)->allow_extra_args(false);
+}
+
+CLI::App& add_command(CLI::App& app, const std::string& name, const std::string& help,
+                      Arguments& to) {
+  CLI::App& command = *app.add_subcommand(name, help);
+  add_list(command, "--plugin-path", "DIR", to.plugin_paths,
+           "Look for plugins and pipelines here first")
+      ->check(CLI::ExistingPath.description(""));
+  command.add_flag("--json", to.json, "Print the result as one JSON object");
+  return command;
+}
+
+CLI::App& add_compiling_command(CLI::App& app, const std::string& name, const std::string& help,
+                                Arguments& to) {
+  CLI::App& command = add_command(app, name, help, to);
+  host::CompileOptions& compile = to.compile;
+  const auto add_bit = [&](const std::string& flag, uint64_t bit, const std::string& about) {
+    command.add_flag_callback(flag, [&compile, bit] { compile.flags |= bit; }, about);
+  };
+  command.add_option("INPUT", compile.input, "A model, a program, or a built folder")->required();
+  command.add_option("-p,--pipeline", compile.pipeline,
+                     "A TOML file, or a name such as host or mcu");
+  command.add_option("--entry", compile.entry, "The function to run")->type_name("NAME");
+  add_list(command, "--set", "STEP.OPTION=VALUE", compile.settings, "Set an option");
+  add_list(command, "--dump-after", "STEP", compile.dump_after,
+           "Print the module after a step, or all");
+  add_list(command, "--input", "[NAME=]X.npy", to.inputs, "An input, to run or to verify with");
+  add_bit("--verify", TENON_COMPILE_VERIFY, "Interpret the program after each pass, and compare");
+  add_bit("--round-trip", TENON_COMPILE_ROUND_TRIP, "Check that each stage prints and reads back");
+  command.add_flag("--remarks", to.remarks, "Say why passes did or did not act");
+  command.add_flag("--timings", to.timings, "Say how long each step took");
+  return command;
+}
+
+}  // namespace
+
+std::optional<Arguments> parse_arguments(int count, char** words, int& exit_code) {
+  Arguments to;
+  CLI::App app("A tensor compiler for memory: where tensors live, when they move, how they split.",
+               "tenon");
+  app.set_version_flag("--version", std::string("tenon ") + tenon_version());
+  app.require_subcommand(0, 1);
+  app.failure_message([](const CLI::App*, const CLI::Error& error) {
+    return std::string("error: ") + error.what() + "\n  see tenon --help\n";
+  });
+
+  CLI::App& run = add_compiling_command(app, "run", "Compile and run", to);
+  add_list(run, "--output", "[NAME=]Y.npy", to.outputs,
+           "Where an output, or an intermediate tensor, goes");
+  run.add_option("--repeat", to.repeat, "Run this often, and report the median time")
+      ->type_name("N")
+      ->check(CLI::Range(1, 100'000'000).description(""));
+
+  CLI::App& build = add_compiling_command(app, "build", "Compile into a folder", to);
+  build.add_option("-o,--output", to.destination, "The folder")->type_name("DIR")->required();
+  build.add_flag("--precompile", to.precompile, "Add the binary, for machines with no C compiler");
+
+  CLI::App& opt = add_compiling_command(app, "opt", "Run passes and print the module", to);
+  add_list(opt, "--pass", "NAME", to.compile.passes, "Run a pass, after the pipeline's");
+
+  add_command(app, "plugins", "List the plugins, or describe one", to)
+      .add_option("NAME", to.plugin_name, "A plugin, or something that one provides");
+
+  try {
+    app.parse(count, words);
+  } catch (const CLI::ParseError& error) {
+    exit_code = app.exit(error) == 0 ? TENON_OK : TENON_BAD_USAGE;
+    return std::nullopt;
+  }
+  if (app.get_subcommands().empty()) {
+    std::cerr << app.help();
+    exit_code = TENON_BAD_USAGE;
+    return std::nullopt;
+  }
+  to.command = app.get_subcommands().front()->get_name();
+  return to;
+}
+
+}  // namespace tenon::cli

@@ -1,0 +1,29 @@
+// The command line, parsed.
+#pragma once
+
+#include <optional>
+#include <string>
+#include <tenon/host.hpp>
+
+namespace tenon::cli {
+
+struct Arguments {
+  std::string command;
+  host::CompileOptions compile;
+  host::Strings plugin_paths;
+  bool json = false;
+  bool remarks = false;
+  bool timings = false;
+
+  host::Strings inputs;   // [NAME=]FILE
+  host::Strings outputs;  // [NAME=]FILE
+  int repeat = 1;
+  std::string destination;
+  bool precompile = false;
+  std::string plugin_name;
+};
+
+// Prints help or a usage error itself. It then gives nothing, and sets the exit code.
+std::optional<Arguments> parse_arguments(int count, char** words, int& exit_code);
+
+}  // namespace tenon::cli

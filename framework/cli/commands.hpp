@@ -1,0 +1,17 @@
+// The commands that take more than a line or two.
+#pragma once
+
+#include <tenon/host.hpp>
+
+#include "arguments.hpp"
+#include "report.hpp"
+#include "tensor_files.hpp"
+
+namespace tenon::cli {
+
+void run(const Arguments& arguments, const host::Program& program, const Inputs& inputs,
+         Report& report);
+
+void list_plugins(const Arguments& arguments, const host::Context& context, Report& report);
+
+}  // namespace tenon::cli

@@ -1,0 +1,67 @@
+// The `tenon` command: a host like any other, on the public API alone.
+#include <fmt/core.h>
+
+#include <cstdio>
+#include <new>
+
+#include "commands.hpp"
+#include "signals.hpp"
+
+namespace tenon::cli {
+namespace {
+
+host::Program compile(const Arguments& arguments, const host::Context& context,
+                      const Inputs& inputs) {
+  host::CompileOptions options = arguments.compile;
+  options.verify_inputs = inputs.arguments();
+  if (arguments.command == "opt") options.flags |= TENON_COMPILE_TEXT_ONLY;
+  for (const std::string& output : arguments.outputs) {
+    if (const TensorFile file(output); !file.name.empty()) options.outputs.push_back(file.name);
+  }
+  const CancelOnInterrupt interruptible(context);
+  return context.compile(options);
+}
+
+void execute(const Arguments& arguments, Report& report) {
+  const host::Context context(arguments.plugin_paths,
+                              [&](const TenonEvent& event) { report.on_event(event); });
+  if (arguments.command == "plugins") return list_plugins(arguments, context, report);
+  const Inputs inputs(arguments.inputs);
+  const host::Program program = compile(arguments, context, inputs);
+  if (arguments.command == "run") return run(arguments, program, inputs, report);
+  if (arguments.command == "opt") return report.add_result("module", program.print());
+  program.save(arguments.destination, arguments.precompile ? TENON_SAVE_PRECOMPILED : 0);
+}
+
+int execute_and_report(const Arguments& arguments) {
+  Report report(arguments);
+  const auto failed = [&](int status, const std::string& message) {
+    std::fprintf(stderr, "%s\n", message.c_str());
+    report.finish(message);
+    return status;
+  };
+  try {
+    execute(arguments, report);
+    report.finish();
+    return TENON_OK;
+  } catch (const host::Failure& failure) {
+    return failed(failure.status(), failure.what());
+  } catch (const std::bad_alloc&) {
+    return failed(TENON_BAD_INPUT, "error: out of memory");
+  }
+}
+
+}  // namespace
+}  // namespace tenon::cli
+
+int main(int count, char** words) {
+  try {
+    tenon::cli::blame_crashes_on("tenon");
+    int exit_code = 0;
+    const auto arguments = tenon::cli::parse_arguments(count, words, exit_code);
+    return arguments ? tenon::cli::execute_and_report(*arguments) : exit_code;
+  } catch (const std::exception& error) {
+    std::fprintf(stderr, "error: a fault in tenon: %s\n", error.what());
+    return TENON_FAULT;
+  }
+}

@@ -1,0 +1,41 @@
+// Shows the library's events as they come, and gathers the result that --json prints.
+#pragma once
+
+#include <map>
+#include <string>
+#include <string_view>
+#include <utility>
+#include <vector>
+
+#include "arguments.hpp"
+
+namespace tenon::cli {
+
+class Report {
+ public:
+  explicit Report(const Arguments& arguments) : arguments_(arguments) {}
+
+  void on_event(const TenonEvent& event);
+  void set_metric(const std::string& name, double value) { metrics_[name] = value; }
+
+  // Goes to standard output, or into the JSON object under `key`.
+  void add_result(const std::string& key, std::string_view text);
+
+  // Throws if standard output could not be written.
+  void finish(const std::string& error = {});
+
+ private:
+  const Arguments& arguments_;
+  std::map<std::string, double> metrics_;
+  std::map<std::string, std::string> results_;
+  std::vector<std::pair<std::string, double>> timings_;
+  host::Strings warnings_;
+  host::Strings checked_;
+  host::Strings not_checked_;
+  bool shows_progress_ = false;
+};
+
+// A failure of the command line's own, about a file.
+[[noreturn]] void fail_file(const std::string& path, const std::string& cause);
+
+}  // namespace tenon::cli

@@ -1,0 +1,94 @@
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <chrono>
+#include <map>
+
+#include "commands.hpp"
+#include "signals.hpp"
+
+namespace tenon::cli {
+namespace {
+
+// The parameter that goes to each --output.
+std::vector<size_t> match_outputs(const host::Program& program,
+                                  const std::vector<TensorFile>& files) {
+  const std::vector<TenonParam> params = program.params();
+  std::vector<size_t> indices(files.size(), params.size());
+  for (size_t file = 0; file < files.size(); ++file) {
+    if (files[file].name.empty()) continue;
+    indices[file] = program.find_param(files[file].name);
+    if (params[indices[file]].is_output != 0) continue;
+    throw host::Failure(
+        TENON_BAD_INPUT,
+        fmt::format("error: '{}' is not an output: the program never writes it", files[file].name));
+  }
+  size_t next = 0;
+  for (size_t file = 0; file < files.size(); ++file) {
+    if (!files[file].name.empty()) continue;
+    while (next < params.size() &&
+           (params[next].is_output == 0 || std::count(indices.begin(), indices.end(), next) != 0)) {
+      ++next;
+    }
+    if (next == params.size())
+      fail_file(files[file].path, "the program has no output left for this file");
+    indices[file] = next;
+  }
+  return indices;
+}
+
+double median_microseconds(host::Instance& instance, int repeat) {
+  std::vector<double> times;
+  for (int count = 0; count < repeat; ++count) {
+    const auto start = std::chrono::steady_clock::now();
+    instance.run();
+    const std::chrono::duration<double, std::micro> took = std::chrono::steady_clock::now() - start;
+    times.push_back(took.count());
+  }
+  const auto middle = times.begin() + repeat / 2;
+  std::nth_element(times.begin(), middle, times.end());
+  return *middle;
+}
+
+}  // namespace
+
+void run(const Arguments& arguments, const host::Program& program, const Inputs& inputs,
+         Report& report) {
+  const std::vector<TensorFile> files(arguments.outputs.begin(), arguments.outputs.end());
+  const std::vector<size_t> indices = match_outputs(program, files);
+  const std::vector<TenonParam> params = program.params();
+  std::map<size_t, Array> results;
+  host::Arguments outputs;
+  for (size_t index = 0; index < params.size(); ++index) {
+    if (params[index].is_output == 0) continue;
+    const DType dtype{params[index].dtype.code, params[index].dtype.bits};
+    Array& array =
+        results.try_emplace(index, dtype, program.shape(index, inputs.arguments())).first->second;
+    outputs.push_back({nullptr, array.tensor()});
+  }
+
+  host::Instance instance = program.instantiate();
+  instance.bind(inputs.arguments(), outputs);
+  blame_crashes_on(
+      "the running program or its device; `-p interpret` finds accesses out of bounds");
+  const double median = median_microseconds(instance, arguments.repeat);
+  blame_crashes_on("tenon");
+  report.set_metric("run.median_us", median);
+
+  std::vector<std::pair<std::string, std::string>> contents;
+  for (size_t file = 0; file < files.size(); ++file) {
+    contents.emplace_back(files[file].path, results.at(indices[file]).to_npy());
+  }
+  write_all(contents);
+  if (arguments.json) return;
+  // With no file to go to, a result would be lost without a word.
+  for (auto& [index, array] : results) {
+    if (files.empty())
+      report.add_result("", fmt::format("{}: {}\n", params[index].name, array.summary()));
+  }
+  if (arguments.repeat > 1) {
+    report.add_result("", fmt::format("median of {} runs: {:.2f} us\n", arguments.repeat, median));
+  }
+}
+
+}  // namespace tenon::cli

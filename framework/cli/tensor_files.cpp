@@ -1,0 +1,88 @@
+#include "tensor_files.hpp"
+
+#include <fmt/core.h>
+#include <unistd.h>
+
+#include <array>
+#include <cerrno>
+#include <cstdio>
+#include <cstring>
+#include <filesystem>
+
+#include "report.hpp"
+
+namespace tenon::cli {
+namespace {
+
+namespace fs = std::filesystem;
+
+std::string read_whole(const std::string& path) {
+  const std::unique_ptr<std::FILE, int (*)(std::FILE*)> file(std::fopen(path.c_str(), "rbe"),
+                                                             std::fclose);
+  std::string contents;
+  std::array<char, 1 << 16> block{};
+  while (file && std::feof(file.get()) == 0 && std::ferror(file.get()) == 0) {
+    contents.append(block.data(), std::fread(block.data(), 1, block.size(), file.get()));
+  }
+  if (!file || std::ferror(file.get()) != 0)
+    fail_file(path, fmt::format("cannot read it: {}", std::strerror(errno)));
+  return contents;
+}
+
+bool write_whole(const std::string& path, const std::string& contents) {
+  std::FILE* file = std::fopen(path.c_str(), "wbe");
+  if (file == nullptr) return false;
+  const bool is_written = std::fwrite(contents.data(), 1, contents.size(), file) == contents.size();
+  return std::fclose(file) == 0 && is_written;
+}
+
+}  // namespace
+
+TensorFile::TensorFile(const std::string& argument) : path(argument) {
+  // Tensors' names may hold slashes, so only what exists on disk tells them from a folder "lr=0.1".
+  const size_t equals = argument.find('=');
+  const size_t slash = argument.rfind('/');
+  std::error_code ignored;
+  const bool is_path =
+      fs::exists(argument, ignored) || (slash != std::string::npos && equals < slash &&
+                                        fs::is_directory(argument.substr(0, slash), ignored));
+  if (equals == std::string::npos || is_path) return;
+  name = argument.substr(0, equals);
+  path = argument.substr(equals + 1);
+}
+
+Inputs::Inputs(const host::Strings& arguments) {
+  for (const std::string& argument : arguments) {
+    const TensorFile file(argument);
+    auto& [name, array] =
+        arrays_.emplace_back(file.name, Array::parse(read_whole(file.path), file.path));
+    arguments_.push_back({name.c_str(), array.tensor()});
+  }
+}
+
+void write_all(const std::vector<std::pair<std::string, std::string>>& files) {
+  std::vector<std::pair<std::string, fs::path>> renames;
+  std::error_code error;
+  const auto give_up = [&](const std::string& path, const std::string& cause) {
+    for (const auto& [staged, target] : renames) fs::remove(staged, error);
+    fail_file(path, "cannot write it: " + cause);
+  };
+  for (const auto& [path, contents] : files) {
+    // A device or a pipe must be written, not replaced.
+    const bool is_special = fs::exists(path, error) && !fs::is_regular_file(path, error);
+    if (!is_special) {
+      const fs::path target =
+          fs::is_symlink(path, error) ? fs::weakly_canonical(path, error) : fs::path(path);
+      renames.emplace_back(
+          target.parent_path() / fmt::format(".tenon-{}-{}", getpid(), renames.size()), target);
+    }
+    if (!write_whole(is_special ? path : renames.back().first, contents))
+      give_up(path, std::strerror(errno));
+  }
+  for (const auto& [staged, target] : renames) {
+    fs::rename(staged, target, error);
+    if (error) give_up(target, error.message());
+  }
+}
+
+}  // namespace tenon::cli

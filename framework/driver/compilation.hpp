@@ -1,0 +1,33 @@
+// All that belongs to one input: its IR, its pipeline, and the plugins that the pipeline can see.
+#pragma once
+
+#include <memory>
+#include <string>
+#include <string_view>
+#include <tenon/node.hpp>
+
+#include "driver/context.hpp"
+#include "driver/pipeline.hpp"
+#include "ir/ir.hpp"
+#include "loader/registry.hpp"
+
+namespace tenon::kernel {
+
+struct Compilation {
+  std::shared_ptr<Context> context;
+  Ir ir;
+  Pipeline pipeline;
+  Registry registry;
+
+  [[nodiscard]] Place place_of(TenonLocation location) const {
+    const bool is_known = ir.store.contains(location.file);
+    return {is_known ? std::string(from_abi(ir.store[location.file].text)) : "", location.line,
+            location.column};
+  }
+
+  [[nodiscard]] const Component& require(std::string_view interface, const Use& use) const {
+    return registry.require(interface, use.name, use.place);
+  }
+};
+
+}  // namespace tenon::kernel

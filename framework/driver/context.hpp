@@ -1,0 +1,30 @@
+// The host's side of the kernel: where it keeps plugins, and how it hears of what happens.
+#pragma once
+
+#include <tenon/host.h>
+
+#include <atomic>
+#include <mutex>
+#include <string>
+
+#include "failure.hpp"
+
+namespace tenon::kernel {
+
+struct Context {
+  Names plugin_paths;
+  void (*on_event)(void* user, const TenonEvent* event) = nullptr;
+  void* user = nullptr;
+  std::atomic<bool> cancelled = false;
+  std::atomic<bool> heeded = false;  // a component has been told of the cancellation
+  std::mutex one_event_at_a_time;
+
+  void send(int64_t type, const std::string& name, const std::string& text = {}, double value = 0) {
+    if (on_event == nullptr) return;
+    const TenonEvent event{sizeof(TenonEvent), type, name.c_str(), text.c_str(), value};
+    const std::lock_guard lock(one_event_at_a_time);
+    on_event(user, &event);
+  }
+};
+
+}  // namespace tenon::kernel

@@ -1,0 +1,156 @@
+#include "driver/entry.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <tenon/effects.hpp>
+
+namespace tenon::kernel {
+namespace {
+
+Node choose_entry(Node module, const std::string& name, Need need) {
+  Names names;
+  Nodes graphs;
+  Nodes public_functions;
+  for (const Node function : module) {
+    names.emplace_back(function.text());
+    if (function.is<Graph>()) graphs.push_back(function);
+    if (function.attr("hidden").integer() == 0) public_functions.push_back(function);
+  }
+  if (!name.empty()) {
+    if (const Node named = find_function(module, name)) return named;
+    throw Error(fmt::format("there is no function '{}'{}", name, suggestion(name, names)));
+  }
+  if (const Node marked = entry_of(module)) return marked;
+  if (const Node main = find_function(module, "main")) return main;
+  if (graphs.size() == 1) return graphs[0];
+  if (public_functions.size() == 1) return public_functions[0];
+  if (need == Need::kOptional) return {};
+  if (names.empty()) throw Error("there is no function to compile");
+  throw Error("it is not clear which function is the entry; choose with --entry from: " +
+              joined(names));
+}
+
+bool is_named(Node value, std::string_view name) {
+  return value.text() == name || label_of(value) == name;
+}
+
+Node find_named(const Nodes& values, std::string_view name) {
+  const auto found =
+      std::find_if(values.begin(), values.end(), [&](Node value) { return is_named(value, name); });
+  return found != values.end() ? *found : Node();
+}
+
+[[noreturn]] void fail_output(const Nodes& candidates, const std::string& name) {
+  Names known;
+  for (const Node value : candidates) known.emplace_back(label_of(value));
+  throw Error(fmt::format("the entry has no output or intermediate tensor '{}'{}", name,
+                          suggestion(name, known)));
+}
+
+// Every result becomes a tensor of its own, which is how the rest of tenon counts outputs.
+void append_tensors(Node value, Nodes& statements, Nodes& results) {
+  if (value.is<Tuple>()) {
+    for (const Node item : value) append_tensors(item, statements, results);
+    return;
+  }
+  if (!value.is<Var>()) {
+    const Node named = var(fmt::format("output{}", results.size()), value.type());
+    statements.push_back(let(named, value));
+    value = named;
+  }
+  if (!value.type().is<TupleType>()) return results.push_back(value);
+  for (size_t index = 0; index < value.type().size(); ++index) {
+    append_tensors(make(TupleGet::kKind, {value, integer(static_cast<int64_t>(index))}), statements,
+                   results);
+  }
+}
+
+Node with_results(Graph graph, const Names& outputs) {
+  Nodes statements = graph.body().operands();
+  const Node old_return = statements.back();
+  statements.pop_back();
+  Nodes results;
+  append_tensors(old_return[0], statements, results);
+  Nodes values = graph.params().operands();
+  for (const Node statement : statements) {
+    if (statement.is<Let>() && statement[0].type().is_tensor_type()) values.push_back(statement[0]);
+  }
+  for (const std::string& name : outputs) {
+    if (find_named(results, name)) continue;
+    results.push_back(find_named(values, name));
+    if (!results.back()) fail_output(values, name);
+  }
+  if (results == results_of(graph)) return graph;
+  const Node result = results.size() == 1 ? results[0] : make(Tuple::kKind, results);
+  statements.push_back(old_return.with_operand(0, result));
+  Draft draft(graph);
+  draft.operands[Graph::Slot::body] = seq(statements);
+  if (draft.type) draft.type = result.type();
+  return draft.make();
+}
+
+// Turns storage that the func allocates outside all loops into a parameter.
+Node with_output(Func function, const std::string& name) {
+  Nodes candidates = function.params().operands();
+  if (find_named(candidates, name)) return function;
+  Substitution allocations;
+  Substitution declarations;
+  Nodes undeclared;
+  visit(function.body(), [&](Node node) {
+    if (const Allocate allocation{node}) {
+      allocations[allocation.data()] = node;
+      undeclared.push_back(
+          buffer_over(node[0], node[0].text(), node[1], node[0].type()[0].dtype()));
+    } else if (node.is<DeclBuffer>() && allocations.contains(node[0][0])) {
+      declarations[node[0]] = node;
+      candidates.push_back(node[0]);
+    }
+    return node.is<Seq, List, Block, Attr>();
+  });
+  candidates.insert(candidates.end(), undeclared.begin(), undeclared.end());
+  const Buffer chosen(find_named(candidates, name));
+  if (!chosen) fail_output(candidates, name);
+  const Node allocation = allocations.at(chosen.data());
+  if (!equal(chosen.shape(), allocation[1]) || chosen.strides() || chosen.elem_offset() ||
+      chosen.dtype() != chosen.data().type()[0].dtype()) {
+    throw Error(chosen.location(), fmt::format("'{}' is a view; name the allocation, '{}', instead",
+                                               name, allocation[0].text()));
+  }
+  Substitution removed{{allocation, seq()}};
+  if (declarations.contains(chosen)) removed[declarations.at(chosen)] = seq();
+  Nodes params = function.params().operands();
+  params.push_back(chosen);
+  return function.with_operands({list(params), substitute(function.body(), removed)});
+}
+
+Node with_outputs_marked(Node module, Func function) {
+  std::vector<int64_t> outputs;
+  const std::vector<Access> accesses = Effects(module).of_params(function);
+  for (size_t index = 0; index < accesses.size(); ++index) {
+    if ((accesses[index] & kWrite) != 0 || is_output(function, index)) {
+      outputs.push_back(static_cast<int64_t>(index));
+    }
+  }
+  return function.with_attr("outputs", integer_list(outputs));
+}
+
+}  // namespace
+
+Node prepare_entry(Node module, const std::string& name, const Names& outputs, Need need) {
+  const At at({module.location().file, 0, 0});
+  const Node chosen = choose_entry(module, name, need);
+  if (!chosen) return module;
+  Node entry = chosen;
+  if (entry.is<Graph>()) {
+    entry = with_results(Graph(entry), outputs);
+  } else {
+    for (const std::string& output : outputs) entry = with_output(Func(entry), output);
+    entry = with_outputs_marked(module, Func(entry));
+  }
+  return map_operands(module, [&](Node function) {
+    return (function == chosen ? entry : function).with_attr("entry", boolean(function == chosen));
+  });
+}
+
+}  // namespace tenon::kernel

@@ -1,0 +1,239 @@
+#include "driver/program.hpp"
+
+#include <fmt/core.h>
+#include <tenon/codegen.h>
+#include <tenon/importer.h>
+#include <tenon/pass.h>
+
+#include <chrono>
+#include <filesystem>
+#include <optional>
+#include <set>
+#include <tenon/module.hpp>
+
+#include "driver/artifact.hpp"
+#include "driver/checker.hpp"
+#include "driver/entry.hpp"
+#include "driver/options.hpp"
+#include "driver/text.hpp"
+#include "files.hpp"
+#include "ir/verifier.hpp"
+
+namespace tenon::kernel {
+namespace {
+
+// Tells the host who is at work, and then how long it took.
+template <typename Work>
+auto announced(Compilation& compilation, std::string_view interface, const Use& use, Work&& work) {
+  const Component& component = compilation.require(interface, use);
+  const std::string name =
+      interface == TENON_PASS ? use.alias : noun_for(interface) + " " + component.name;
+  compilation.context->send(TENON_EVENT_BEGIN, name, component.plugin->name);
+  const auto start = std::chrono::steady_clock::now();
+  auto result = std::forward<Work>(work)();
+  const std::chrono::duration<double, std::milli> took = std::chrono::steady_clock::now() - start;
+  compilation.context->send(TENON_EVENT_END, name, component.plugin->name, took.count());
+  return result;
+}
+
+// Every pass exists, and what each requires is provided before it.
+void check_order(const Compilation& compilation, bool checks_requirements) {
+  const Pipeline& pipeline = compilation.pipeline;
+  std::set<std::string> provided;
+  const auto visit_use = [&](const Component* component, const Use& use) {
+    if (component == nullptr || !checks_requirements) return;
+    for (const std::string& needed : component->row->strings_at("requires")) {
+      if (provided.contains(needed)) continue;
+      Names providers;
+      for (const Component* pass : compilation.registry.all(TENON_PASS)) {
+        const Names provides = pass->row->strings_at("provides");
+        if (std::count(provides.begin(), provides.end(), needed) != 0)
+          providers.push_back(pass->name);
+      }
+      fail(use.place,
+           fmt::format("'{}' requires '{}', which no step before it provides{}", use.name, needed,
+                       providers.empty() ? "" : "; add one of: " + joined(providers)));
+    }
+    for (const std::string& property : component->row->strings_at("provides"))
+      provided.insert(property);
+  };
+  visit_use(&compilation.require(TENON_IMPORTER, pipeline.importer), pipeline.importer);
+  for (const Step& step : pipeline.steps) {
+    // A conditional step's plugin is needed only if the step runs.
+    visit_use(step.if_present.empty() ? &compilation.require(TENON_PASS, step)
+                                      : compilation.registry.find(TENON_PASS, step.name),
+              step);
+  }
+  if (!pipeline.codegen.name.empty()) {
+    visit_use(compilation.registry.find(TENON_CODEGEN, pipeline.codegen.name), pipeline.codegen);
+  }
+}
+
+void check_dump_names(const Pipeline& pipeline, const Names& names) {
+  Names known{"all", "import"};
+  for (const Step& step : pipeline.steps) known.push_back(step.alias);
+  for (const std::string& name : names) {
+    if (std::count(known.begin(), known.end(), name) != 0) continue;
+    fail(Place::argument("--dump-after " + name),
+         "there is no such step" + suggestion(name, known));
+  }
+}
+
+bool has_kind_in(const Kinds& kinds, Node module, const std::string& space) {
+  const std::string prefix = space + ".";
+  bool found = false;
+  visit(module, [&](Node node) {
+    for (const TenonKind kind : {node.kind(), node.type().kind()}) {
+      found = found || (kind >= TENON_CORE_KIND_COUNT && kinds[kind].name.starts_with(prefix));
+    }
+    return !found;
+  });
+  return found;
+}
+
+}  // namespace
+
+void Program::configure(const Request& request, bool is_artifact) {
+  Pipeline& pipeline = compilation.pipeline;
+  Names first = compilation.context->plugin_paths;
+  const auto adopt = [&](const std::string& name) {
+    const Names standard = with_standard_folders(first);
+    pipeline = name.empty() ? Pipeline() : Pipeline::load(name, standard);
+    for (const std::string& setting : request.settings) pipeline.set(setting);
+    if (!compilation.registry.plugins().empty() && pipeline.plugin_paths.empty()) return;
+    first.insert(first.end(), pipeline.plugin_paths.begin(), pipeline.plugin_paths.end());
+    compilation.registry = Registry(with_standard_folders(first));
+  };
+  const auto importer = [&]() -> const Component& {
+    if (pipeline.importer.name.empty())
+      pipeline.importer.name = importer_for(compilation.registry, request.input).name;
+    return compilation.require(TENON_IMPORTER, pipeline.importer);
+  };
+  adopt(request.pipeline);
+  if (!is_artifact && request.pipeline.empty() && !request.has(TENON_COMPILE_TEXT_ONLY)) {
+    adopt(importer().row->string_at("pipeline"));
+  }
+  if (!is_artifact) importer();
+  for (const auto& plugin : compilation.registry.plugins()) {
+    for (const KindRow& row : plugin->kinds) compilation.ir.kinds.add(row, compilation.ir.store);
+  }
+}
+
+void Program::compile(const Request& request) {
+  std::error_code missing;
+  const bool is_artifact = std::filesystem::is_directory(request.input, missing);
+  if (missing) fail({request.input}, "cannot read it: " + missing.message());
+  configure(request, is_artifact);
+  if (is_artifact) return load(request);
+
+  Pipeline& pipeline = compilation.pipeline;
+  for (const std::string& name : request.passes) {
+    if (name.empty()) fail_usage("a pass needs a name");
+    pipeline.steps.push_back({{name, name, Place::argument("--pass " + name), {}}, ""});
+  }
+  // Passes that are picked by hand may get a module that an earlier run prepared.
+  check_order(compilation, request.passes.empty());
+  check_options(compilation);
+  check_dump_names(pipeline, request.dump_after);
+
+  const std::string contents = read_file(request.input);
+  module_ = announced(compilation, TENON_IMPORTER, pipeline.importer, [&] {
+    return import_module(compilation, pipeline.importer, request.input, contents);
+  });
+  const Node imported = module_;
+  module_ = with_pipeline_infos(compilation, module_);
+  const bool must_run = !request.has(TENON_COMPILE_TEXT_ONLY) || request.has(TENON_COMPILE_VERIFY);
+  if (must_run || !pipeline.steps.empty() || !request.entry.empty()) {
+    module_ = prepare_entry(module_, request.entry, request.outputs,
+                            must_run ? Need::kRequired : Need::kOptional);
+  }
+  if (module_ != imported) verify_module(compilation.ir.kinds, module_);
+  if (entry_of(module_)) signature = Signature(params_ = Signature::describe(module_));
+  run_steps(request);
+}
+
+void Program::run_steps(const Request& request) {
+  std::optional<Checker> checker;
+  if (request.has(TENON_COMPILE_VERIFY))
+    checker.emplace(compilation, signature, request.verify_inputs);
+  const auto observe = [&](const std::string& step) {
+    const auto is_asked = [&](const std::string& name) { return name == step || name == "all"; };
+    if (std::any_of(request.dump_after.begin(), request.dump_after.end(), is_asked)) {
+      compilation.context->send(TENON_EVENT_DUMP, step, std::string(text().text()));
+    }
+    if (request.has(TENON_COMPILE_ROUND_TRIP)) check_round_trip(compilation, step, module_);
+    if (checker) checker->check(step, module_);
+  };
+  observe("import");
+  for (const Step& step : compilation.pipeline.steps) {
+    if (compilation.context->cancelled) fail({}, "cancelled");
+    if (!step.if_present.empty() && !has_kind_in(compilation.ir.kinds, module_, step.if_present))
+      continue;
+    module_ = announced(compilation, TENON_PASS, step,
+                        [&] { return run_pass(compilation, step, module_); });
+    // A search that is cancelled keeps its best so far, and the build goes on with that.
+    if (compilation.context->heeded.exchange(false)) compilation.context->cancelled = false;
+    if (params_ && !entry_of(module_)) {
+      throw Failure(TENON_FAULT, fmt::format("error: a fault in the {}: it lost the entry",
+                                             compilation.require(TENON_PASS, step).title()));
+    }
+    observe(step.alias);
+  }
+}
+
+void Program::load(const Request& request) {
+  const At at({str(request.input).handle(), 0, 0});
+  artifact_ = load_artifact(request.input);
+  signature = Signature(params_ = artifact_.attr("params"));
+  if (!request.passes.empty() || request.has(TENON_COMPILE_VERIFY) || !request.dump_after.empty() ||
+      (!request.entry.empty() && request.entry != artifact_.attr("entry").text())) {
+    fail_usage(
+        fmt::format("'{}' is already built: it has one entry, and no passes to run, dump or verify",
+                    request.input));
+  }
+  Pipeline& pipeline = compilation.pipeline;
+  if (pipeline.device.name.empty()) pipeline.device.name = artifact_.attr("device").text();
+  if (pipeline.allocator.name.empty()) pipeline.allocator.name = artifact_.attr("allocator").text();
+  check_options(compilation);
+}
+
+Node Program::module() {
+  if (module_) return module_;
+  const std::string name(artifact_.attr("module").text());
+  const Node contents = artifact_.attr("files").attr(name);
+  if (!contents)
+    fail({}, "this artifact holds generated code, and not the module that it came from");
+  const Use importer{importer_for(compilation.registry, name).name, "", {}, {}};
+  module_ = import_module(compilation, importer, name, std::string(contents.text()));
+  if (!entry_of(module_)) fail({name}, "it has no entry");
+  return module_;
+}
+
+Node Program::artifact() {
+  if (artifact_) return artifact_;
+  if (!params_) fail({}, "the module has no entry");
+  const Use& codegen = compilation.pipeline.codegen;
+  if (codegen.name.empty()) fail({}, "the pipeline names no code generator; add a [codegen]");
+  return artifact_ = announced(compilation, TENON_CODEGEN, codegen,
+                               [&] { return generate_artifact(compilation, module_, params_); });
+}
+
+Node Program::text() { return print_module(compilation, module()); }
+
+void Program::save(const std::string& folder, uint64_t flags) {
+  const bool precompiles = (flags & TENON_SAVE_PRECOMPILED) != 0;
+  save_artifact(precompiles ? precompile_artifact(compilation, artifact()) : artifact(), folder);
+}
+
+std::unique_ptr<Instance> Program::instantiate() {
+  const Use& device = compilation.pipeline.device;
+  if (device.name.empty()) fail({}, "the pipeline names no device to run on; add one under [run]");
+  if (!params_) fail({}, "the module has no entry");
+  const Node program =
+      runs_modules(compilation.require(TENON_DEVICE, device)) ? module() : artifact();
+  return announced(compilation, TENON_DEVICE, device, [&] {
+    return std::make_unique<Instance>(compilation, signature, device, program);
+  });
+}
+
+}  // namespace tenon::kernel

@@ -1,0 +1,55 @@
+// A compiled input or a loaded artifact. Every method must run `inside` the compilation.
+#pragma once
+
+#include <memory>
+#include <string>
+
+#include "driver/compilation.hpp"
+#include "driver/instance.hpp"
+#include "driver/signature.hpp"
+
+namespace tenon::kernel {
+
+// TenonCompileOptions, with owners.
+struct Request {
+  std::string input;
+  std::string pipeline;
+  std::string entry;
+  Names settings;
+  Names passes;
+  Names outputs;
+  Names dump_after;
+  uint64_t flags = 0;
+  Arguments verify_inputs;
+
+  [[nodiscard]] bool has(uint64_t flag) const { return (flags & flag) != 0; }
+};
+
+class Program {
+ public:
+  explicit Program(std::shared_ptr<Context> context) { compilation.context = std::move(context); }
+
+  void compile(const Request& request);
+
+  Node text();
+  void save(const std::string& folder, uint64_t flags);
+  std::unique_ptr<Instance> instantiate();
+
+  Compilation compilation;
+  Signature signature;
+
+ private:
+  void configure(const Request& request, bool is_artifact);
+  void load(const Request& request);
+  void run_steps(const Request& request);
+
+  // Each is made on first use, so that a plugin is needed only by the work that needs it.
+  Node module();
+  Node artifact();
+
+  Node module_;
+  Node artifact_;
+  Node params_;
+};
+
+}  // namespace tenon::kernel

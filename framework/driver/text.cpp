@@ -1,0 +1,92 @@
+#include "driver/text.hpp"
+
+#include <fmt/core.h>
+#include <tenon/importer.h>
+#include <tenon/printer.h>
+
+#include <algorithm>
+#include <cctype>
+#include <tenon/views.hpp>
+
+#include "driver/call.hpp"
+#include "ir/verifier.hpp"
+
+namespace tenon::kernel {
+namespace {
+
+Use printer_of(const Pipeline& pipeline) {
+  const auto chosen = pipeline.services.find(TENON_PRINTER);
+  return chosen != pipeline.services.end() ? chosen->second : Use();
+}
+
+}  // namespace
+
+const Component& importer_for(const Registry& registry, const std::string& path) {
+  std::string name = path;
+  for (char& letter : name)
+    letter = static_cast<char>(std::tolower(static_cast<unsigned char>(letter)));
+  const Component* best = nullptr;
+  size_t longest = 0;
+  Names known;
+  for (const Component* importer : registry.all(TENON_IMPORTER)) {
+    for (const std::string& extension : importer->row->strings_at("extensions")) {
+      known.push_back(extension);
+      if (!name.ends_with(extension) || extension.size() <= longest) continue;
+      best = importer;
+      longest = extension.size();
+    }
+  }
+  if (best != nullptr) return *best;
+  const size_t dot = path.find_last_of("./");
+  const bool has_extension = dot != std::string::npos && path[dot] == '.';
+  fail({path},
+       fmt::format("no plugin provides an importer for {}; those found read: {}{}",
+                   has_extension ? "'" + path.substr(dot) + "' files" : "files with no extension",
+                   known.empty() ? "nothing" : joined(known), registry.where_sought()));
+}
+
+Node import_module(Compilation& compilation, const Use& importer, const std::string& path,
+                   const std::string& contents) {
+  TenonCall call(compilation, compilation.require(TENON_IMPORTER, importer), importer);
+  TenonNode handle = 0;
+  call.invoke(call.table_as<TenonImporter>().read, to_abi(path), to_abi(contents), &handle);
+  const Node module = call.returned(handle);
+  if (!module.is<Module>()) call.fault("it returned no module");
+  const At at({str(path).handle(), 0, 0});
+  verify_module(compilation.ir.kinds, module);
+  return module;
+}
+
+Node print_module(Compilation& compilation, Node module) {
+  const Use use = printer_of(compilation.pipeline);
+  TenonCall call(compilation, compilation.require(TENON_PRINTER, use), use);
+  TenonNode handle = 0;
+  call.invoke(call.table_as<TenonPrinter>().print, module.handle(), &handle);
+  if (!call.returned(handle).is<Str>()) call.fault("it returned no text");
+  return Node(handle);
+}
+
+void check_round_trip(Compilation& compilation, const std::string& step, Node module) {
+  const Component& printer = compilation.require(TENON_PRINTER, printer_of(compilation.pipeline));
+  const std::string text(print_module(compilation, module).text());
+  std::string problem = "it reads back as a different module";
+  try {
+    const Node read =
+        import_module(compilation, {printer.name, "", {}, {}}, "<" + step + ">", text);
+    if (equal(module, read)) return;
+    for (size_t index = 0; index < module.size(); ++index) {
+      if (equal(module[index], read[index])) continue;
+      problem = fmt::format("the function '{}' reads back differently", module[index].text());
+      break;
+    }
+  } catch (const Error& error) {
+    problem = located(compilation.place_of(error.where()), "error", error.what());
+  } catch (const Failure& failure) {
+    problem = failure.what();
+  }
+  throw Failure(TENON_FAULT, fmt::format("error: the text that the {} prints after '{}' does not "
+                                         "round-trip:\n  {}",
+                                         printer.title(), step, problem));
+}
+
+}  // namespace tenon::kernel

@@ -1,0 +1,49 @@
+// How the kernel fails: an exception with a status and a finished message, caught at the C API.
+#pragma once
+
+#include <tenon/base.h>
+
+#include <cstdint>
+#include <stdexcept>
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace tenon::kernel {
+
+using Names = std::vector<std::string>;
+
+struct Place {
+  std::string file;  // or a command-line argument
+  uint32_t line = 0;
+  uint32_t column = 0;
+  bool is_argument = false;
+
+  static Place argument(std::string text) { return {std::move(text), 0, 0, true}; }
+};
+
+class Failure : public std::runtime_error {
+ public:
+  Failure(TenonStatus status, const std::string& message)
+      : std::runtime_error(message), status_(status) {}
+
+  [[nodiscard]] TenonStatus status() const { return status_; }
+
+ private:
+  TenonStatus status_;
+};
+
+// "file:line:column: label: message", without the parts that are unknown.
+std::string located(const Place& place, std::string_view label, std::string_view message);
+
+// Bad input or, in an argument, bad usage.
+[[noreturn]] void fail(const Place& place, std::string_view message);
+[[noreturn]] void fail_usage(std::string_view message);
+
+// "a, b, c"
+std::string joined(const Names& names);
+
+// "; did you mean 'x'?" if a name is close, else the known names if they are few, else nothing.
+std::string suggestion(std::string_view wrong, const Names& known);
+
+}  // namespace tenon::kernel

@@ -1,0 +1,123 @@
+#include "ir/store.hpp"
+
+#include <algorithm>
+#include <bit>
+#include <cmath>
+#include <cstring>
+#include <new>
+#include <tenon/call.hpp>
+#include <tenon/floats.hpp>
+
+namespace tenon::kernel {
+namespace {
+
+TenonView view_of(TenonKind kind, TenonNode type = 0) {
+  TenonView view{};
+  view.kind = kind;
+  view.type = type;
+  return view;
+}
+
+}  // namespace
+
+NodeStore::NodeStore() { append({}); }
+
+template <typename Item>
+const Item* NodeStore::copy(const Item* items, size_t count) {
+  if (count == 0) return nullptr;
+  void* place = arena_.allocate(count * sizeof(Item), alignof(Item));
+  return static_cast<const Item*>(std::memcpy(place, items, count * sizeof(Item)));
+}
+
+TenonNode NodeStore::append(const TenonView& view) {
+  const TenonNode handle = count_.load(std::memory_order_relaxed);
+  uint32_t depth = view.type != 0 ? entry(view.type).depth : 0;
+  for (const TenonNode operand : std::span(view.operands, view.operand_count)) {
+    depth = std::max(depth, entry(operand).depth);
+  }
+  for (const TenonAttr& attr : std::span(view.attrs, view.attr_count)) {
+    depth = std::max(depth, entry(attr.value).depth);
+  }
+  if (depth >= kDeepest) return 0;
+  if (handle == kChunkSize * kChunkCount) throw std::bad_alloc();
+  auto& chunk = chunks_[handle / kChunkSize];
+  if (!chunk) chunk = std::make_unique_for_overwrite<Entry[]>(kChunkSize);
+
+  Entry& added = chunk[handle % kChunkSize] = {view, depth + 1};
+  added.view.handle = handle;
+  added.view.operands = copy(view.operands, view.operand_count);
+  added.view.attrs = copy(view.attrs, view.attr_count);
+  added.view.text.data = "";
+  if (view.text.length != 0) {
+    // A blob's elements are read in place.
+    const size_t alignment = view.kind == TENON_KIND_Blob ? 64 : 1;
+    auto* text = static_cast<char*>(arena_.allocate(view.text.length + 1, alignment));
+    std::memcpy(text, view.text.data, view.text.length);
+    text[view.text.length] = '\0';
+    added.view.text.data = text;
+  }
+  count_.store(handle + 1, std::memory_order_release);
+  return handle;
+}
+
+TenonNode NodeStore::add(const TenonView& view) {
+  const std::lock_guard lock(mutex_);
+  return append(view);
+}
+
+TenonNode NodeStore::intern(const TenonView& view, uint64_t payload) {
+  const std::lock_guard lock(mutex_);
+  TenonNode& handle = interned_[{view.kind, view.type, payload}];
+  if (handle == 0) handle = append(view);
+  return handle;
+}
+
+TenonNode NodeStore::str(std::string_view text) {
+  const std::lock_guard lock(mutex_);
+  if (const auto found = strings_.find(text); found != strings_.end()) return found->second;
+  TenonView view = view_of(TENON_KIND_Str);
+  view.text = to_abi(text);
+  const TenonNode handle = append(view);
+  strings_.emplace(from_abi((*this)[handle].text), handle);
+  return handle;
+}
+
+TenonNode NodeStore::data_type(DType dtype) {
+  TenonView view = view_of(TENON_KIND_DataType);
+  view.integer = dtype.packed();
+  return intern(view, view.integer);
+}
+
+TenonNode NodeStore::pointer_type(TenonNode element, TenonNode scope) {
+  const TenonAttr attr{str("scope"), scope};
+  TenonView view = view_of(TENON_KIND_PointerType);
+  view.operands = &element;
+  view.attrs = &attr;
+  view.operand_count = view.attr_count = 1;
+  return intern(view, uint64_t{element} << 32 | scope);
+}
+
+TenonNode NodeStore::integer(int64_t value, DType dtype) {
+  TenonView view = view_of(TENON_KIND_Int, data_type(dtype));
+  view.integer = dtype.wrap(value);
+  return intern(view, view.integer);
+}
+
+TenonNode NodeStore::integer(int64_t value) {
+  return integer(value, kInt32.wrap(value) == value ? kInt32 : kInt64);
+}
+
+TenonNode NodeStore::real(double value, DType dtype) {
+  TenonView view = view_of(TENON_KIND_Float, data_type(dtype));
+  view.real = std::isnan(value) ? std::nan("") : round_to(dtype, value);
+  return intern(view, std::bit_cast<uint64_t>(view.real));
+}
+
+TenonNode NodeStore::list(std::span<const TenonNode> items) {
+  TenonView view = view_of(TENON_KIND_List);
+  view.operands = items.data();
+  view.operand_count = items.size();
+  return add(view);
+}
+
+}  // namespace tenon::kernel

@@ -1,0 +1,80 @@
+// Owns the nodes. Reading takes no lock: a node never changes or moves once its handle is out.
+#pragma once
+
+#include <tenon/ir.h>
+
+#include <array>
+#include <atomic>
+#include <memory>
+#include <memory_resource>
+#include <mutex>
+#include <span>
+#include <string_view>
+#include <tenon/dtype.hpp>
+#include <unordered_map>
+
+namespace tenon::kernel {
+
+class NodeStore {
+ public:
+  // Everything that walks the IR recurses, so this bounds the stack that it needs.
+  static constexpr uint32_t kDeepest = 1000;
+
+  NodeStore();
+
+  [[nodiscard]] bool contains(TenonNode node) const {
+    return node < count_.load(std::memory_order_acquire);
+  }
+  const TenonView& operator[](TenonNode node) const { return entry(node).view; }
+
+  // Copies a view whose handles are valid. Gives 0 if the tree would be too deep.
+  TenonNode add(const TenonView& view);
+
+  // The interned kinds.
+  TenonNode str(std::string_view text);
+  TenonNode data_type(DType dtype);
+  TenonNode pointer_type(TenonNode element, TenonNode scope);
+  TenonNode integer(int64_t value, DType dtype);
+  TenonNode integer(int64_t value);
+  TenonNode real(double value, DType dtype);
+
+  TenonNode list(std::span<const TenonNode> items);
+
+ private:
+  struct Entry {
+    TenonView view;
+    uint32_t depth;
+  };
+
+  struct Key {
+    TenonKind kind;
+    TenonNode type;
+    uint64_t payload;
+
+    friend bool operator==(const Key&, const Key&) = default;
+    size_t operator()(const Key& key) const noexcept {
+      return key.payload * 0x9E3779B97F4A7C15U + key.type * 31 + key.kind;
+    }
+  };
+
+  static constexpr uint32_t kChunkSize = 1 << 14;
+  static constexpr uint32_t kChunkCount = 1 << 13;
+
+  [[nodiscard]] const Entry& entry(TenonNode node) const {
+    return chunks_[node / kChunkSize][node % kChunkSize];
+  }
+
+  template <typename Item>
+  const Item* copy(const Item* items, size_t count);
+  TenonNode append(const TenonView& view);
+  TenonNode intern(const TenonView& view, uint64_t payload);
+
+  std::mutex mutex_;
+  std::pmr::monotonic_buffer_resource arena_;
+  std::array<std::unique_ptr<Entry[]>, kChunkCount> chunks_;
+  std::atomic<uint32_t> count_ = 0;
+  std::unordered_map<std::string_view, TenonNode> strings_;
+  std::unordered_map<Key, TenonNode, Key> interned_;
+};
+
+}  // namespace tenon::kernel

@@ -1,0 +1,40 @@
+// The one user of Boost.DLL, which is slow to compile.
+#define BOOST_DLL_USE_STD_FS
+#include <vector>
+// Boost 1.74 uses <vector> without including it.
+#include <fmt/core.h>
+
+#include <boost/dll/shared_library.hpp>
+#include <tenon/call.hpp>
+
+#include "loader/registry.hpp"
+
+namespace tenon::kernel {
+
+const void* load_table(const Component& component, const TenonHost* host) {
+  namespace mode = boost::dll::load_mode;
+  const Plugin& plugin = *component.plugin;
+  // Binding now finds a missing symbol here, and not in mid-pass. Tables, thread-local data and
+  // exit handlers outlive any point at which unloading would be safe.
+  const auto flags = mode::rtld_now | mode::rtld_local | static_cast<mode::type>(RTLD_NODELETE);
+  decltype(&tenon_plugin_query) query = nullptr;
+  try {
+    const boost::dll::shared_library library(std::filesystem::path(plugin.path), flags);
+    query = &library.get<decltype(tenon_plugin_query)>("tenon_plugin_query");
+  } catch (const std::system_error& error) {
+    fail({plugin.path},
+         fmt::format("the plugin '{}' cannot be loaded: {}", plugin.name, error.what()));
+  }
+  const void* table = nullptr;
+  try {
+    table = query(host, to_abi(component.interface), to_abi(component.name));
+  } catch (...) {  // NOLINT(bugprone-empty-catch): it then has no table, which is reported.
+  }
+  if (table != nullptr) return table;
+  throw Failure(TENON_FAULT,
+                fmt::format("error: the {} is in the manifest, but the library does not "
+                            "provide it",
+                            component.title()));
+}
+
+}  // namespace tenon::kernel

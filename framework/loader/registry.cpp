@@ -1,0 +1,124 @@
+#include "loader/registry.hpp"
+
+#include <dlfcn.h>
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <cstdlib>
+#include <filesystem>
+#include <set>
+
+#include "loader/elf.hpp"
+
+namespace tenon::kernel {
+namespace {
+
+namespace fs = std::filesystem;
+
+std::string installed_folder() {
+  static const char kAnchor = 0;
+  Dl_info library{};
+  if (dladdr(&kAnchor, &library) == 0) return {};
+  std::error_code ignored;
+  return fs::weakly_canonical(library.dli_fname, ignored).parent_path() / "tenon";
+}
+
+// A host may change its directory later, and the library's own path may be relative.
+const std::string kInstalledFolder = installed_folder();
+
+// A path may also name one library.
+std::set<fs::path> libraries_in(const fs::path& folder) {
+  std::error_code unreadable;
+  if (fs::is_regular_file(folder, unreadable)) return {folder};
+  std::set<fs::path> libraries;
+  for (const fs::directory_entry& entry : fs::directory_iterator(folder, unreadable)) {
+    if (entry.path().extension() == ".so" && !entry.is_directory(unreadable)) {
+      libraries.insert(entry.path());
+    }
+  }
+  return libraries;
+}
+
+}  // namespace
+
+Names with_standard_folders(const Names& first) {
+  Names folders;
+  const auto add = [&](std::string_view folder) {
+    // An empty entry does not stand for the current folder, as it would in PATH.
+    if (folder.empty()) return;
+    const std::string absolute = fs::absolute(folder).lexically_normal();
+    if (std::count(folders.begin(), folders.end(), absolute) == 0) folders.push_back(absolute);
+  };
+  for (const std::string& folder : first) add(folder);
+  const char* const variable = secure_getenv("TENON_PLUGIN_PATH");
+  for (std::string_view rest = variable != nullptr ? variable : ""; !rest.empty();) {
+    const size_t colon = std::min(rest.find(':'), rest.size());
+    add(rest.substr(0, colon));
+    rest.remove_prefix(std::min(colon + 1, rest.size()));
+  }
+  add(kInstalledFolder);
+  return folders;
+}
+
+Registry::Registry(Names folders) : folders_(std::move(folders)) {
+  std::set<fs::path> seen;
+  for (const std::string& folder : folders_) {
+    for (const fs::path& path : libraries_in(folder)) {
+      std::error_code broken;
+      const fs::path real = fs::canonical(path, broken);
+      if (!broken && !seen.insert(real).second) continue;
+      if (const auto text = read_embedded_manifest(path)) add(parse_manifest(*text, path));
+    }
+  }
+}
+
+void Registry::add(std::unique_ptr<Plugin> plugin) {
+  const Plugin& added = *plugins_.emplace_back(std::move(plugin));
+  if (const auto [other, is_new] = plugins_by_name_.emplace(added.name, &added); !is_new) {
+    fail({added.path}, fmt::format("there are two plugins named '{}': this one and {}; remove one",
+                                   added.name, other->second->path));
+  }
+  for (const Component& component : added.components) {
+    const auto [other, is_new] =
+        components_.try_emplace({component.interface, component.name}, &component);
+    if (is_new) continue;
+    fail({added.path}, fmt::format("plugin '{}' declares a name that is taken by the {}",
+                                   added.name, other->second->title()));
+  }
+}
+
+std::vector<const Component*> Registry::all(std::string_view interface) const {
+  std::vector<const Component*> found;
+  for (const auto& plugin : plugins_) {
+    for (const Component& component : plugin->components) {
+      if (component.interface == interface) found.push_back(&component);
+    }
+  }
+  return found;
+}
+
+const Component* Registry::find(std::string_view interface, std::string_view name) const {
+  if (name.empty()) {
+    const auto candidates = all(interface);
+    return candidates.empty() ? nullptr : candidates.front();
+  }
+  const auto found = components_.find({interface, name});
+  return found != components_.end() ? found->second : nullptr;
+}
+
+const Component& Registry::require(std::string_view interface, std::string_view name,
+                                   const Place& place) const {
+  if (const Component* found = find(interface, name)) return *found;
+  Names known;
+  for (const Component* component : all(interface)) known.push_back(component->name);
+  const std::string what = name.empty() ? fmt::format("any {}", noun_for(interface))
+                                        : fmt::format("the {} '{}'", noun_for(interface), name);
+  fail(place,
+       fmt::format("no plugin provides {}{}{}", what, suggestion(name, known), where_sought()));
+}
+
+std::string Registry::where_sought() const {
+  return "\n  plugins were sought in: " + joined(folders_);
+}
+
+}  // namespace tenon::kernel

@@ -1,0 +1,49 @@
+// The plugins in a list of folders. Finding them runs none of their code.
+#pragma once
+
+#include <tenon/plugin.h>
+
+#include <map>
+#include <memory>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "loader/manifest.hpp"
+
+namespace tenon::kernel {
+
+// The given folders, then TENON_PLUGIN_PATH, then the folder installed beside the library.
+Names with_standard_folders(const Names& first);
+
+class Registry {
+ public:
+  Registry() = default;
+  explicit Registry(Names folders);
+
+  [[nodiscard]] const std::vector<std::unique_ptr<Plugin>>& plugins() const { return plugins_; }
+
+  // In the order that they were found.
+  [[nodiscard]] std::vector<const Component*> all(std::string_view interface) const;
+
+  // Null if there is none. An empty name means the first.
+  [[nodiscard]] const Component* find(std::string_view interface, std::string_view name) const;
+  [[nodiscard]] const Component& require(std::string_view interface, std::string_view name,
+                                         const Place& place) const;
+
+  // A line for the end of a message about something missing.
+  [[nodiscard]] std::string where_sought() const;
+
+ private:
+  void add(std::unique_ptr<Plugin> plugin);
+
+  Names folders_;
+  std::vector<std::unique_ptr<Plugin>> plugins_;
+  std::map<std::string_view, const Plugin*> plugins_by_name_;
+  std::map<std::pair<std::string_view, std::string_view>, const Component*> components_;
+};
+
+// Loads the component's library for good, and gives its table, which is not null.
+const void* load_table(const Component& component, const TenonHost* host);
+
+}  // namespace tenon::kernel

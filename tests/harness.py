@@ -1,0 +1,67 @@
+"""Drives the command line for tests. TENON_BUILD names the build folder, and TENON_DATA the data."""
+
+import json
+import os
+import subprocess
+import tempfile
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+ROOT = Path(__file__).resolve().parents[1]
+BUILD = Path(os.environ.get("TENON_BUILD", ROOT / "build")).resolve()
+PROGRAMS = ROOT / "examples" / "programs"
+TENON = BUILD / "bin" / "tenon"
+
+
+def tenon(*args, status=0, env=None, cwd=None, binary=TENON):
+    """Runs the command and checks its exit status; `env` adds to the environment."""
+    command = [str(word) for word in (binary, *args)]
+    done = subprocess.run(
+        command,
+        capture_output=True,
+        text=True,
+        errors="replace",
+        env={**os.environ, **{key: str(value) for key, value in (env or {}).items()}},
+        cwd=cwd,
+        timeout=600,
+    )
+    assert done.returncode == status, f"{' '.join(command)}\n{done.stderr[-4000:]}"
+    return done
+
+
+def input_flags(inputs, folder):
+    """Saves a list of arrays, or a dict of them by name, and gives the flags that pass them."""
+    named = inputs.items() if isinstance(inputs, dict) else [("", array) for array in inputs]
+    flags = []
+    for index, (name, array) in enumerate(named):
+        path = Path(folder) / f"input{index}.npy"
+        np.save(path, array)
+        flags += ["--input", f"{name}={path}" if name else path]
+    return flags
+
+
+def run(program, inputs, *args, outputs=1, pipeline=None, **options):
+    """Runs a program and gives its outputs: the first few, or those in a list of names."""
+    names = [""] * outputs if isinstance(outputs, int) else outputs
+    with tempfile.TemporaryDirectory() as folder:
+        flags = input_flags(inputs, folder) + (["-p", pipeline] if pipeline else [])
+        paths = [Path(folder) / f"output{index}.npy" for index in range(len(names))]
+        for name, path in zip(names, paths, strict=True):
+            flags += ["--output", f"{name}={path}" if name else path]
+        tenon("run", program, *flags, *args, **options)
+        return [np.load(path) for path in paths]
+
+
+def metrics(*args, **options):
+    return json.loads(tenon(*args, "--json", **options).stdout)["metrics"]
+
+
+def data(relative):
+    """A path in the public data. Without TENON_DATA the test is skipped."""
+    if not os.environ.get("TENON_DATA"):
+        pytest.skip("TENON_DATA is not set")
+    path = Path(os.environ["TENON_DATA"]) / relative
+    assert path.exists(), f"{path} is missing"
+    return path
