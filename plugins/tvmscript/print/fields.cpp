@@ -1,0 +1,148 @@
+// Writes a node of any kind as a call, going only by the kind's definition.
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "tvmscript/print/printer.hpp"
+#include "tvmscript/text.hpp"
+
+namespace tenon::script {
+namespace {
+
+// The reader gives these keywords a meaning of their own.
+bool is_plain_keyword(std::string_view name) {
+  return is_identifier(name) && !name.starts_with('_');
+}
+
+bool names_operand(const TenonKindInfo& info, std::string_view name) {
+  const std::span<const TenonField> fields = fields_of(info);
+  return std::any_of(fields.begin(), fields.end(), [&](const TenonField& field) {
+    return !has_flag(field, TENON_FIELD_ATTR) && from_abi(field.name) == name;
+  });
+}
+
+}  // namespace
+
+std::string Printer::field(const TenonField* field, Node value) {
+  if (field == nullptr || !value) return text(value);
+  const std::string_view accepts = from_abi(field->accepts);
+  const auto item = [&](Node node) {
+    if (accepts == "flag") return std::string(node.integer() != 0 ? "True" : "False");
+    if (accepts == "dtype") return type_argument(node);
+    return accepts == "region" ? region(Region(node)) : text(node);
+  };
+  if (!has_flag(*field, TENON_FIELD_LIST)) return item(value);
+  if (!is_plain(value)) return text(value);
+  if (accepts == "index") return shape(value);
+  Texts items;
+  for (const Node each : value) items.push_back(item(each));
+  return fmt::format("[{}]", joined(items));
+}
+
+void Printer::add_operands(Node node, bool with_suite, Texts& arguments) {
+  const TenonKindInfo& info = node.info();
+  size_t count = node.size() - (with_suite ? 1 : 0);
+  while (count > 0 && !node[count - 1] &&
+         !has_flag(*field_of_operand(info, count - 1), TENON_FIELD_REST)) {
+    --count;
+  }
+  for (size_t index = 0; index < count; ++index) {
+    arguments.push_back(field(field_of_operand(info, index), node[index]));
+  }
+}
+
+// Those that the kind lists are keywords, left out at their defaults; the rest go in **{...}.
+void Printer::add_attributes(Node node, Texts& arguments, Keys but) {
+  if (node.view().attr_count == 0) return;
+  const TenonKindInfo& info = node.info();
+  const auto is_skipped = [&](std::string_view key) {
+    return std::count(but.begin(), but.end(), key) != 0;
+  };
+  const auto is_keyword = [&](std::string_view key) {
+    return is_plain_keyword(key) && !names_operand(info, key);
+  };
+  for (const TenonField& listed : fields_of(info)) {
+    const std::string_view key = from_abi(listed.name);
+    if (!has_flag(listed, TENON_FIELD_ATTR) || is_skipped(key) || !is_keyword(key)) continue;
+    const Node value = node.attr(key);
+    if (!value || equal(value, Node(listed.fallback))) continue;
+    arguments.push_back(fmt::format("{}={}", key, field(&listed, value)));
+  }
+  Attrs others = node.attrs();
+  std::erase_if(others, [&](const auto& attr) {
+    return is_skipped(attr.first) ||
+           (find_attribute(info, attr.first) != nullptr && is_keyword(attr.first));
+  });
+  if (!others.empty()) arguments.push_back("**" + dict(others));
+}
+
+std::string Printer::generic(Node node, bool with_suite) {
+  Texts arguments{quoted(node.kind_name())};
+  add_operands(node, with_suite, arguments);
+  if (states_type(node.info()) && node.type())
+    arguments.push_back("_type=" + type_argument(node.type()));
+  if (!node.text().empty() && !node.is<Var, Buffer>())
+    arguments.push_back("_text=" + quoted(node.text()));
+  if (node.integer() != 0) arguments.push_back(fmt::format("_integer={}", node.integer()));
+  add_attributes(node, arguments);
+  return call("T.node", arguments);
+}
+
+std::string Printer::spelled(Node node, Node known_type, bool with_suite) {
+  const std::string_view spelling = kinds_.spelling_of(node.kind());
+  if (spelling.empty() || has_payload(node)) return generic(node, with_suite);
+  if (kinds_.hooks(node.kind())) {
+    std::optional<std::string> written = hooked(node, with_suite);
+    return written ? std::move(*written) : generic(node, with_suite);
+  }
+  const TenonKindInfo& info = node.info();
+  const bool is_extern = spelling.starts_with(kExternPrefix);
+  if (is_extern && states_type(info) && !node.type()) return generic(node, with_suite);
+  Texts arguments = extern_prefix(node);
+  add_operands(node, with_suite, arguments);
+  if (!is_extern && states_type(info) && node.type() && !equal(node.type(), known_type)) {
+    arguments.push_back(fmt::format("{}={}", type_keyword(info), result_type(node.type())));
+  }
+  add_attributes(node, arguments);
+  return call(is_extern ? "T.call_extern" : spelling, arguments);
+}
+
+// What comes before the fields if the kind is spelled as an extern call.
+Texts Printer::extern_prefix(Node node) {
+  const std::string_view spelling = kinds_.spelling_of(node.kind());
+  if (!spelling.starts_with(kExternPrefix)) return {};
+  return {node.type() ? type_argument(node.type()) : "\"handle\"",
+          quoted(spelling.substr(kExternPrefix.size()))};
+}
+
+// Nothing if the hooks would lose something, such as an attribute that they do not know.
+std::optional<std::string> Printer::hooked(Node node, bool with_suite) {
+  const Service<TenonSyntax> hooks = kinds_.hooks(node.kind());
+  const std::string_view spelling = kinds_.spelling_of(node.kind());
+  TenonNode printed = 0;
+  TenonNode again = 0;
+  check(hooks->print(hooks.call, node.handle(), &printed));
+  check(hooks->parse(hooks.call, to_abi(spelling), printed, &again));
+  Nodes positional = Node(printed).operands();
+  if (!equal(node, Node(again))) return std::nullopt;
+  if (with_suite) {
+    if (positional.empty() || positional.back() != node[node.size() - 1]) return std::nullopt;
+    positional.pop_back();
+    if (!positional.empty() && positional.back().is<Seq>()) return std::nullopt;
+  }
+  Texts arguments = extern_prefix(node);
+  const bool is_extern = !arguments.empty();
+  for (const Node argument : positional) arguments.push_back(text(argument));
+  Attrs others;
+  for (const auto& [key, value] : Node(printed).attrs()) {
+    if (is_identifier(key) && !(is_extern && key == "dtype")) {
+      arguments.push_back(fmt::format("{}={}", key, text(value)));
+    } else {
+      others.emplace_back(key, value);
+    }
+  }
+  if (!others.empty()) arguments.push_back("**" + dict(others));
+  return call(is_extern ? "T.call_extern" : spelling, arguments);
+}
+
+}  // namespace tenon::script

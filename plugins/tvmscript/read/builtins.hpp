@@ -1,0 +1,40 @@
+// Calls that do not simply list a kind's fields.
+#pragma once
+
+#include <span>
+#include <string_view>
+
+#include "tvmscript/read/reader.hpp"
+
+namespace tenon::script {
+
+struct Builtin {
+  std::string_view spellings;  // separated by spaces; a method's starts with a dot
+  Value (*read)(Reader& reader, Arguments& arguments);
+};
+
+// Part of the language: the printer relies on these.
+std::span<const Builtin> value_builtins();
+std::span<const Builtin> storage_builtins();
+std::span<const Builtin> scope_builtins();
+
+// TVM's names for what tenon has no kind for, read as core kinds. A plugin may take them over.
+std::span<const Builtin> shorthand_builtins();
+
+// T.int32(...) and the like.
+Value read_typed(DType dtype, Arguments& arguments);
+
+// A buffer from TVM's usual arguments. Without `data=` it gets a pointer of its own.
+struct BufferSpec {
+  Buffer buffer;
+  bool owns_data = false;
+};
+BufferSpec read_buffer(Reader& reader, Arguments& arguments, Node window = {});
+
+// A buffer of one element for a v0.26 scalar.
+Value new_mutable(Reader& reader, std::string_view name, DType dtype,
+                  std::string_view scope = "local");
+
+Node read_blob(const Value& data, Node type);
+
+}  // namespace tenon::script

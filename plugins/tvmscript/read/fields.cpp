@@ -1,0 +1,153 @@
+// Builds a node of any kind from a call, going only by the kind's definition.
+#include "tvmscript/read/reader.hpp"
+#include "tvmscript/text.hpp"
+
+namespace tenon::script {
+namespace {
+
+constexpr size_t kNoSuite = SIZE_MAX;
+
+bool is_one_of(std::string_view word, std::initializer_list<std::string_view> words) {
+  return std::find(words.begin(), words.end(), word) != words.end();
+}
+
+Node as_item(Reader& reader, std::string_view accepts, const Value& value) {
+  if (!value) return {};
+  if (accepts == "index") return reader.as_index(value);
+  if (accepts == "cond" || accepts == "mask") return as_condition(value);
+  if (accepts == "ptr") return as_pointer(value);
+  if (accepts == "region") return as_region(value);
+  if (accepts == "value") return as_graph_value(value);
+  if (accepts == "dtype" || accepts == "type") return as_type(value);
+  if (accepts == "var" && value.tag == Value::kDeclared) return value.node;
+  if (accepts == "flag" && value.tag == Value::kInt) return literal(value, kBool);
+  if (accepts == "float" && value.is_bare()) return literal(value, kFloat32);
+  if (!is_one_of(accepts, {"expr", "number", "integer", "real", "bits", "same"}))
+    return as_node(value);
+  const Node node = as_expr(value);
+  if (accepts != "real" || node.dtype().is_float()) return node;
+  return converted(node, kFloat32.with_lanes(node.dtype().lanes));
+}
+
+// Each run of `same` operands is brought to one dtype with the operand before it.
+void promote_runs(const TenonKindInfo& info, Nodes& operands) {
+  for (size_t first = 0, end = 1; first < operands.size(); first = end++) {
+    for (; end < operands.size(); ++end) {
+      const TenonField* field = field_of_operand(info, end);
+      if (field == nullptr || from_abi(field->accepts) != "same" || !operands[end]) break;
+    }
+    if (end - first > 1) promote(std::span(operands).subspan(first, end - first));
+  }
+}
+
+// Several types stand for a tuple.
+Node as_result_type(const Value& value) {
+  if (value.tag != Value::kSequence) return as_type(value);
+  Nodes types;
+  for (const Value& item : value.items()) types.push_back(as_result_type(item));
+  return types.size() == 1 ? types[0] : make(TupleType::kKind, std::move(types));
+}
+
+Node stated_type(const TenonKindInfo& info, Arguments& arguments) {
+  Value type = arguments.keyword("_type");
+  if (!type) type = arguments.keyword(type_keyword(info));
+  if (!type && from_abi(info.category) == "value") type = arguments.keyword("out_ty");
+  if (type) return as_result_type(type);
+  if (arguments.want.type || from_abi(info.type_rule) == "optional") return arguments.want.type;
+  // TVM's intrinsics take their dtype first.
+  if (arguments.remaining() != 0 && arguments.upcoming().tag == Value::kText &&
+      DType::parse(arguments.upcoming().text)) {
+    return as_type(arguments.required("dtype"));
+  }
+  throw Error(
+      fmt::format("{} needs its result's type, as {}=", arguments.callee, type_keyword(info)));
+}
+
+}  // namespace
+
+Node Reader::as_field(const TenonField& field, const Value& value) {
+  const std::string_view accepts = from_abi(field.accepts);
+  if (!has_flag(field, TENON_FIELD_LIST)) return as_item(*this, accepts, value);
+  if (!value || value.node.is<List>()) return value.node;
+  Nodes items;
+  for (const Value& item : items_of(value)) items.push_back(as_item(*this, accepts, item));
+  return list(std::move(items));
+}
+
+// A plain keyword must be one that the kind lists, so that a misspelling is caught.
+Attrs Reader::attributes(TenonKind kind, Arguments& arguments) {
+  Attrs attrs;
+  for (const TenonField& field : fields_of(*kind_info(kind))) {
+    if (!has_flag(field, TENON_FIELD_ATTR)) continue;
+    const Value value = arguments.keyword(from_abi(field.name));
+    if (value) attrs.emplace_back(from_abi(field.name), as_field(field, value));
+  }
+  for (Keyword& given : arguments.keywords) {
+    if (!given.is_quoted || std::exchange(given.is_taken, true)) continue;
+    attrs.emplace_back(given.name, as_node(given.value));
+  }
+  return attrs;
+}
+
+Value Reader::build(TenonKind kind, Arguments& arguments, bool is_generic) {
+  if (!is_generic && kinds.hooks(kind)) return call_hook(kind, arguments);
+  const TenonKindInfo& info = *kind_info(kind);
+  size_t suite = suite_slot(info).value_or(kNoSuite);
+  Draft draft(kind);
+  if (states_type(info)) draft.type = stated_type(info, arguments);
+  for (const TenonField& field : fields_of(info)) {
+    const std::string_view name = from_abi(field.name);
+    if (has_flag(field, TENON_FIELD_ATTR)) {
+      if (arguments.remaining() == 0) break;
+      draft.attrs.emplace_back(name, as_field(field, arguments.required(name)));
+    } else if (has_flag(field, TENON_FIELD_REST)) {
+      for (const Value& item : arguments.rest()) draft.operands.push_back(as_field(field, item));
+    } else if (suite == draft.operands.size()) {
+      const bool is_given = arguments.remaining() != 0 && arguments.upcoming().node.is<Seq>();
+      draft.operands.push_back(is_given ? arguments.required(name).node : Node());
+      if (is_given) suite = kNoSuite;
+    } else {
+      const bool is_optional = has_flag(field, TENON_FIELD_OPTIONAL);
+      draft.operands.push_back(
+          as_field(field, is_optional ? arguments.optional(name) : arguments.required(name)));
+    }
+  }
+  promote_runs(info, draft.operands);
+  for (const auto& attr : attributes(kind, arguments)) draft.attrs.push_back(attr);
+  const bool is_entity = kind == Var::kKind || kind == Buffer::kKind;
+  if (is_entity) draft.text = arguments.want.name();
+  if (const Value text = arguments.keyword("_text")) draft.text = as_text(text);
+  if (const Value payload = arguments.keyword("_integer")) draft.integer = as_constant(payload);
+  arguments.finish();
+  if (suite == kNoSuite)
+    return is_entity ? Value(Value::kDeclared, draft.make()) : Value(draft.make());
+  return opened({[draft, suite](Node body) mutable {
+    draft.operands[suite] = body;
+    return draft.make();
+  }});
+}
+
+// The hook sees the call as a list; a suite comes as its last positional argument.
+Value Reader::call_hook(TenonKind kind, Arguments& arguments) {
+  const TenonKindInfo& info = *kind_info(kind);
+  Draft call(List::kKind);
+  for (const Value& item : arguments.rest()) call.operands.push_back(as_node(item));
+  for (Keyword& given : arguments.keywords) {
+    if (!std::exchange(given.is_taken, true))
+      call.attrs.emplace_back(given.name, as_node(given.value));
+  }
+  const auto parse = [hooks = kinds.hooks(kind), spelling = arguments.callee](const Draft& whole) {
+    TenonNode node = 0;
+    check(hooks->parse(hooks.call, to_abi(spelling), whole.make().handle(), &node));
+    return Node(node);
+  };
+  if (!suite_slot(info) || (!call.operands.empty() && call.operands.back().is<Seq>())) {
+    return parse(call);
+  }
+  return opened({[call, parse](Node body) mutable {
+    call.operands.push_back(body);
+    return parse(call);
+  }});
+}
+
+}  // namespace tenon::script

@@ -1,0 +1,247 @@
+// TVM's names for what tenon has no kind for. None of them is ever printed.
+#include <cmath>
+#include <tenon/floats.hpp>
+#include <tenon/rewrite.hpp>
+
+#include "tvmscript/read/builtins.hpp"
+
+namespace tenon::script {
+namespace {
+
+constexpr int64_t kLongestRange = 1 << 20;
+
+Value operate(const Value& a, std::string_view symbol, const Value& b) {
+  return apply_binary(symbol, a, b, false);
+}
+
+Value read_ignored(Reader& /*reader*/, Arguments& arguments) {
+  arguments.rest();
+  for (Keyword& given : arguments.keywords) given.is_taken = true;
+  return {};
+}
+
+Value read_first(Reader& /*reader*/, Arguments& arguments) { return arguments.required("value"); }
+
+Value read_var(Reader& /*reader*/, Arguments& arguments) {
+  if (arguments.callee != "T.var") arguments.required("name");
+  return Value(Value::kDeclared, var(arguments.want.name(), as_type(arguments.required("dtype"))));
+}
+
+Value read_type(Reader& /*reader*/, Arguments& arguments) {
+  return as_type(arguments.required("dtype"));
+}
+
+Value read_convert(Reader& /*reader*/, Arguments& arguments) {
+  const Node value = as_expr(arguments.required("value"));
+  const Node type = as_type(arguments.required("dtype"));
+  if (is_numeric(value.dtype()) && is_numeric(type.dtype())) return converted(value, type.dtype());
+  return make(Cast::kKind, {value}, {}, type);
+}
+
+Value read_immediate(Reader& /*reader*/, Arguments& arguments) {
+  return read_typed(as_dtype(arguments.required("dtype")), arguments);
+}
+
+Value read_extreme(Reader& /*reader*/, Arguments& arguments) {
+  const DType dtype = as_dtype(arguments.required("dtype"));
+  const bool is_least = arguments.callee == "T.min_value";
+  if (!is_numeric(dtype)) throw Error(dtype.name() + " has no least or greatest value");
+  if (arguments.callee == "T.infinity") return literal(Value::of_real(HUGE_VAL), dtype);
+  if (dtype.is_float()) {
+    double greatest = std::numeric_limits<double>::max();
+    if (dtype.bits == 32) greatest = std::numeric_limits<float>::max();
+    if (dtype.bits == 16) greatest = decode_half(dtype, encode_half(dtype, HUGE_VAL) - 1);
+    return real(is_least ? -greatest : greatest, dtype);
+  }
+  const int64_t least = dtype.is_signed() ? INT64_MIN >> (64 - dtype.bits) : 0;
+  return integer(is_least ? least : ~least, dtype);
+}
+
+Value read_ceildiv(Reader& reader, Arguments& arguments) {
+  reader.repeat_operands(2);
+  const Value a = arguments.required("lhs");
+  const Value b = arguments.required("rhs");
+  return operate(operate(a, "+", operate(b, "-", Value::of_integer(1))), "//", b);
+}
+
+Value read_isnan(Reader& reader, Arguments& arguments) {
+  reader.repeat_operands(2);
+  const Node value = as_expr(arguments.required("x"));
+  return binary<Ne>(value, value);
+}
+
+Value read_isnullptr(Reader& /*reader*/, Arguments& arguments) {
+  return binary<Eq>(reinterpret(kUInt64, as_pointer(arguments.required("x"))), 0);
+}
+
+// (x << left) * y, shifted right by q + right. Ties go up.
+Node scaled(const Node (&operands)[3], Node left, Node right) {
+  const auto [x, y, q] = operands;
+  const Node total = q + right;
+  const Node half = binary<ShiftLeft>(integer(1, x.dtype()), total - 1);
+  return converted(binary<ShiftRight>(binary<ShiftLeft>(x, left) * y + half, total),
+                   kInt32.with_lanes(x.dtype().lanes));
+}
+
+Value read_q_multiply_shift(Reader& reader, Arguments& arguments) {
+  const Node x = as_expr(arguments.required("x"));
+  if (!x.dtype().is_integer()) throw Error("T.q_multiply_shift takes integers");
+  const DType wide = kInt64.with_lanes(x.dtype().lanes);
+  const auto next = [&](std::string_view name) {
+    return converted(as_expr(arguments.required(name)), wide);
+  };
+  const Node y = next("y");
+  reader.repeat_operands(3);
+  if (arguments.callee != "T.q_multiply_shift") {
+    const Node left = next("ls");
+    const Node right = next("rs");
+    const Node q = next("q");
+    const Node is_shifted = as_condition(arguments.required("is_lshift_required"));
+    arguments.required("is_rshift_required");
+    return scaled({converted(x, wide), y, q},
+                  make(Select::kKind, {is_shifted, left, integer(0, wide)}), right);
+  }
+  const Node q = next("q");
+  const Node shift = next("s");
+  const auto positive = [](Node value) {
+    return value.is<Int>() ? integer(std::max<int64_t>(value.integer(), 0), kInt64)
+                           : binary<Max>(value, 0);
+  };
+  return scaled({converted(x, wide), y, q}, positive(shift), positive(integer(0, wide) - shift));
+}
+
+// `T.let(x, value, body)` and `T.Let(body, where={x: value})` are expressions.
+Value read_let(Reader& reader, Arguments& arguments) {
+  if (arguments.callee == "T.Let" && arguments.remaining() < 3) {
+    const Node body = as_expr(arguments.required("expr"));
+    const Value where = arguments.required("where");
+    if (where.tag != Value::kDict || where.items().size() != 2)
+      throw mismatch(where, "one binding");
+    reader.repeat_operands(8);
+    const Node variable = as_expr(where.items()[0]);
+    return substitute(body, {{variable, converted(as_expr(where.items()[1]), variable.dtype())}});
+  }
+  const bool starts_with_name = arguments.callee == "T.let" || arguments.callee == "T.Let";
+  Value name = starts_with_name ? arguments.required("v") : Value();
+  const Value value = arguments.required("value");
+  if (starts_with_name && arguments.remaining() != 0) {
+    reader.repeat_operands(8);
+    const Node variable = as_expr(name);
+    return substitute(as_expr(arguments.required("body")),
+                      {{variable, converted(as_expr(value), variable.dtype())}});
+  }
+  const Value stated = arguments.optional("type_annotation");
+  if (!name) name = arguments.keyword("var");
+  if (name && (!name.node.is<Var>() || name.syntax == nullptr))
+    throw mismatch(name, "a variable's name");
+  const Node variable = reader.bind_value(name ? name.syntax->text : arguments.want.name(), value,
+                                          stated ? as_type(stated) : name.node.type());
+  if (name) reader.names.bind(name.syntax->text, variable);
+  return Value(Value::kDeclared, variable);
+}
+
+Value read_assert(Reader& reader, Arguments& arguments) {
+  const Node condition = as_condition(arguments.required("condition"));
+  const Value message = arguments.optional("message");
+  reader.emit(
+      make(Assert::kKind, {condition, str(message ? as_text(message) : "an assumption is false")}));
+  return {};
+}
+
+// As the subject of an attribute it says only which thread, if any, is meant.
+Value read_iter_var(Reader& /*reader*/, Arguments& arguments) {
+  Value thread = arguments.required("v");
+  arguments.required("dom");
+  arguments.required("iter_type");
+  const Value tag = arguments.optional("thread_tag");
+  if (tag.text.empty()) return {};
+  thread.tag = Value::kThread;
+  thread.text = tag.text;
+  thread.node = {};
+  return thread;
+}
+
+Value read_target(Reader& /*reader*/, Arguments& arguments) {
+  const Value config = arguments.required("target_config");
+  const Value host = arguments.optional("host");
+  if (!host) return config;
+  const Node entries =
+      config.tag == Value::kDict ? as_node(config) : map({{"kind", as_node(config)}});
+  return entries.with_attr("host", as_node(host));
+}
+
+Value read_pair(Reader& /*reader*/, Arguments& arguments) {
+  Value start = arguments.required("begin");
+  return {Value::kSequence, {std::move(start), arguments.required("end")}};
+}
+
+Value read_numbers(Reader& reader, Arguments& arguments) {
+  const int64_t start = as_constant(arguments.required("begin"));
+  const int64_t stop = as_constant(arguments.required("end"));
+  if (BigInt{stop} - start > kLongestRange) {
+    throw Error(fmt::format("a range may have at most {} items", kLongestRange));
+  }
+  Values items;
+  for (int64_t item = start; item < stop; ++item) items.push_back(Value::of_integer(item));
+  reader.spend(items.size());
+  return {Value::kSequence, std::move(items)};
+}
+
+Value read_constant(Reader& /*reader*/, Arguments& arguments) {
+  const Value values = arguments.required("value");
+  const Value dtype = arguments.optional("dtype");
+  Nodes shape;
+  const Value* first = &values;
+  for (; first->tag == Value::kSequence; first = &first->items()[0]) {
+    shape.push_back(integer(static_cast<int64_t>(first->items().size())));
+    if (first->items().empty()) break;
+  }
+  return read_blob(values,
+                   tensor_type(list(shape), dtype ? as_dtype(dtype) : as_expr(*first).dtype()));
+}
+
+Value read_length(Reader& /*reader*/, Arguments& arguments) {
+  const Value sequence = arguments.required("obj");
+  if (sequence.tag != Value::kSequence) throw mismatch(sequence, "a list");
+  return Value::of_integer(sequence.items().size());
+}
+
+Value read_scalar(Reader& reader, Arguments& arguments) {
+  const std::string_view scope = arguments.callee.substr(2, arguments.callee.find('_') - 2);
+  return new_mutable(reader, arguments.want.name(), as_dtype(arguments.required("dtype")), scope);
+}
+
+Value read_scope(Reader& /*reader*/, Arguments& arguments) {
+  const PointerType type(as_buffer(arguments.required("self")).data().type());
+  return {Value::kText, type ? type.scope().text() : "global"};
+}
+
+constexpr Builtin kBuiltins[] = {
+    {"R.output T.preflattened_buffer", read_ignored},
+    {"T.likely T.meta_var I.meta_var R.shape R.prim_value T.StringImm", read_first},
+    {"T.var T.Var T.SizeVar", read_var},
+    {"T.type_annotation R.Prim", read_type},
+    {"T.cast .astype", read_convert},
+    {"T.IntImm T.FloatImm", read_immediate},
+    {"T.min_value T.max_value T.infinity", read_extreme},
+    {"T.ceildiv", read_ceildiv},
+    {"T.isnan", read_isnan},
+    {"T.isnullptr", read_isnullptr},
+    {"T.q_multiply_shift T.q_multiply_shift_per_axis", read_q_multiply_shift},
+    {"T.let T.Let T.LetStmt T.bind", read_let},
+    {"T.Assert T.assume", read_assert},
+    {"T.iter_var", read_iter_var},
+    {"T.target", read_target},
+    {"T.Range", read_pair},
+    {"I.Range R.Range R.range", read_numbers},
+    {"R.const", read_constant},
+    {"len", read_length},
+    {"T.local_scalar T.shared_scalar", read_scalar},
+    {".scope", read_scope},
+};
+
+}  // namespace
+
+std::span<const Builtin> shorthand_builtins() { return kBuiltins; }
+
+}  // namespace tenon::script
