@@ -1,0 +1,84 @@
+// An entry is one file: the key, a line with the binary's fingerprint, then the binary.
+#include "c/cache.hpp"
+
+#include <fcntl.h>
+#include <fmt/core.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include <cstdint>
+#include <cstdio>
+#include <cstdlib>
+#include <tenon/call.hpp>
+
+#include "c/files.hpp"
+
+namespace tenon::c {
+namespace {
+
+std::string chosen_folder() {
+  constexpr std::pair<const char*, std::string_view> kPlaces[] = {
+      {"TENON_CACHE", ""}, {"XDG_CACHE_HOME", "/tenon"}, {"HOME", "/.cache/tenon"}};
+  for (const auto& [variable, below] : kPlaces) {
+    const char* const value = std::getenv(variable);
+    if (value != nullptr && value[0] != '\0') return fmt::format("{}{}", value, below);
+  }
+  return {};
+}
+
+}  // namespace
+
+std::string fingerprint(std::string_view bytes) {
+  uint64_t hash = 0xCBF29CE484222325;  // FNV-1a: a built artifact needs the same one everywhere
+  for (const char byte : bytes) hash = (hash ^ static_cast<unsigned char>(byte)) * 0x100000001B3;
+  return fmt::format("{:016x}-{}", hash, bytes.size());
+}
+
+Cache::Cache() {
+  const std::string folder = chosen_folder();
+  if (folder.empty()) return;
+  for (size_t end = 0; end != std::string::npos;) {
+    end = folder.find('/', end + 1);
+    mkdir(folder.substr(0, end).c_str(), 0700);
+  }
+  // Whoever can write there could have their code run.
+  struct stat status {};
+  if (stat(folder.c_str(), &status) != 0) {
+    warn({}, system_message("nothing is cached: cannot make the folder", folder));
+  } else if (!S_ISDIR(status.st_mode) || status.st_uid != geteuid() ||
+             (status.st_mode & (S_IWGRP | S_IWOTH)) != 0) {
+    warn({}, fmt::format("nothing is cached: '{}' is not a folder that only you can write", folder));
+  } else {
+    folder_ = folder;
+  }
+}
+
+std::string Cache::path_of(const std::string& key) const {
+  return fmt::format("{}/{}.bin", folder_, fingerprint(key));
+}
+
+std::optional<std::string> Cache::find(const std::string& key) const {
+  if (folder_.empty()) return std::nullopt;
+  const std::optional<std::string> entry = read_file(path_of(key));
+  if (!entry || !entry->starts_with(key)) return std::nullopt;
+  const size_t end = entry->find('\n', key.size());
+  if (end == std::string::npos) return std::nullopt;
+  std::string binary = entry->substr(end + 1);
+  if (entry->substr(key.size(), end - key.size()) != fingerprint(binary)) return std::nullopt;
+  return binary;
+}
+
+void Cache::keep(const std::string& key, std::string_view binary) const {
+  if (folder_.empty()) return;
+  std::string draft = folder_ + "/draft-XXXXXX";
+  const int descriptor = mkostemp(draft.data(), O_CLOEXEC);
+  if (descriptor < 0) return warn({}, system_message("nothing is cached: cannot write in", folder_));
+  const bool is_written =
+      write_all(descriptor, key + fingerprint(binary) + "\n") && write_all(descriptor, binary);
+  if (close(descriptor) != 0 || !is_written || rename(draft.c_str(), path_of(key).c_str()) != 0) {
+    warn({}, system_message("nothing is cached: cannot write in", folder_));
+    unlink(draft.c_str());
+  }
+}
+
+}  // namespace tenon::c

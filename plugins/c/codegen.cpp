@@ -1,0 +1,159 @@
+// Puts the source file and the artifact together.
+#include "c/codegen.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "c/files.hpp"
+#include "c/function_printer.hpp"
+#include "c/interface.hpp"
+
+namespace tenon::c {
+namespace {
+
+// Constants are string literals, which compile many times faster than lists of numbers. C promises
+// only 4,095 bytes in each, so they are the rows of an array.
+constexpr size_t kRowBytes = 2048;
+constexpr size_t kLineBytes = 32;
+
+std::string constant_declaration(const ConstantData& data) {
+  const size_t rows = data.bytes.size() / kRowBytes;
+  std::string members = rows == 0 ? "" : fmt::format("char rows[{}][{}]; ", rows, kRowBytes);
+  const size_t rest = data.bytes.size() % kRowBytes;
+  if (rest != 0) members += fmt::format("char rest[{}]; ", rest);
+  return fmt::format("struct {0} {{ {1}}};\nstatic _Alignas({2}) const struct {0} {0};\n", data.name,
+                     members, data.alignment);
+}
+
+void append_constant(std::string& text, const ConstantData& data) {
+  const std::string_view bytes = data.bytes;
+  const size_t in_rows = bytes.size() / kRowBytes * kRowBytes;
+  text += fmt::format("\nstatic _Alignas({1}) const struct {0} {0} = {{{2}", data.name,
+                      data.alignment, in_rows == 0 ? "" : "{");
+  for (size_t at = 0; at < bytes.size(); at += kLineBytes) {
+    text.append("\n").append(support::c_string(bytes.substr(at, kLineBytes)));
+    if ((at + kLineBytes) % kRowBytes != 0 || at >= in_rows) continue;
+    text += at + kLineBytes == in_rows ? "}," : ",";
+  }
+  text += "};\n";
+}
+
+std::string includes(const Program& program) {
+  std::string text = fmt::format("#include \"{}.h\"\n\n", program.prefix);
+  for (const std::string& header : program.unit.includes()) {
+    text += header != "<immintrin.h>" ? fmt::format("#include {}\n", header) : R"(#ifdef TENON_SIMDE
+#define SIMDE_ENABLE_NATIVE_ALIASES
+#include <simde/x86/avx512.h>
+#include <simde/x86/fma.h>
+#else
+#include <immintrin.h>
+#endif
+)";
+  }
+  return text;
+}
+
+std::string compiler_settings(const Program& program) {
+  std::string text(support::CPrinter::preamble());
+  text += R"(#ifdef __GNUC__
+#define TENON_NOINLINE __attribute__((noinline)) /* one huge function would compile slowly */
+#else
+#define TENON_NOINLINE
+#endif
+#ifdef __clang__
+#pragma STDC FP_CONTRACT OFF
+#endif
+)";
+  if (program.uses_openmp) {
+    text += R"(#ifdef _OPENMP
+#define TENON_OMP(...) TENON_PRAGMA(omp __VA_ARGS__)
+#else
+#define TENON_OMP(...)
+#endif
+)";
+  }
+  if (program.unit.vector_bytes() != 0) {
+    text += "#pragma GCC diagnostic ignored \"-Wpsabi\" /* vectors never leave this file */\n";
+  }
+  if (!program.cpu_features.empty()) {
+    text += fmt::format(R"(#if defined(__clang__) && !defined(TENON_SIMDE)
+#pragma clang attribute push(__attribute__((target("{0}"))), apply_to = function)
+#elif !defined(TENON_SIMDE)
+#pragma GCC target("{0}")
+#endif
+)",
+                        support::join(program.cpu_features, ","));
+  }
+  return text;
+}
+
+std::string source_text(Program& program) {
+  std::erase_if(program.constants, [](const ConstantData& data) { return !data.is_used; });
+  std::string text = fmt::format("/* Made by tenon. {}.h says how to build and call it. */\n{}\n{}\n",
+                                 program.prefix, includes(program), compiler_settings(program));
+  for (const ConstantData& data : program.constants) text += constant_declaration(data);
+  text += program.unit.declarations();
+  if (!text.ends_with("\n\n")) text += '\n';
+  text += program.functions + "\n" + interface_functions(program);
+  if (!program.cpu_features.empty()) {
+    text += "\n#if defined(__clang__) && !defined(TENON_SIMDE)\n#pragma clang attribute pop\n#endif\n";
+  }
+  if (program.constants.empty()) return text;
+  text += R"(
+/* The constants, little-endian. The rows have no terminators, on purpose. */
+#if (defined(__clang__) && __clang_major__ >= 21) || (defined(__GNUC__) && __GNUC__ >= 15)
+#pragma GCC diagnostic ignored "-Wunterminated-string-initialization"
+#endif
+)";
+  for (const ConstantData& data : program.constants) append_constant(text, data);
+  return text;
+}
+
+void add_sources(Attrs& files) {
+  for (const Node path : option("sources")) {
+    const std::string_view name = path.text().substr(path.text().rfind('/') + 1);
+    if (!name.ends_with(".c") && !name.ends_with(".h")) {
+      throw Error({}, fmt::format("the source '{}' is neither a .c nor a .h file", path.text()));
+    }
+    if (std::any_of(files.begin(), files.end(), [&](const auto& file) { return file.first == name; })) {
+      throw Error({}, fmt::format("the artifact would hold two files named '{}'", name));
+    }
+    const std::optional<std::string> contents = read_file(std::string(path.text()));
+    if (!contents) throw Error({}, system_message("cannot read the source", path.text()));
+    files.emplace_back(name, str(*contents));
+  }
+}
+
+}  // namespace
+
+Node generate(Node module) {
+  const std::string prefix(option("prefix").text());
+  if (support::c_word(prefix) != prefix || prefix == "tenon" || prefix.starts_with("tenon_")) {
+    throw Error({}, fmt::format("the prefix {} must be a C identifier of at most 48 letters, digits "
+                                "and single inner underscores, and not start with tenon_",
+                                support::c_string(prefix)));
+  }
+  if (!entry_of(module).is<Func>()) {
+    throw Error(entry_of(module).location(), "the entry is not a func: run lower-graph first");
+  }
+  Program program(module, prefix);
+  const At at(program.entry.location());
+  const std::string run = FunctionPrinter(program, program.entry).print_run();
+
+  const std::string header_name = prefix + ".h";
+  const std::string source_name = prefix + ".c";
+  Attrs files{{header_name, str(header_text(program, run))}};
+  files.emplace_back(source_name, str(source_text(program)));
+  add_sources(files);
+  Nodes features;
+  for (const std::string& feature : program.cpu_features) features.push_back(str(feature));
+  return map({{"files", map(files)},
+              {"pools", support::describe_pools(module)},
+              {"cpu_features", list(features)},
+              {"c", map({{"prefix", str(prefix)},
+                         {"isa", str(program.unit.isa())},
+                         {"openmp", boolean(program.uses_openmp)}})}});
+}
+
+}  // namespace tenon::c

@@ -1,0 +1,10 @@
+#pragma once
+
+#include <tenon/sdk.hpp>
+
+namespace tenon::c {
+
+// The artifact for the entry and all that it calls: <prefix>.c, <prefix>.h and the extra sources.
+Node generate(Node module);
+
+}  // namespace tenon::c

@@ -1,0 +1,32 @@
+// The little of the file system that this plugin needs.
+#pragma once
+
+#include <optional>
+#include <string>
+#include <string_view>
+
+namespace tenon::c {
+
+// On failure these leave the cause in errno.
+std::optional<std::string> read_file(const std::string& path);
+bool write_all(int descriptor, std::string_view bytes);
+bool write_file(const std::string& path, std::string_view bytes);
+
+// "cannot read 'x': No such file or directory"
+std::string system_message(std::string_view what, std::string_view path);
+
+// A new private folder that is removed, with its files, when this ends.
+class ScratchFolder {
+ public:
+  ScratchFolder();
+  ScratchFolder(const ScratchFolder&) = delete;
+  ScratchFolder& operator=(const ScratchFolder&) = delete;
+  ~ScratchFolder();
+
+  [[nodiscard]] std::string path(std::string_view name) const;
+
+ private:
+  std::string path_;
+};
+
+}  // namespace tenon::c

@@ -1,0 +1,333 @@
+#include "c/function_printer.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "c/x86.hpp"
+#include "support/layout.hpp"
+
+namespace tenon::c {
+namespace {
+
+using support::Code;
+using support::Codes;
+using support::join;
+
+// A larger "local" array would risk the stack, and takes run-time memory.
+constexpr int64_t kLargestLocal = int64_t{64} << 10;
+
+bool has_return(Node statements) {
+  bool found = false;
+  visit(statements, [&](Node node) {
+    found = found || node.is<Return>();
+    return !node.is<Store, Let>();
+  });
+  return found;
+}
+
+// The callee addresses elements by its own layout, so the argument's must be the same.
+void check_strides(Buffer param, Buffer argument) {
+  if ((!param.strides() && !argument.strides()) ||
+      param.shape().size() != argument.shape().size()) {
+    return;
+  }
+  const Nodes wanted = support::strides_of(param);
+  const Nodes given = support::strides_of(argument);
+  for (size_t axis = 0; axis < wanted.size(); ++axis) {
+    if (!wanted[axis].is<Int>() || !given[axis].is<Int>()) continue;
+    if (wanted[axis].integer() == given[axis].integer() || param.shape()[axis].constant() == 1) {
+      continue;
+    }
+    throw Error(fmt::format("'{}' has the stride {} on axis {}, but is handed storage with {}",
+                            param.text(), wanted[axis].integer(), axis, given[axis].integer()));
+  }
+}
+
+}  // namespace
+
+Nodes implied_params(Func function) {
+  Nodes all = function.params().operands();
+  for (const Node param : function.params()) {
+    for (const Node symbol : support::layout_symbols(Buffer(param))) {
+      if (std::find(all.begin(), all.end(), symbol) == all.end()) all.push_back(symbol);
+    }
+  }
+  all.erase(all.begin(), all.begin() + static_cast<std::ptrdiff_t>(function.params().size()));
+  return all;
+}
+
+FunctionPrinter::FunctionPrinter(Program& program, Func function)
+    : CPrinter(program.unit, function), program_(program), memory_(names_.fresh("memory")) {}
+
+std::string FunctionPrinter::memory() {
+  takes_memory_ = true;
+  return memory_;
+}
+
+std::string FunctionPrinter::signature(const Callee& self) {
+  std::vector<std::string> params;
+  if (self.takes_memory) {
+    params.push_back(fmt::format("const {}* {}", program_.symbol("memory"), memory_));
+  }
+  for (const Nodes& group : {function_.params().operands(), implied_params(function_)}) {
+    for (const Node param : group) {
+      const Node variable = param.is<Buffer>() ? Buffer(param).data() : param;
+      params.push_back(fmt::format("{} {}", type_of(variable), name(variable, param.text())));
+    }
+  }
+  if (self.can_fail) params.push_back("int* " + regions_.front().fault);
+  return fmt::format("{} {}({})", type_of(function_), self.name,
+                     params.empty() ? "void" : join(params));
+}
+
+void FunctionPrinter::print(Callee& self) {
+  for (const Nodes& group : {function_.params().operands(), implied_params(function_)}) {
+    for (const Node param : group) {
+      const Node variable = param.is<Buffer>() ? Buffer(param).data() : param;
+      name(variable, param.text());
+      declared(variable);
+    }
+  }
+  const Node statements = function_.body();
+  body(statements);
+  if (!function_.dtype().is_void() && !statements[statements.size() - 1].is<Return>()) {
+    const int code = unit_.failure(function_.location(), "the function ended without a result");
+    line(fmt::format("*{} = {};", fault().text, code));
+    line(region().leave);
+  }
+  std::string unused;
+  if (self.is_recursive) {
+    unused = fmt::format("  (void){};\n  (void){};\n", memory_, region().fault);
+    unit_.declare(self.name, [&] { return fmt::format("static {};", signature(self)); });
+  } else {
+    self = {self.name, takes_memory_, region().can_fail, pool_claims_ != 0};
+  }
+  self.is_printed = true;
+  program_.functions += fmt::format("{}static {} {{\n{}{}}}\n\n", has_loop_ ? "TENON_NOINLINE " : "",
+                                    signature(self), unused, finish());
+}
+
+Callee FunctionPrinter::callee(Func function) {
+  Callee& known = program_.callees.at(function.text());
+  if (known.is_printed) return known;
+  FunctionPrinter printer(program_, function);
+  const Target target = target_of(program_.module, function);
+  if (target && target.codegen().text() != "c") {
+    // Another code generator defines it.
+    known.is_printed = true;
+    unit_.declare(known.name, [&] { return printer.signature(known) + ";"; });
+  } else if (known.takes_memory) {
+    known.is_recursive = true;
+  } else {
+    // Until it is printed, a call from within it must assume everything.
+    known = {known.name, true, true, true};
+    const At at(function.location());
+    printer.print(known);
+  }
+  return known;
+}
+
+Code FunctionPrinter::call(Call node) {
+  const Func function(find_function(program_.module, node.callee().text()));
+  if (!function) {
+    throw Error(fmt::format("'{}' is a graph: run lower-graph first", node.callee().text()));
+  }
+  const Callee target = callee(function);
+  pool_claims_ += target.owns_pool_bytes ? 1 : 0;
+  Codes arguments;
+  if (target.takes_memory) arguments.push_back({memory()});
+
+  const Nodes implied = implied_params(function);
+  Substitution values;
+  support::Equations equations;
+  for (size_t index = 0; index < function.params().size(); ++index) {
+    const Node param = function.params()[index];
+    Node argument = node[index + 1];
+    if (const Buffer view{argument}) {
+      const Buffer wanted(param);
+      if (wanted) check_strides(wanted, view);
+      if (wanted && !support::layout_symbols(wanted).empty()) {
+        const support::Equations more = support::match_layout(wanted, support::layout_of(view));
+        equations.insert(equations.end(), more.begin(), more.end());
+      }
+      const bool takes_offset = wanted.elem_offset() && !wanted.elem_offset().is<Int>();
+      argument = takes_offset || !view.elem_offset()
+                     ? view.data()
+                     : address_of(view, Nodes(view.shape().size(), integer(0)));
+      if (const int64_t offset = wanted.elem_offset().integer(); offset != 0) {
+        if (view.elem_offset().constant() != offset) {
+          throw Error(fmt::format("'{}' needs storage at the offset {}", param.text(), offset));
+        }
+        argument = view.data();
+      }
+    }
+    const Node variable = param.is<Buffer>() ? Buffer(param).data() : param;
+    values[variable] = argument;
+    arguments.push_back(variable.dtype().is_handle()
+                            ? pointer_as(argument, PointerType(variable.type()).element().dtype())
+                            : operand(argument));
+  }
+  support::solve(equations, implied, values);
+  for (const Node symbol : implied) arguments.push_back(operand(values.at(symbol)));
+  if (!target.can_fail) return support::call_code(target.name, arguments);
+  arguments.push_back(fault());
+  return checked(support::call_code(target.name, arguments));
+}
+
+std::string FunctionPrinter::print_run() {
+  std::vector<std::string> params{fmt::format("const {}* {}", program_.symbol("memory"), memory_)};
+  const Blank unused_memory = blank();
+  const Blank status = blank();
+  Nodes operands{global(function_.text())};
+  for (size_t index = 0; index < function_.params().size(); ++index) {
+    const Node param = function_.params()[index];
+    const Buffer view(param);
+    if (!view) {
+      params.push_back(fmt::format("{} {}", value_type(param.dtype()), name(param)));
+      operands.push_back(param);
+      continue;
+    }
+    const Node data = var(view.text(), pointer_type(kVoid));
+    operands.push_back(buffer_over(data, view.text(), view.shape(), view.dtype()));
+    if (support::placement_of(view)) {
+      define(data, pool_address(view, kVoid));
+    } else {
+      params.push_back(fmt::format("{}{}* {}", is_output(function_, index) ? "" : "const ",
+                                   value_type(view.dtype().scalar()), name(data)));
+    }
+  }
+  const Nodes given = function_.params().operands();
+  for (const Node symbol : symbols_of(given)) {
+    if (std::find(given.begin(), given.end(), symbol) != given.end()) continue;
+    params.push_back(fmt::format("{} {}", value_type(symbol.dtype()), name(symbol)));
+  }
+  const Code run = call(Call(make(Call::kKind, operands, {}, data_type(function_.dtype()))));
+  line(run.text + ";");
+  if (!takes_memory_) fill(unused_memory, fmt::format("(void){};", memory_));
+  if (region().can_fail) fill(status, fmt::format("int {}[1] = {{0}};", region().fault));
+  line(region().can_fail ? fmt::format("return *{};", region().fault) : "return 0;");
+  std::string head = fmt::format("int {}({})", program_.symbol("run"), join(params));
+  program_.functions += fmt::format("{} {{\n{}}}\n", head, finish());
+  return head;
+}
+
+std::string FunctionPrinter::pool_address(Node storage, DType element) {
+  const support::Placement place = *support::placement_of(storage);
+  const WorkspacePool& workspace = program_.workspace(place.pool);
+  const int64_t bytes = support::constant_bytes(storage).value_or(-1);
+  if (bytes < 0 || place.offset < 0 || place.offset > workspace.pool.bytes - bytes) {
+    throw Error(fmt::format("this does not lie within the planned bytes of '{}'", place.pool));
+  }
+  return fmt::format("({}*)((char*){}->{} + {})", memory_type(element), memory(), workspace.member,
+                     place.offset);
+}
+
+void FunctionPrinter::allocate(Allocate node) {
+  const DType element = PointerType(node.data().type()).element().dtype();
+  if (support::placement_of(node)) {
+    ++pool_claims_;
+    return define(node.data(), pool_address(node, element));
+  }
+  const std::optional<int64_t> bytes = support::constant_bytes(node);
+  if (bytes && *bytes <= kLargestLocal && !support::scope_of(node.data()).starts_with("global")) {
+    return local_array(node.data(), element, *bytes / element.bytes());
+  }
+  allocate_at_run_time(node, element);
+}
+
+void FunctionPrinter::allocate_at_run_time(Allocate node, DType element) {
+  program_.uses_runtime = true;
+  Code bytes{std::to_string(element.bytes())};
+  for (const Node extent : node.extents()) {
+    bytes = helper("tenon_bytes_times", kUInt64, {kUInt64, kInt64}, {bytes, settled(extent)}, [] {
+      return "  /* No allocator has UINT64_MAX bytes, so a bad size is refused. */\n"
+             "  return b < 0 || (b > 0 && a > UINT64_MAX / (uint64_t)b) ? UINT64_MAX : a * "
+             "(uint64_t)b;";
+    });
+  }
+  const std::string runtime = memory() + "->runtime";
+  define(node.data(), fmt::format("{0}->allocate({0}->self, {1}, {2})", runtime, bytes.text,
+                                  std::max(unit_.vector_bytes(), 8)));
+  const std::string data = expression(node.data()).text;
+  const int code = unit_.failure(
+      node.location(), fmt::format("there is no memory for '{}'", label_of(node.data())));
+  leave_if("!" + data, std::to_string(code));
+  region().cleanups.push_back(fmt::format("{0}->release({0}->self, {1});", runtime, data));
+}
+
+void FunctionPrinter::allocate_const(AllocateConst node) {
+  define(node.data(), fmt::format("({}){}", type_of(node.data()), program_.add_constant(node)));
+}
+
+void FunctionPrinter::statement(Node node) {
+  const Attr label(node);
+  const For only(label.body().size() == 1 ? label.body()[0] : Node());
+  if (only && label.key().text() == "parallel_if" && label.value().dtype() == kBool &&
+      only.mode().text() == "parallel") {
+    return parallel_loop(only, label.value());
+  }
+  CPrinter::statement(node);
+}
+
+void FunctionPrinter::loop(For node) {
+  has_loop_ = true;
+  if (node.mode().text() == "parallel") return parallel_loop(node, {});
+  CPrinter::loop(node);
+}
+
+void FunctionPrinter::parallel_loop(For node, Node condition) {
+  if (has_return(node.body())) {
+    remark(node.location(), "this loop runs on one thread: it may return");
+    return CPrinter::loop(node);
+  }
+  std::string clauses;
+  if (condition) clauses += fmt::format(" if({})", temporary(condition, settled(condition)).text);
+  if (const int64_t threads = node.annotations().attr("threads").integer(); threads > 0) {
+    clauses += fmt::format(" num_threads({})", threads);
+  }
+  const int claims_before = pool_claims_;
+  const std::string failure = names_.fresh("failure");
+  const Blank shared_status = blank();
+  bool can_fail = false;
+  const Blank pragma = counted_loop(node, [&] {
+    // No jump may leave an OpenMP loop: an iteration that fails ends early and tells the others.
+    const std::string next = names_.fresh("next");
+    regions_.push_back({names_.fresh("fault"), fmt::format("goto {};", next), {}});
+    const Blank own_status = blank();
+    body(node.body());
+    const Region iteration = std::move(regions_.back());
+    regions_.pop_back();
+    can_fail = iteration.can_fail;
+    if (!can_fail) return;
+    fill(own_status, fmt::format("int {}[1] = {{0}};", iteration.fault));
+    open(fmt::format("{}: if (*{})", next, iteration.fault));
+    line("TENON_OMP(atomic write)");
+    line(fmt::format("{} = *{};", failure, iteration.fault));
+    close();
+  });
+  program_.uses_openmp = true;
+  if (pool_claims_ == claims_before) {
+    fill(pragma, fmt::format("TENON_OMP(parallel for{})", clauses));
+  } else {
+    remark(node.location(), "this loop runs on one thread: its iterations share planned storage");
+  }
+  if (!can_fail) return;
+  fill(shared_status, fmt::format("int {} = 0;", failure));
+  leave_if(failure, failure);
+}
+
+Code FunctionPrinter::vector_operation(const support::Operation& operation, const Codes& operands) {
+  const bool may_use_x86 = !program_.cpu_features.empty() && is_native(operation.operand) &&
+                           is_native(operation.result);
+  const std::string intrinsic = may_use_x86 ? x86_expression(operation, unit_.vector_bytes()) : "";
+  if (intrinsic.empty()) return CPrinter::vector_operation(operation, operands);
+  unit_.include("<immintrin.h>");
+  return helper(operation, operands, [&] {
+    return fmt::format("#ifdef TENON_SIMDE\n{}\n#else\n  return ({}){};\n#endif",
+                       lane_by_lane(operation, operands.size()), value_type(operation.result),
+                       intrinsic);
+  });
+}
+
+}  // namespace tenon::c

@@ -1,0 +1,47 @@
+// Prints one func for a CPU: its signature, storage, calls and parallel loops.
+#pragma once
+
+#include <string>
+
+#include "c/program.hpp"
+#include "support/c_printer.hpp"
+
+namespace tenon::c {
+
+class FunctionPrinter : public support::CPrinter {
+ public:
+  FunctionPrinter(Program& program, Func function);
+
+  // Prints the public function that runs the entry, and with it all that the entry calls.
+  // Gives its signature.
+  std::string print_run();
+
+ private:
+  void print(Callee& self);
+  std::string signature(const Callee& self);
+  Callee callee(Func function);
+  std::string memory();
+  std::string pool_address(Node storage, DType element);
+
+  void statement(Node node) override;
+  void loop(For node) override;
+  void allocate(Allocate node) override;
+  void allocate_const(AllocateConst node) override;
+  support::Code call(Call node) override;
+  support::Code vector_operation(const support::Operation& operation,
+                                 const support::Codes& operands) override;
+
+  void allocate_at_run_time(Allocate node, DType element);
+  void parallel_loop(For node, Node condition);
+
+  Program& program_;
+  std::string memory_;
+  bool takes_memory_ = false;
+  bool has_loop_ = false;
+  int pool_claims_ = 0;  // planned allocations so far, its callees' too
+};
+
+// The variables that a func takes after its parameters: the symbols of their layouts.
+Nodes implied_params(Func function);
+
+}  // namespace tenon::c

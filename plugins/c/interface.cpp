@@ -1,0 +1,251 @@
+#include "c/interface.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "support/c_printer.hpp"
+
+namespace tenon::c {
+namespace {
+
+using support::c_comment;
+using support::CPrinter;
+using support::join;
+
+struct Param {
+  Node node;
+  size_t position;
+  bool is_output;
+  std::string name;  // input_0, output_1
+  std::optional<support::Placement> place;
+};
+
+std::vector<Param> params_of(Func entry) {
+  std::vector<Param> params;
+  size_t counts[2] = {0, 0};
+  for (const Node param : entry.params()) {
+    const bool output = is_output(entry, params.size());
+    params.push_back({param, params.size(), output,
+                      fmt::format("{}_{}", output ? "output" : "input", counts[output ? 1 : 0]++),
+                      param.is<Buffer>() ? support::placement_of(param) : std::nullopt});
+  }
+  return params;
+}
+
+std::string describe(Node param) {
+  std::vector<std::string> extents;
+  for (const Node extent : shape_of(param)) {
+    extents.push_back(extent.is<Int>()   ? std::to_string(extent.integer())
+                      : extent.is<Var>() ? std::string(extent.text())
+                                         : "...");
+  }
+  return c_comment(fmt::format("\"{}\": {}{}", label_of(param), param.dtype().name(),
+                               param.is<Buffer>() ? "[" + join(extents) + "]" : ""));
+}
+
+std::string build_notes(const Program& program) {
+  std::string notes = fmt::format(" * Build {}.c as C11, with -ffp-contract=off for the same floats as tenon's.\n",
+                                  program.prefix);
+  const std::vector<std::string>& includes = program.unit.includes();
+  if (std::find(includes.begin(), includes.end(), "<math.h>") != includes.end()) {
+    notes += " * Link with -lm.\n";
+  }
+  if (program.uses_openmp) notes += " * Add -fopenmp for threads.\n";
+  if (!program.cpu_features.empty()) {
+    notes += fmt::format(
+        " * It needs GCC or Clang, no further flags, and a CPU with {}.\n"
+        " * With -DTENON_SIMDE and SIMDe's headers it runs on any CPU.\n",
+        join(program.cpu_features));
+  }
+  return notes;
+}
+
+std::string pool_declarations(const Program& program) {
+  std::string macros;
+  std::string members;
+  support::CNames stems;  // pools may differ only in case
+  const auto add_macros = [&](std::string_view name, int64_t bytes, int64_t alignment) {
+    const std::string first = program.macro("pool_" + support::c_word(name));
+    std::string stem = first;
+    for (int number = 1; stems.is_taken(stem); ++number) stem = fmt::format("{}_{}", first, number);
+    stems.reserve(stem);
+    macros += fmt::format("#define {0}_BYTES {1}\n#define {0}_ALIGNMENT {2}\n", stem, bytes, alignment);
+    return stem;
+  };
+  for (const auto& [pool, member] : program.workspaces) {
+    members += fmt::format("  void* {}; /* {}_BYTES */\n", member,
+                           add_macros(pool.name, pool.bytes, pool.alignment));
+  }
+  for (const ConstantData& data : program.constants) {
+    if (data.pool.empty()) continue;
+    macros += fmt::format("/* Constant, and part of {}.c: */\n", program.prefix);
+    add_macros(data.pool, static_cast<int64_t>(data.bytes.size()), data.alignment);
+  }
+  std::string text = macros.empty() ? "" : "/* Pools. */\n" + macros + "\n";
+  if (program.uses_runtime) {
+    text += fmt::format(R"(/* Serves what could not be planned. Parallel loops may call it from several threads. */
+typedef struct {0} {{
+  uint64_t size; /* of this struct, which may grow at its end */
+  void* self;
+  void* (*allocate)(void* self, uint64_t bytes, uint64_t alignment); /* null only on failure */
+  void (*release)(void* self, void* data);
+}} {0};
+
+)",
+                        program.symbol("runtime"));
+    members += fmt::format("  const {}* runtime;\n", program.symbol("runtime"));
+  }
+  return text + fmt::format(R"(/* The caller's memory: for each workspace pool, that many bytes, so aligned. They need no contents,
+ * and none are kept between runs. Runs with different memory may go on at once. */
+typedef struct {0} {{
+{1}}} {0};
+
+)",
+                            program.symbol("memory"),
+                            members.empty() ? "  char nothing; /* none is needed */\n" : members);
+}
+
+std::string param_declarations(const Program& program, const Param& param) {
+  const std::string stem = program.macro(param.name);
+  std::string text = fmt::format("/* {} */\n", describe(param.node));
+  if (!param.node.is<Buffer>()) return text + "\n";
+  if (const std::optional<int64_t> bytes = support::constant_bytes(param.node)) {
+    text += fmt::format("#define {}_BYTES {}\n", stem, *bytes);
+  }
+  if (param.place) {
+    text += fmt::format(R"(#define {0}_OFFSET {1}
+static inline {2}* {3}(const {4}* memory) {{
+  return ({2}*)((char*)memory->{5} + {0}_OFFSET);
+}}
+)",
+                        stem, param.place->offset, CPrinter::scalar_type(param.node.dtype()),
+                        program.symbol(param.name), program.symbol("memory"),
+                        program.workspace(param.place->pool).member);
+  }
+  return text + "\n";
+}
+
+std::string error_function(const Program& program) {
+  std::string cases;
+  int code = 0;
+  for (const std::string& message : program.unit.failures()) {
+    cases += fmt::format("    case {}: return {};\n", ++code, support::c_string(message));
+  }
+  return fmt::format(R"(const char* {}(int code) {{
+  switch (code) {{
+    case 0: return "no error";
+{}    default: return "unknown error";
+  }}
+}}
+)",
+                     program.symbol("error_message"), cases);
+}
+
+std::string invoke_function(const Program& program) {
+  std::string before;
+  std::string inputs;
+  std::string after;
+  std::string sizes;
+  for (size_t index = 0; index < program.workspaces.size(); ++index) {
+    const auto& [pool, member] = program.workspaces[index];
+    before += fmt::format("  memory.{} = pools[{}];\n", member, index);
+    sizes += fmt::format("{}, {}, ", pool.bytes, pool.alignment);
+  }
+  if (program.uses_runtime) before += "  memory.runtime = runtime;\n";
+  std::vector<std::string> arguments{"&memory"};
+  for (const Param& param : params_of(program.entry)) {
+    const std::string tensor = fmt::format("tensors[{}]", param.position);
+    if (!param.place) {
+      arguments.push_back(param.node.is<Buffer>()
+                              ? tensor
+                              : fmt::format("*(const {}*){}",
+                                            CPrinter::scalar_type(param.node.dtype()), tensor));
+      continue;
+    }
+    if (support::constant_bytes(param.node) == 0) continue;
+    const std::string place = program.symbol(param.name) + "(&memory)";
+    const std::string bytes = program.macro(param.name) + "_BYTES";
+    const std::string copy_in = fmt::format("memcpy({}, {}, {});\n", place, tensor, bytes);
+    if (param.is_output) {
+      before += fmt::format("  if (filled[{}]) {}", param.position, copy_in);
+      after += fmt::format("  if (code == 0) memcpy({}, {}, {});\n", tensor, place, bytes);
+    } else {
+      inputs += "  " + copy_in;  // last, since an output that is not read may share their bytes
+    }
+  }
+  const Nodes params = program.entry.params().operands();
+  size_t position = 0;
+  for (const Node symbol : symbols_of(params)) {
+    if (std::find(params.begin(), params.end(), symbol) == params.end()) {
+      arguments.push_back(
+          fmt::format("({})extents[{}]", CPrinter::scalar_type(symbol.dtype()), position));
+    }
+    ++position;
+  }
+  return fmt::format(R"(#ifdef TENON_HOST_DEVICE
+#include <string.h>
+
+/* How `tenon run` calls it. The list has each workspace pool's bytes and alignment. */
+const uint64_t {}[] = {{{}0, 0}};
+
+int {}(void* const* pools, const void* runtime, void* const* tensors,
+    const uint8_t* filled, const int64_t* extents) {{
+  {} memory = {{0}};
+  (void)pools, (void)runtime, (void)tensors, (void)filled, (void)extents;
+{}{}  const int code = {}({});
+{}  return code;
+}}
+#endif
+)",
+                     program.symbol("pool_sizes"), sizes, program.symbol("invoke"), program.symbol("memory"), before, inputs,
+                     program.symbol("run"), join(arguments), after);
+}
+
+}  // namespace
+
+std::string header_text(const Program& program, const std::string& run) {
+  std::string params;
+  bool is_placed = false;
+  for (const Param& param : params_of(program.entry)) {
+    params += param_declarations(program, param);
+    is_placed = is_placed || param.place;
+  }
+  const std::string_view usage =
+      is_placed ? "Write the inputs where the functions above point, run, then read the outputs.\n"
+                  " * A run may overwrite its inputs, and writing an input may overwrite the outputs."
+                : "Tensors are compact and row-major, and an output overlaps no other tensor.\n"
+                  " * Symbolic extents come last.";
+  return fmt::format(R"(/* Made by tenon from the function "{0}".
+{1} */
+#ifndef {2}
+#define {2}
+
+#include <stdint.h>
+
+#ifdef __cplusplus
+extern "C" {{
+#endif
+
+{3}{4}/* {5}
+ * Gives 0, or the code of an error. */
+{6};
+
+const char* {7}(int code);
+
+#ifdef __cplusplus
+}}
+#endif
+
+#endif
+)",
+                     c_comment(program.entry.text()), build_notes(program), program.macro("h_"),
+                     pool_declarations(program), params, usage, run,
+                     program.symbol("error_message"));
+}
+
+std::string interface_functions(const Program& program) {
+  return error_function(program) + "\n" + invoke_function(program);
+}
+
+}  // namespace tenon::c

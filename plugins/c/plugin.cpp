@@ -1,0 +1,27 @@
+#include "c/codegen.hpp"
+#include "c/device.hpp"
+#include "c/targets.hpp"
+
+TENON_PLUGIN(R"toml(
+name = "c"
+version = "0.1.0"
+help = "C11 for a host or a microcontroller, and the device that builds and runs it."
+
+[pass.select-target]
+help = "Chooses the instruction set, as the first of the global infos \"targets\"."
+provides = ["target"]
+options.isa = { type = "string", default = "native", choices = ["native", "avx512-vnni", "avx2", "portable"], help = "native is the best that this CPU has." }
+
+[codegen.c]
+help = "Writes PREFIX.c and PREFIX.h."
+options.prefix = { type = "string", default = "model", help = "Starts the names of the files and of all that they export." }
+options.sources = { type = "paths", default = [], help = "Further .c and .h files for the artifact, such as those that define extern functions." }
+
+[device.host]
+help = "Builds the C with the system's compiler, caches it, and runs it in this process."
+options.compiler = { type = "string", default = "", help = "The C compiler; if empty $CC, else cc." }
+options.flags = { type = "strings", default = [], help = "Further arguments for the compiler." }
+options.simde = { type = "bool", default = false, help = "Emulates the instruction set through SIMDe, for a CPU that lacks it." }
+)toml",
+             tenon::pass<tenon::c::select_target>("select-target"),
+             tenon::codegen<tenon::c::generate>("c"), tenon::device<tenon::c::HostInstance>("host"));

@@ -1,0 +1,64 @@
+// One module on its way to C: its pools, its constants, and the functions printed so far.
+#pragma once
+
+#include <string>
+#include <string_view>
+#include <tenon/sdk.hpp>
+#include <unordered_map>
+#include <vector>
+
+#include "support/c_unit.hpp"
+#include "support/pools.hpp"
+
+namespace tenon::c {
+
+// What callers must know about a function.
+struct Callee {
+  std::string name;
+  bool takes_memory = false;
+  bool can_fail = false;
+  bool owns_pool_bytes = false;  // so two calls of it cannot run at once
+  bool is_printed = false;
+  bool is_recursive = false;
+};
+
+struct WorkspacePool {
+  support::Pool pool;
+  std::string member;  // of the memory struct
+};
+
+struct ConstantData {
+  std::string pool;  // empty if it was not planned
+  std::string name;
+  std::string bytes;
+  int64_t alignment = 1;
+  bool is_used = false;
+};
+
+struct Program {
+  Program(Node source, std::string name_prefix);
+
+  // Public names, such as model_run and MODEL_INPUT_0_BYTES.
+  [[nodiscard]] std::string symbol(std::string_view name) const;
+  [[nodiscard]] std::string macro(std::string_view name) const;
+
+  [[nodiscard]] const WorkspacePool& workspace(std::string_view pool) const;
+
+  // Takes a constant's contents into the data, and gives the C expression for their address.
+  std::string add_constant(AllocateConst node);
+
+  Node module;
+  Func entry;
+  std::string prefix;
+  support::CUnit unit;
+  std::vector<std::string> cpu_features;
+  std::vector<WorkspacePool> workspaces;
+  std::vector<ConstantData> constants;
+
+  std::unordered_map<std::string_view, Callee> callees;
+  std::string functions;  // callees before their callers
+  bool uses_runtime = false;
+  bool uses_openmp = false;
+};
+
+}  // namespace tenon::c
