@@ -42,12 +42,13 @@ Cache::Cache() {
     mkdir(folder.substr(0, end).c_str(), 0700);
   }
   // Whoever can write there could have their code run.
-  struct stat status {};
+  struct stat status{};
   if (stat(folder.c_str(), &status) != 0) {
     warn({}, system_message("nothing is cached: cannot make the folder", folder));
   } else if (!S_ISDIR(status.st_mode) || status.st_uid != geteuid() ||
              (status.st_mode & (S_IWGRP | S_IWOTH)) != 0) {
-    warn({}, fmt::format("nothing is cached: '{}' is not a folder that only you can write", folder));
+    warn({},
+         fmt::format("nothing is cached: '{}' is not a folder that only you can write", folder));
   } else {
     folder_ = folder;
   }
@@ -72,7 +73,8 @@ void Cache::keep(const std::string& key, std::string_view binary) const {
   if (folder_.empty()) return;
   std::string draft = folder_ + "/draft-XXXXXX";
   const int descriptor = mkostemp(draft.data(), O_CLOEXEC);
-  if (descriptor < 0) return warn({}, system_message("nothing is cached: cannot write in", folder_));
+  if (descriptor < 0)
+    return warn({}, system_message("nothing is cached: cannot write in", folder_));
   const bool is_written =
       write_all(descriptor, key + fingerprint(binary) + "\n") && write_all(descriptor, binary);
   if (close(descriptor) != 0 || !is_written || rename(draft.c_str(), path_of(key).c_str()) != 0) {

@@ -22,8 +22,8 @@ std::string constant_declaration(const ConstantData& data) {
   std::string members = rows == 0 ? "" : fmt::format("char rows[{}][{}]; ", rows, kRowBytes);
   const size_t rest = data.bytes.size() % kRowBytes;
   if (rest != 0) members += fmt::format("char rest[{}]; ", rest);
-  return fmt::format("struct {0} {{ {1}}};\nstatic _Alignas({2}) const struct {0} {0};\n", data.name,
-                     members, data.alignment);
+  return fmt::format("struct {0} {{ {1}}};\nstatic _Alignas({2}) const struct {0} {0};\n",
+                     data.name, members, data.alignment);
 }
 
 void append_constant(std::string& text, const ConstantData& data) {
@@ -90,14 +90,16 @@ std::string compiler_settings(const Program& program) {
 
 std::string source_text(Program& program) {
   std::erase_if(program.constants, [](const ConstantData& data) { return !data.is_used; });
-  std::string text = fmt::format("/* Made by tenon. {}.h says how to build and call it. */\n{}\n{}\n",
-                                 program.prefix, includes(program), compiler_settings(program));
+  std::string text =
+      fmt::format("/* Made by tenon. {}.h says how to build and call it. */\n{}\n{}\n",
+                  program.prefix, includes(program), compiler_settings(program));
   for (const ConstantData& data : program.constants) text += constant_declaration(data);
   text += program.unit.declarations();
   if (!text.ends_with("\n\n")) text += '\n';
   text += program.functions + "\n" + interface_functions(program);
   if (!program.cpu_features.empty()) {
-    text += "\n#if defined(__clang__) && !defined(TENON_SIMDE)\n#pragma clang attribute pop\n#endif\n";
+    text +=
+        "\n#if defined(__clang__) && !defined(TENON_SIMDE)\n#pragma clang attribute pop\n#endif\n";
   }
   if (program.constants.empty()) return text;
   text += R"(
@@ -116,7 +118,8 @@ void add_sources(Attrs& files) {
     if (!name.ends_with(".c") && !name.ends_with(".h")) {
       throw Error({}, fmt::format("the source '{}' is neither a .c nor a .h file", path.text()));
     }
-    if (std::any_of(files.begin(), files.end(), [&](const auto& file) { return file.first == name; })) {
+    if (std::any_of(files.begin(), files.end(),
+                    [&](const auto& file) { return file.first == name; })) {
       throw Error({}, fmt::format("the artifact would hold two files named '{}'", name));
     }
     const std::optional<std::string> contents = read_file(std::string(path.text()));
@@ -130,9 +133,10 @@ void add_sources(Attrs& files) {
 Node generate(Node module) {
   const std::string prefix(option("prefix").text());
   if (support::c_word(prefix) != prefix || prefix == "tenon" || prefix.starts_with("tenon_")) {
-    throw Error({}, fmt::format("the prefix {} must be a C identifier of at most 48 letters, digits "
-                                "and single inner underscores, and not start with tenon_",
-                                support::c_string(prefix)));
+    throw Error({},
+                fmt::format("the prefix {} must be a C identifier of at most 48 letters, digits "
+                            "and single inner underscores, and not start with tenon_",
+                            support::c_string(prefix)));
   }
   if (!entry_of(module).is<Func>()) {
     throw Error(entry_of(module).location(), "the entry is not a func: run lower-graph first");

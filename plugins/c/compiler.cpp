@@ -64,7 +64,7 @@ Words compiler_command() {
 std::string describe_compiler(const Words& command) {
   std::string text;
   for (const std::string& word : command) {
-    struct stat status {};
+    struct stat status{};
     const std::string path = find_program(word);
     if (stat(path.c_str(), &status) != 0) continue;
     text += fmt::format("{} {} {}.{}\n", path, status.st_size, status.st_mtim.tv_sec,
@@ -143,15 +143,15 @@ std::string describe_sources(Node artifact) {
 
 std::string build_library(Node artifact) {
   const Words command = compiler_command();
-  Words flags{"-std=c11", "-O2",     "-ffp-contract=off", "-fno-math-errno",    "-fPIC",
-              "-shared",  "-pipe",   "-Wl,-Bsymbolic",    "-DTENON_HOST_DEVICE"};
+  Words flags{"-std=c11", "-O2",   "-ffp-contract=off", "-fno-math-errno",    "-fPIC",
+              "-shared",  "-pipe", "-Wl,-Bsymbolic",    "-DTENON_HOST_DEVICE"};
   if (option("simde").integer() != 0) flags.emplace_back("-DTENON_SIMDE");
   for (const Node flag : option("flags")) flags.emplace_back(flag.text());
   flags.emplace_back("-lm");
 
-  std::string key = fmt::format("{}\n{}{}\n{}", support::join(command, " "),
-                                describe_compiler(command), support::join(flags, " "),
-                                describe_sources(artifact));
+  std::string key =
+      fmt::format("{}\n{}{}\n{}", support::join(command, " "), describe_compiler(command),
+                  support::join(flags, " "), describe_sources(artifact));
   for (const Node feature : artifact.attr("cpu_features")) key.append(feature.text()).append("\n");
   const Cache cache;
   std::optional<std::string> binary = cache.find(key);

@@ -30,9 +30,10 @@ void check_cpu(Node artifact) {
     if (!cpu_has(feature.text())) missing.emplace_back(feature.text());
   }
   if (missing.empty()) return;
-  throw Error({}, fmt::format("this CPU lacks {}, which the code for {} needs: build it with another "
-                              "select-target.isa, or emulate it with --set host.simde=true",
-                              support::join(missing), artifact.attr("c").attr("isa").text()));
+  throw Error({},
+              fmt::format("this CPU lacks {}, which the code for {} needs: build it with another "
+                          "select-target.isa, or emulate it with --set host.simde=true",
+                          support::join(missing), artifact.attr("c").attr("isa").text()));
 }
 
 // The precompiled library, unless the artifact has none that matches its sources and the options.

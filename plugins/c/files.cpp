@@ -16,7 +16,7 @@ namespace tenon::c {
 std::optional<std::string> read_file(const std::string& path) {
   const int descriptor = open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK);
   if (descriptor < 0) return std::nullopt;
-  struct stat status {};
+  struct stat status{};
   int cause = fstat(descriptor, &status) == 0 && S_ISREG(status.st_mode) ? 0 : EINVAL;
   std::string bytes(cause == 0 ? status.st_size : 0, '\0');
   for (size_t done = 0; cause == 0 && done < bytes.size();) {

@@ -26,6 +26,14 @@ bool has_return(Node statements) {
   return found;
 }
 
+// A func that has been flattened takes all of a compact argument as one row.
+support::Layout layout_as(Buffer param, Buffer argument) {
+  if (param.shape().size() != 1 || argument.strides()) return support::layout_of(argument);
+  Node count = integer(1, kInt64);
+  for (const Node extent : argument.shape()) count = count * cast(kInt64, extent);
+  return {{count}, {integer(1)}, argument.elem_offset()};
+}
+
 // The callee addresses elements by its own layout, so the argument's must be the same.
 void check_strides(Buffer param, Buffer argument) {
   if ((!param.strides() && !argument.strides()) ||
@@ -104,8 +112,9 @@ void FunctionPrinter::print(Callee& self) {
     self = {self.name, takes_memory_, region().can_fail, pool_claims_ != 0};
   }
   self.is_printed = true;
-  program_.functions += fmt::format("{}static {} {{\n{}{}}}\n\n", has_loop_ ? "TENON_NOINLINE " : "",
-                                    signature(self), unused, finish());
+  program_.functions +=
+      fmt::format("{}static {} {{\n{}{}}}\n\n", has_loop_ ? "TENON_NOINLINE " : "", signature(self),
+                  unused, finish());
 }
 
 Callee FunctionPrinter::callee(Func function) {
@@ -148,7 +157,7 @@ Code FunctionPrinter::call(Call node) {
       const Buffer wanted(param);
       if (wanted) check_strides(wanted, view);
       if (wanted && !support::layout_symbols(wanted).empty()) {
-        const support::Equations more = support::match_layout(wanted, support::layout_of(view));
+        const support::Equations more = support::match_layout(wanted, layout_as(wanted, view));
         equations.insert(equations.end(), more.begin(), more.end());
       }
       const bool takes_offset = wanted.elem_offset() && !wanted.elem_offset().is<Int>();
@@ -250,8 +259,8 @@ void FunctionPrinter::allocate_at_run_time(Allocate node, DType element) {
   define(node.data(), fmt::format("{0}->allocate({0}->self, {1}, {2})", runtime, bytes.text,
                                   std::max(unit_.vector_bytes(), 8)));
   const std::string data = expression(node.data()).text;
-  const int code = unit_.failure(
-      node.location(), fmt::format("there is no memory for '{}'", label_of(node.data())));
+  const int code = unit_.failure(node.location(),
+                                 fmt::format("there is no memory for '{}'", label_of(node.data())));
   leave_if("!" + data, std::to_string(code));
   region().cleanups.push_back(fmt::format("{0}->release({0}->self, {1});", runtime, data));
 }
@@ -318,8 +327,8 @@ void FunctionPrinter::parallel_loop(For node, Node condition) {
 }
 
 Code FunctionPrinter::vector_operation(const support::Operation& operation, const Codes& operands) {
-  const bool may_use_x86 = !program_.cpu_features.empty() && is_native(operation.operand) &&
-                           is_native(operation.result);
+  const bool may_use_x86 =
+      !program_.cpu_features.empty() && is_native(operation.operand) && is_native(operation.result);
   const std::string intrinsic = may_use_x86 ? x86_expression(operation, unit_.vector_bytes()) : "";
   if (intrinsic.empty()) return CPrinter::vector_operation(operation, operands);
   unit_.include("<immintrin.h>");

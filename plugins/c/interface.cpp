@@ -45,8 +45,9 @@ std::string describe(Node param) {
 }
 
 std::string build_notes(const Program& program) {
-  std::string notes = fmt::format(" * Build {}.c as C11, with -ffp-contract=off for the same floats as tenon's.\n",
-                                  program.prefix);
+  std::string notes =
+      fmt::format(" * Build {}.c as C11, with -ffp-contract=off for the same floats as tenon's.\n",
+                  program.prefix);
   const std::vector<std::string>& includes = program.unit.includes();
   if (std::find(includes.begin(), includes.end(), "<math.h>") != includes.end()) {
     notes += " * Link with -lm.\n";
@@ -70,7 +71,8 @@ std::string pool_declarations(const Program& program) {
     std::string stem = first;
     for (int number = 1; stems.is_taken(stem); ++number) stem = fmt::format("{}_{}", first, number);
     stems.reserve(stem);
-    macros += fmt::format("#define {0}_BYTES {1}\n#define {0}_ALIGNMENT {2}\n", stem, bytes, alignment);
+    macros +=
+        fmt::format("#define {0}_BYTES {1}\n#define {0}_ALIGNMENT {2}\n", stem, bytes, alignment);
     return stem;
   };
   for (const auto& [pool, member] : program.workspaces) {
@@ -84,7 +86,8 @@ std::string pool_declarations(const Program& program) {
   }
   std::string text = macros.empty() ? "" : "/* Pools. */\n" + macros + "\n";
   if (program.uses_runtime) {
-    text += fmt::format(R"(/* Serves what could not be planned. Parallel loops may call it from several threads. */
+    text += fmt::format(
+        R"(/* Serves what could not be planned. Parallel loops may call it from several threads. */
 typedef struct {0} {{
   uint64_t size; /* of this struct, which may grow at its end */
   void* self;
@@ -93,17 +96,19 @@ typedef struct {0} {{
 }} {0};
 
 )",
-                        program.symbol("runtime"));
+        program.symbol("runtime"));
     members += fmt::format("  const {}* runtime;\n", program.symbol("runtime"));
   }
-  return text + fmt::format(R"(/* The caller's memory: for each workspace pool, that many bytes, so aligned. They need no contents,
+  return text +
+         fmt::format(
+             R"(/* The caller's memory: for each workspace pool, that many bytes, so aligned. They need no contents,
  * and none are kept between runs. Runs with different memory may go on at once. */
 typedef struct {0} {{
 {1}}} {0};
 
 )",
-                            program.symbol("memory"),
-                            members.empty() ? "  char nothing; /* none is needed */\n" : members);
+             program.symbol("memory"),
+             members.empty() ? "  char nothing; /* none is needed */\n" : members);
 }
 
 std::string param_declarations(const Program& program, const Param& param) {
@@ -157,10 +162,10 @@ std::string invoke_function(const Program& program) {
   for (const Param& param : params_of(program.entry)) {
     const std::string tensor = fmt::format("tensors[{}]", param.position);
     if (!param.place) {
-      arguments.push_back(param.node.is<Buffer>()
-                              ? tensor
-                              : fmt::format("*(const {}*){}",
-                                            CPrinter::scalar_type(param.node.dtype()), tensor));
+      arguments.push_back(
+          param.node.is<Buffer>()
+              ? tensor
+              : fmt::format("*(const {}*){}", CPrinter::scalar_type(param.node.dtype()), tensor));
       continue;
     }
     if (support::constant_bytes(param.node) == 0) continue;
@@ -198,8 +203,9 @@ int {}(void* const* pools, const void* runtime, void* const* tensors,
 }}
 #endif
 )",
-                     program.symbol("pool_sizes"), sizes, program.symbol("invoke"), program.symbol("memory"), before, inputs,
-                     program.symbol("run"), join(arguments), after);
+                     program.symbol("pool_sizes"), sizes, program.symbol("invoke"),
+                     program.symbol("memory"), before, inputs, program.symbol("run"),
+                     join(arguments), after);
 }
 
 }  // namespace
@@ -212,10 +218,11 @@ std::string header_text(const Program& program, const std::string& run) {
     is_placed = is_placed || param.place;
   }
   const std::string_view usage =
-      is_placed ? "Write the inputs where the functions above point, run, then read the outputs.\n"
-                  " * A run may overwrite its inputs, and writing an input may overwrite the outputs."
-                : "Tensors are compact and row-major, and an output overlaps no other tensor.\n"
-                  " * Symbolic extents come last.";
+      is_placed
+          ? "Write the inputs where the functions above point, run, then read the outputs.\n"
+            " * A run may overwrite its inputs, and writing an input may overwrite the outputs."
+          : "Tensors are compact and row-major, and an output overlaps no other tensor.\n"
+            " * Symbolic extents come last.";
   return fmt::format(R"(/* Made by tenon from the function "{0}".
 {1} */
 #ifndef {2}

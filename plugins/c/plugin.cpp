@@ -24,4 +24,5 @@ options.flags = { type = "strings", default = [], help = "Further arguments for 
 options.simde = { type = "bool", default = false, help = "Emulates the instruction set through SIMDe, for a CPU that lacks it." }
 )toml",
              tenon::pass<tenon::c::select_target>("select-target"),
-             tenon::codegen<tenon::c::generate>("c"), tenon::device<tenon::c::HostInstance>("host"));
+             tenon::codegen<tenon::c::generate>("c"),
+             tenon::device<tenon::c::HostInstance>("host"));

@@ -23,7 +23,8 @@ Program::Program(Node source, std::string name_prefix)
       prefix(std::move(name_prefix)),
       unit(unit_for(source)),
       cpu_features(features_of(unit.isa())) {
-  for (const std::string_view name : {"run", "invoke", "pool_sizes", "error_message", "memory", "runtime"}) {
+  for (const std::string_view name :
+       {"run", "invoke", "pool_sizes", "error_message", "memory", "runtime"}) {
     unit.names().reserve(symbol(name));
   }
   for (size_t index = 0; index < entry.params().size(); ++index) {
@@ -70,12 +71,13 @@ std::string Program::add_constant(AllocateConst node) {
   const std::optional<support::Placement> place = support::placement_of(node);
   if (!place) {
     const std::string name = symbol(fmt::format("constant_{}", constants.size()));
-    constants.push_back({"", unit.names().fresh(name), std::string(bytes),
-                         std::max(unit.vector_bytes(), 8), true});
+    constants.push_back(
+        {"", unit.names().fresh(name), std::string(bytes), std::max(unit.vector_bytes(), 8), true});
     return "&" + constants.back().name;
   }
-  const auto data = std::find_if(constants.begin(), constants.end(),
-                                 [&](const ConstantData& each) { return each.pool == place->pool; });
+  const auto data = std::find_if(constants.begin(), constants.end(), [&](const ConstantData& each) {
+    return each.pool == place->pool;
+  });
   if (data == constants.end() || place->offset < 0 ||
       place->offset + bytes.size() > data->bytes.size()) {
     throw Error(fmt::format("this does not lie within a planned constant pool '{}'", place->pool));

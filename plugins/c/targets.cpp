@@ -43,10 +43,11 @@ bool cpu_has([[maybe_unused]] std::string_view feature) {
 
 Node select_target(Node module) {
   const std::string_view wanted = option("isa").text();
-  const InstructionSet& isa = *std::find_if(
-      std::begin(kInstructionSets), std::end(kInstructionSets) - 1, [&](const InstructionSet& each) {
-        return wanted == "native" ? runs_here(each) : each.name == wanted;
-      });
+  const InstructionSet& isa =
+      *std::find_if(std::begin(kInstructionSets), std::end(kInstructionSets) - 1,
+                    [&](const InstructionSet& each) {
+                      return wanted == "native" ? runs_here(each) : each.name == wanted;
+                    });
   const Node target = make(Target::kKind, {},
                            {{"name", str("cpu")},
                             {"codegen", str("c")},

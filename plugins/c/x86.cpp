@@ -54,7 +54,8 @@ std::string x86_expression(const support::Operation& operation, int vector_bytes
   const auto instruction = [&](std::string_view name, std::string_view operands) {
     support::Codes values;
     for (const char operand : operands) values.push_back({in_register(type, {&operand, 1})});
-    return support::call_code(fmt::format("{}_{}_{}", family(type), name, lane_suffix(type)), values)
+    return support::call_code(fmt::format("{}_{}_{}", family(type), name, lane_suffix(type)),
+                              values)
         .text;
   };
   switch (operation.kind) {

@@ -11,7 +11,9 @@ constexpr Interval kAnything{-kHuge, kHuge};
 // No tensor in a 48-bit address space is longer.
 constexpr Wide kLongestExtent = Wide{1} << 48;
 
-Interval limited(Interval range) { return range.lo <= -kHuge || range.hi >= kHuge ? kAnything : range; }
+Interval limited(Interval range) {
+  return range.lo <= -kHuge || range.hi >= kHuge ? kAnything : range;
+}
 
 Interval hull(Interval a, Interval b) { return {std::min(a.lo, b.lo), std::max(a.hi, b.hi)}; }
 
@@ -236,8 +238,8 @@ void Bounds::accumulate(Node expression, Wide times, DType dtype, Affine& sum) {
   } else if (expression.is<Mul>() && (a.is<Int>() || b.is<Int>())) {
     const Node factor = b.is<Int>() ? b : a;
     accumulate(b.is<Int>() ? a : b, wrapped(times * factor.integer(), dtype), dtype, sum);
-  } else if (expression.is<Cast>() && a.dtype() == kInt32) {
-    sum.add(exact(a), times);
+  } else if (expression.is<Cast>() && is_index_type(a.dtype())) {
+    sum.add(a.dtype().bits < expression.dtype().bits ? exact(a) : affine(a), times);
   } else {
     sum.add(atom_form(expression), times);
   }
@@ -267,8 +269,9 @@ Affine Bounds::through_lets(const Affine& form) {
     const bool is_open =
         found != definitions_.end() && magnitude(term.factor) < kLargestFactor &&
         magnitude(found->second.constant) < kLargestFactor &&
-        std::all_of(found->second.terms.begin(), found->second.terms.end(),
-                    [](const Term& inner) { return magnitude(inner.factor) < kLargestFactor; });
+        std::all_of(
+            found->second.terms.begin(), found->second.terms.end(),
+            [](const Term& inner) { return magnitude(inner.factor) < kLargestFactor; });
     result.add(is_open ? found->second : Affine{{{term.atom, term.rank, 1}}, 0}, term.factor);
   }
   return result;

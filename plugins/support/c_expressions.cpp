@@ -178,9 +178,7 @@ Code CPrinter::expression(Node node) {
     case Int::kKind:
     case Float::kKind: return literal(node);
     case Str::kKind: return {c_string(node.text())};
-    case Var::kKind:
-      variables_[node].is_read = true;
-      return {name(node)};
+    case Var::kKind: variables_[node].is_read = true; return {name(node)};
     case Buffer::kKind: return pointer_to(Buffer(node), Buffer(node).elem_offset());
     case Load::kKind: return load(Load(node));
     case AddressOf::kKind: {
@@ -208,7 +206,8 @@ Code CPrinter::expression(Node node) {
       if (node.dtype().lanes == 1) {
         const Code a = operand(node[0]);
         const Code b = guarded_operand(node[1], node[0], node.is<And>());
-        return {fmt::format("{} {} {}", a.as(), node.is<And>() ? "&&" : "||", b.as()), Code::kLoose};
+        return {fmt::format("{} {} {}", a.as(), node.is<And>() ? "&&" : "||", b.as()),
+                Code::kLoose};
       }
       break;
     case Cast::kKind:

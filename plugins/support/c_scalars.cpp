@@ -194,7 +194,8 @@ Code CPrinter::float_operation(const Operation& operation, const Codes& operands
     case Fma::kKind:
       // Targets with vectors fuse, and a loop's scalar tail must round as its vectors do.
       if (unit_.vector_bytes() != 0) return library("fma");
-      return *infix_code(Add::kKind, *infix_code(Mul::kKind, operands[0], operands[1]), operands[2]);
+      return *infix_code(Add::kKind, *infix_code(Mul::kKind, operands[0], operands[1]),
+                         operands[2]);
     default: return library(name_of(kind));
   }
 }
@@ -210,7 +211,8 @@ Code CPrinter::convert(DType to, DType from, const Code& value) {
 Code CPrinter::widen_half(DType half, const Code& value) {
   return helper(fmt::format("tenon_widen_{}", half.name()), kFloat32, {half}, {value}, [&] {
     if (half == kBFloat16) {
-      return std::string(R"(  const union { uint32_t bits; float value; } wide = {(uint32_t)a << 16};
+      return std::string(
+          R"(  const union { uint32_t bits; float value; } wide = {(uint32_t)a << 16};
   return wide.value;)");
     }
     return std::string(R"(  const uint32_t magnitude = a & 0x7FFFu;

@@ -30,9 +30,7 @@ CPrinter::CPrinter(CUnit& unit, Func function)
                       {}});
 }
 
-void CPrinter::line(std::string_view text) {
-  lines_.emplace_back(depth_ * 2, ' ').append(text);
-}
+void CPrinter::line(std::string_view text) { lines_.emplace_back(depth_ * 2, ' ').append(text); }
 
 CPrinter::Blank CPrinter::blank() {
   lines_.emplace_back();
@@ -73,7 +71,9 @@ const std::string& CPrinter::name(Node variable, std::string_view hint) {
   return entry.name;
 }
 
-void CPrinter::declared(Node variable) { declarations_.push_back({variable, lines_.size(), depth_}); }
+void CPrinter::declared(Node variable) {
+  declarations_.push_back({variable, lines_.size(), depth_});
+}
 
 void CPrinter::define(Node variable, const std::string& value) {
   const std::string type = type_of(variable);
@@ -150,7 +150,8 @@ void CPrinter::statement(Node node) {
       const Node variable = binding.var();
       const Code value = settled(binding.value());
       const bool converts = variable.type() != binding.value().type();
-      define(variable, converts ? fmt::format("({}){}", type_of(variable), value.as()) : value.text);
+      define(variable,
+             converts ? fmt::format("({}){}", type_of(variable), value.as()) : value.text);
       return bounds_.enter(node);
     }
     case Allocate::kKind: return allocate(Allocate(node));

@@ -22,7 +22,8 @@ constexpr std::string_view kMacros =
 constexpr std::string_view kMathFunctions =  // also with the suffix f
     " acos acosh asin asinh atan atan2 atanh cbrt ceil copysign cos cosh erf erfc exp exp2 expm1"
     " fabs fdim floor fma fmax fmin fmod frexp hypot ldexp lgamma log log10 log1p log2 logb lrint"
-    " lround modf nearbyint nextafter pow remainder rint round sin sinh sqrt tan tanh tgamma trunc ";
+    " lround modf nearbyint nextafter pow remainder rint round sin sinh sqrt tan tanh tgamma "
+    "trunc ";
 constexpr std::pair<std::string_view, std::string_view> kOtherFunctions[] = {
     {"<string.h>", " memchr memcmp memcpy memmove memset strcmp strcpy strlen strncmp "},
     {"<stdlib.h>", " abort abs atof atoi calloc exit free labs llabs malloc rand realloc srand "},
@@ -62,10 +63,9 @@ bool may_be_defined(const std::string& name) {
 }  // namespace
 
 bool is_c_identifier(std::string_view text) {
-  return !text.empty() && !is_digit(text[0]) &&
-         std::all_of(text.begin(), text.end(),
-                     [](char c) { return is_letter(c) || is_digit(c) || c == '_'; }) &&
-         !lists(kKeywords, text);
+  return !text.empty() && !is_digit(text[0]) && std::all_of(text.begin(), text.end(), [](char c) {
+    return is_letter(c) || is_digit(c) || c == '_';
+  }) && !lists(kKeywords, text);
 }
 
 std::string c_word(std::string_view text) {

@@ -32,8 +32,11 @@ std::string CPrinter::vector_of(DType dtype, const std::vector<std::string>& lan
 }
 
 std::string CPrinter::lane_by_lane(const Operation& operation, size_t operand_count) {
-  Operation scalar{operation.kind, operation.result.scalar(), operation.operand.scalar(),
-                   operation.is_plain, {}};
+  Operation scalar{operation.kind,
+                   operation.result.scalar(),
+                   operation.operand.scalar(),
+                   operation.is_plain,
+                   {}};
   if (!operation.on_failure.empty()) scalar.on_failure = {{"fault"}, {"code"}};
   Codes lanes;
   for (size_t index = 0; index < operand_count; ++index) {
@@ -123,7 +126,8 @@ Code CPrinter::vector_constructor(Node node) {
   if (dtype.lanes == 1) return operand(node[0]);
   if (node.is<Broadcast>()) {
     return helper(function, dtype, {scalar}, {operand(node[0])}, [&] {
-      return fmt::format("  return {};", vector_of(dtype, std::vector<std::string>(dtype.lanes, "a")));
+      return fmt::format("  return {};",
+                         vector_of(dtype, std::vector<std::string>(dtype.lanes, "a")));
     });
   }
   return helper(function, dtype, {scalar, scalar}, {operand(node[0]), operand(node[1])}, [&] {

@@ -49,6 +49,7 @@ DType offset_type(Buffer buffer) {
   const auto size = [&](Node value) -> Wide {
     return value.is<Int>() ? std::min(magnitude(value.integer()), kLimit) : kLimit;
   };
+  if (buffer.shape()[0].dtype() == kInt64) return kInt64;
   Wide span = 1;
   for (size_t axis = 0; axis < buffer.shape().size() && span < kLimit; ++axis) {
     const Wide extent = std::max<Wide>(size(buffer.shape()[axis]), 1);

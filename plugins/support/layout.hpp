@@ -7,7 +7,7 @@
 
 namespace tenon::support {
 
-// int32 if every offset in the buffer is a constant that fits, else int64.
+// int32 if every offset in the buffer is a constant that fits, and its shape is not in int64.
 DType offset_type(Buffer buffer);
 
 // In elements, of the offset type: the declared strides, or else the row-major ones.

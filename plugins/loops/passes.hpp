@@ -1,0 +1,55 @@
+// The passes, each from a module to a module, and what they share.
+#pragma once
+
+#include <tenon/sdk.hpp>
+
+#include "support/bounds.hpp"
+
+namespace tenon::loops {
+
+Node lower_graph(Node module);
+Node lower_blocks(Node module);
+Node flatten(Node module);
+Node hoist_allocations(Node module);
+Node vectorize(Node module);
+Node parallelize(Node module);
+
+template <typename Change>
+Node map_funcs(Node module, Change&& change) {
+  return map_operands(module, [&](Node function) -> Node {
+    const At at(function.location());
+    return function.is<Func>() ? change(Func(function)) : function;
+  });
+}
+
+// Whether the tree has a node for which the test holds.
+template <typename Test>
+bool contains(Node root, Test&& test) {
+  bool found = false;
+  visit(root, [&](Node node) {
+    found = found || test(node);
+    return !found;
+  });
+  return found;
+}
+
+// Applies `change` to each statement directly in the node's bodies, while `bounds` knows what the
+// node and the statements before tell.
+template <typename Change>
+Node map_statements(Node node, support::Bounds& bounds, Change&& change) {
+  Nodes operands = node.operands();
+  for (size_t index = 0; index < operands.size(); ++index) {
+    if (!operands[index].is<Seq>()) continue;
+    const support::Bounds::Scope scope(bounds);
+    bounds.enter(node);
+    if (node.is<If>()) bounds.assume(node[0], index == If::Slot::then);
+    operands[index] = map_operands(operands[index], [&](Node statement) -> Node {
+      const At at(statement.location());
+      if (statement.is<Let>()) bounds.enter(statement);
+      return change(statement);
+    });
+  }
+  return node.with_operands(operands);
+}
+
+}  // namespace tenon::loops

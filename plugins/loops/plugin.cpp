@@ -1,0 +1,54 @@
+#include "loops/passes.hpp"
+#include "support/simplify.hpp"
+
+namespace tenon::loops {
+namespace {
+
+Node simplify(Node module) {
+  return map_funcs(module, [](Func function) { return support::simplify(function); });
+}
+
+}  // namespace
+}  // namespace tenon::loops
+
+TENON_PLUGIN(R"toml(
+name = "loops"
+version = "0.1.0"
+help = "Lowers graphs and blocks to flat loops, and makes those fast."
+
+[pass.lower-graph]
+help = "Turns each graph into a func that allocates its values and calls other funcs."
+provides = ["funcs"]
+
+[pass.lower-blocks]
+help = "Turns blocks and match_buffer into plain statements."
+provides = ["loops"]
+
+[pass.flatten]
+help = "Gives each access one index, into a one-dimensional view."
+provides = ["flat"]
+
+[pass.simplify]
+help = "Simplifies integer arithmetic, and removes what bounds decide."
+
+[pass.hoist-allocations]
+help = "Moves global allocations out of loops and branches."
+
+[pass.vectorize]
+help = "Vectorizes marked loops, and innermost ones where that changes no bit."
+requires = ["flat"]
+provides = ["vectorized"]
+options.automatic = { type = "bool", default = true, help = "Whether loops that are not marked are tried too." }
+
+[pass.parallelize]
+help = "Gives threads to marked loops, and to big outer ones whose iterations are independent."
+options.threads = { type = "int", default = 0, help = "0 leaves the number to OpenMP; 1 makes every loop serial." }
+options.min_work = { type = "int", default = 4000000, help = "The least operations for which a loop that is not marked gets threads." }
+)toml",
+             tenon::pass<tenon::loops::lower_graph>("lower-graph"),
+             tenon::pass<tenon::loops::lower_blocks>("lower-blocks"),
+             tenon::pass<tenon::loops::flatten>("flatten"),
+             tenon::pass<tenon::loops::simplify>("simplify"),
+             tenon::pass<tenon::loops::hoist_allocations>("hoist-allocations"),
+             tenon::pass<tenon::loops::vectorize>("vectorize"),
+             tenon::pass<tenon::loops::parallelize>("parallelize"));

@@ -1,0 +1,305 @@
+// Turns a loop into one over whole vectors, and a scalar one for the rest. Each lane does exactly
+// what its iteration did, so sums are never reordered and no bit of any result changes.
+// A marked loop promises that its iterations are independent; for any other that is proved.
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <bit>
+#include <optional>
+#include <unordered_set>
+
+#include "loops/passes.hpp"
+#include "support/accesses.hpp"
+#include "support/layout.hpp"
+
+namespace tenon::loops {
+namespace {
+
+using support::Bounds;
+using support::Purity;
+using support::Wide;
+
+// Fewer iterations gain nothing that the C compiler would not.
+constexpr int kFewestAutomaticLanes = 4;
+
+struct Refusal {
+  std::string reason;
+};
+
+// Rewrites a body so that the counter stands for the first of `lanes` iterations. An expression
+// that is the same in all of them stays a scalar.
+class Widener {
+ public:
+  Widener(For loop, int lanes, bool is_marked, Bounds& bounds)
+      : counter_(loop.var()), lanes_(lanes), is_marked_(is_marked), bounds_(bounds) {}
+
+  Node statement(Node node) {
+    const At at(node.location());
+    switch (node.kind()) {
+      case Seq::kKind: return map_operands(node, [&](Node part) { return statement(part); });
+      case Let::kKind: return bind(Let(node));
+      case Store::kKind: {
+        const Node index = address(node);
+        if (index.dtype().lanes == 1) {
+          throw Refusal{fmt::format("all iterations write one element of '{}'", node[0].text())};
+        }
+        return node.with_operands({node[0], spread(expression(Store(node).value())), index});
+      }
+      case DeclBuffer::kKind:
+      case For::kKind:
+      case If::kKind:
+        if (std::any_of(node.begin(), node.end(),
+                        [&](Node part) { return !part.is<Seq>() && varies(part); })) {
+          throw Refusal{fmt::format("its {} differs between iterations", node.kind_name())};
+        }
+        return map_statements(node, bounds_, [&](Node part) { return statement(part); });
+      default: throw Refusal{fmt::format("it holds {}", node.kind_name())};
+    }
+  }
+
+ private:
+  bool varies(Node node) {
+    return bounds_.purity(node) == Purity::kEffects || contains(node, [&](Node part) {
+             return part == counter_ || stepping_.contains(part) || vectors_.contains(part);
+           });
+  }
+
+  // By how much an integer grows from one iteration to the next, if that is a constant.
+  std::optional<Wide> step_of(Node node) {
+    if (!support::is_index_type(node.dtype()) ||
+        contains(node, [&](Node part) { return vectors_.contains(part); })) {
+      return std::nullopt;
+    }
+    Wide step = 0;
+    for (const support::Term& term : bounds_.through_lets(bounds_.affine(node)).terms) {
+      if (term.atom == counter_) {
+        step = term.factor;
+      } else if (varies(term.atom)) {
+        return std::nullopt;
+      }
+    }
+    return step;
+  }
+
+  Node bind(Let node) {
+    bounds_.enter(node);
+    if (!varies(node.value())) return node;
+    if (bounds_.purity(node.value()) == Purity::kPure && step_of(node.value())) {
+      stepping_.insert(node.var());
+      if (step_of(node.var())) return node;
+      stepping_.erase(node.var());
+    }
+    const Node value = spread(expression(node.value()));
+    return let(vectors_[node.var()] = var(node.var().text(), value.dtype()), value);
+  }
+
+  [[nodiscard]] Node spread(Node node) const {
+    return node.dtype().lanes == 1 ? broadcast(node, lanes_) : node;
+  }
+
+  Node address(Node access) {
+    const Buffer buffer(access[0]);
+    if (!support::is_flat(buffer)) throw Refusal{fmt::format("'{}' is not flat", buffer.text())};
+    const Node index = expression(access[access.size() - 1]);
+    if (!is_marked_ && index.dtype().lanes != 1 && Ramp(index).stride().constant() != 1) {
+      throw Refusal{fmt::format("it does not go through '{}' element by element", buffer.text())};
+    }
+    return index;
+  }
+
+  // Vectors compute in every lane, also what a condition was there to prevent.
+  void require_harmless(Node guarded) {
+    const bool may_fail = contains(guarded, [&](Node node) {
+      if (node.is<Load>()) {
+        const Node index = node[1];
+        const Node extent = shape_of(node[0])[0];
+        return !support::is_flat(Buffer(node[0])) || bounds_.range(index).lo < 0 ||
+               bounds_.difference(index, extent).hi >= 0 || !is_unconditional(node);
+      }
+      if (node.is<Cast>()) return node[0].dtype().is_float() && node.dtype().is_integer();
+      if (!node.dtype().is_integer()) return false;
+      if (node.is<Div, Mod, FloorDiv, FloorMod>()) return bounds_.range(node[1]).contains(0);
+      return node.is<ShiftLeft, ShiftRight>() &&
+             !bounds_.range(node[1]).within({0, node.dtype().bits - 1});
+    });
+    if (may_fail)
+      throw Refusal{"a condition that differs between iterations guards a load or a fault"};
+  }
+
+  // Whether the statement reads the same element anyway, so that it is known to hold a value.
+  [[nodiscard]] bool is_unconditional(Node load) const {
+    return std::any_of(loads_.begin(), loads_.end(), [&](Node each) { return equal(each, load); });
+  }
+
+  Node expression(Node node) {
+    if (!varies(node)) return node;
+    if (const auto found = vectors_.find(node); found != vectors_.end()) return found->second;
+    const At at(node.location());
+    if (const std::optional<Wide> step = step_of(node)) {
+      return *step == 0 ? node : ramp(node, static_cast<int64_t>(*step), lanes_);
+    }
+    if (node.kind() >= TENON_CORE_KIND_COUNT || node.is<Call, CallExtern, AddressOf, Var>() ||
+        node.dtype().is_handle()) {
+      throw Refusal{fmt::format("its {} has no vector form", node.kind_name())};
+    }
+    if (node.is<Load>()) {
+      const Node index = address(node);
+      if (guards_ == 0) loads_.push_back(node);
+      return node.with_operands({node[0], index});
+    }
+    const bool is_lazy = node.is<IfThenElse, And, Or>();
+    Nodes operands{expression(node[0])};
+    const bool stays_lazy = node.is<IfThenElse>() && operands[0].dtype().lanes == 1;
+    guards_ += is_lazy ? 1 : 0;
+    for (const Node part : node.operands(1)) {
+      if (is_lazy && !stays_lazy) require_harmless(part);
+      operands.push_back(expression(part));
+    }
+    guards_ -= is_lazy ? 1 : 0;
+    for (size_t index = stays_lazy ? 1 : 0; index < operands.size(); ++index) {
+      operands[index] = spread(operands[index]);
+    }
+    const bool converts = node.is<Cast, Reinterpret>();
+    return make(node.is<IfThenElse>() && !stays_lazy ? Select::kKind : node.kind(), operands,
+                node.attrs(), converts ? data_type(node.dtype().with_lanes(lanes_)) : Node());
+  }
+
+  Node counter_;
+  int lanes_;
+  bool is_marked_;
+  Bounds& bounds_;
+  std::unordered_set<Node> stepping_;  // variables that stay scalars, and hold the first lane
+  Substitution vectors_;
+  Nodes loads_;
+  int guards_ = 0;
+};
+
+// The bytes of the widest value that is computed, leaving out indices.
+int64_t widest_value(Node node) {
+  if (node.is<Load>()) return node.dtype().bytes();
+  if (node.is<Store>()) return std::max(node[0].dtype().bytes(), widest_value(node[1]));
+  const bool is_value = node.size() != 0 && !node.is<Buffer>();
+  int64_t widest = is_value && node.dtype().is_float() ? node.dtype().bytes() : 1;
+  if (node.is<Cast>() && contains(node, [](Node part) { return part.is<Load>(); })) {
+    widest = node.dtype().bytes();
+  }
+  for (const Node part : node) widest = std::max(widest, is_value ? widest_value(part) : 1);
+  return widest;
+}
+
+class Vectorizer {
+ public:
+  Vectorizer(Func function, int64_t vector_bytes, support::Dependences& dependences)
+      : function_(function),
+        vector_bytes_(vector_bytes),
+        is_automatic_(option("automatic").integer() != 0 && vector_bytes != 0),
+        dependences_(dependences),
+        bounds_(function) {}
+
+  Node within(Node node) {
+    return map_statements(node, bounds_, [&](Node statement) {
+      const Node result = within(statement);
+      return result.is<For>() ? loop(For(result)) : result;
+    });
+  }
+
+ private:
+  Node loop(For node) {
+    const bool is_marked = node.mode().text() == "vectorized";
+    if (!is_marked &&
+        (!is_automatic_ || node.mode().text() != "serial" || contains(node.body(), [](Node part) {
+          return part.is<For, While>() || part.dtype().lanes != 1;
+        }))) {
+      return node;
+    }
+    try {
+      const Bounds::Scope scope(bounds_);
+      bounds_.enter(node);
+      const int lanes = choose_lanes(node, is_marked);
+      const Node body = Widener(node, lanes, is_marked, bounds_).statement(node.body());
+      if (!is_marked) {
+        if (auto reason = dependences_.between_iterations(function_, node, bounds_)) {
+          throw Refusal{*std::move(reason)};
+        }
+      }
+      remark(node.location(), fmt::format("the loop over '{}' is vectorized, with {} lanes",
+                                          node.var().text(), lanes));
+      return split(node, lanes, body);
+    } catch (const Refusal& refusal) {
+      remark(node.location(), fmt::format("the loop over '{}' is not vectorized: {}",
+                                          node.var().text(), refusal.reason));
+      return node;
+    }
+  }
+
+  int choose_lanes(For node, bool is_marked) {
+    if (vector_bytes_ == 0) throw Refusal{"the target has no vectors"};
+    if (contains(node.body(), [](Node part) { return part.dtype().lanes != 1; })) {
+      throw Refusal{"it already works on vectors"};
+    }
+    if (!is_marked && contains(node.body(), [](Node part) {
+          return part.dtype().is_float() && part.dtype().bits == 16;
+        })) {
+      throw Refusal{"the target has no vectors of 16-bit floats"};
+    }
+    const support::Interval trips = bounds_.difference(node.stop(), node.start());
+    if (!support::is_index_type(node.var().dtype()) || !trips.fits(kInt64)) {
+      throw Refusal{"its count may not fit its counter's dtype"};
+    }
+    const Wide most = std::min<Wide>(vector_bytes_ / widest_value(node.body()), trips.hi);
+    if (most < (is_marked ? 2 : kFewestAutomaticLanes)) throw Refusal{"it is too short"};
+    return static_cast<int>(std::bit_floor(static_cast<unsigned>(most)));
+  }
+
+  Node split(For node, int lanes, Node body) {
+    const DType dtype = node.var().dtype();
+    const support::Interval trips = bounds_.difference(node.stop(), node.start());
+    Nodes statements;
+    const auto once = [&](std::string_view name, Node value) {
+      if (value.is<Int, Var>()) return value;
+      statements.push_back(let(var(name, value.dtype()), value));
+      return statements.back()[0];
+    };
+    const Node start = once("start", node.start());
+    const Node stop = once("stop", node.stop());
+    const DType wide = trips.fits(dtype) ? dtype : kInt64;
+    const Node count = cast(wide, stop) - cast(wide, start);
+    const Node chunks =
+        trips.is_point()
+            ? integer(static_cast<int64_t>(trips.lo / lanes), dtype)
+            : once("vectors",
+                   cast(dtype,
+                        binary<FloorDiv>(trips.lo < 0 ? binary<Max>(count, 0) : count, lanes)));
+    const Node chunk = var(fmt::format("{}_vector", node.var().text()), dtype);
+    if (chunks.constant() == 1) {
+      statements.push_back(seq({let(node.var(), start), body}));
+    } else {
+      const Node each = seq({let(node.var(), start + chunk * lanes), body});
+      statements.push_back(node.with_operands({chunk, integer(0, dtype), chunks, each})
+                               .with_attr("mode", str("serial")));
+    }
+    if (!trips.is_point() || trips.lo % lanes != 0) {
+      const Node rest = node.with_operands({node.var(), start + chunks * lanes, stop, node.body()});
+      statements.push_back(clone(rest.with_attr("mode", str("serial"))));
+    }
+    return seq(statements);
+  }
+
+  Func function_;
+  int64_t vector_bytes_;
+  bool is_automatic_;
+  support::Dependences& dependences_;
+  Bounds bounds_;
+};
+
+}  // namespace
+
+Node vectorize(Node module) {
+  support::Dependences dependences(module);
+  return map_funcs(module, [&](Func function) {
+    const int64_t vector_bytes = target_of(module, function).vector_bytes().integer();
+    return Vectorizer(function, vector_bytes, dependences).within(function);
+  });
+}
+
+}  // namespace tenon::loops
