@@ -1,0 +1,67 @@
+// Checked memory. Each pointer names the storage that it came from, and each byte knows whether it
+// has been written and, in a planned pool, by whom.
+#pragma once
+
+#include <cstdint>
+#include <deque>
+#include <map>
+#include <string>
+#include <string_view>
+#include <tenon/node.hpp>
+#include <vector>
+
+#include "support/pools.hpp"
+
+namespace tenon::interpreter {
+
+// A storage's number in the high bits, plus a signed offset. 0 is null.
+using Pointer = int64_t;
+
+class Memory {
+ public:
+  explicit Memory(Node module);
+
+  // `owner` is the variable or buffer that messages name.
+  Pointer allocate(Node owner, int64_t bytes);
+  Pointer allocate_in_pool(Node owner, int64_t bytes, support::Placement placement);
+
+  enum class Contents { kUnwritten, kWritten, kConstant };
+  Pointer borrow(Node owner, const void* data, int64_t bytes, Contents contents);
+
+  void release(Pointer pointer);
+
+  // Both throw unless the access is valid.
+  const char* read(Pointer pointer, int64_t bytes);
+  char* write(Pointer pointer, int64_t bytes);
+
+  // The bytes from a pointer to the end of its storage, unchecked.
+  std::span<char> rest(Pointer pointer);
+
+  // Copies what has been written, and leaves the other bytes of `to` alone.
+  void copy_written(Pointer from, char* to);
+
+ private:
+  struct Pool {
+    std::vector<char> bytes;
+    std::vector<TenonNode> last_writer;
+  };
+
+  struct Storage {
+    Node owner;  // none once it is released
+    char* data = nullptr;
+    int64_t size = 0;
+    bool is_constant = false;
+    std::vector<char> own_bytes;
+    std::vector<char> is_written;      // empty if all of it is
+    TenonNode* last_writer = nullptr;  // if it lies in a pool
+  };
+
+  Pointer add(Node owner, int64_t bytes, Contents contents);
+  Storage& checked(Pointer pointer, int64_t bytes, std::string_view verb);
+
+  std::map<std::string, Pool, std::less<>> pools_;
+  std::deque<Storage> storages_{1};
+  std::vector<int64_t> free_numbers_;
+};
+
+}  // namespace tenon::interpreter
