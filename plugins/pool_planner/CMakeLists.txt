@@ -1,0 +1,2 @@
+tenon_shipped_plugin(pool_planner)
+target_include_directories(pool_planner_plugin PRIVATE .)

@@ -1,0 +1,250 @@
+// Storage lives from its first use to its last, whatever its scope, and throughout every loop that
+// uses it and that it was allocated outside of. A callee's has one lifetime for each call.
+#include "planner/liveness.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <tenon/effects.hpp>
+#include <unordered_set>
+
+#include "support/pools.hpp"
+
+namespace tenon::planner {
+namespace {
+
+constexpr int64_t kForever = INT64_MAX - 1;
+
+bool is_global(Node storage) {
+  const std::string_view scope = support::scope_of(storage[0]);
+  return scope == "global" || scope.starts_with("global.");
+}
+
+// Whether several runs of its body may be under way at once.
+bool is_concurrent(Node statement) {
+  if (const For loop{statement})
+    return loop.mode().text() != "serial" && loop.mode().text() != "unroll";
+  if (const Attr attr{statement})
+    return attr.key().text() == "thread_extent" || attr.key().text() == "virtual_thread";
+  return !statement.is<While, If, Block>();
+}
+
+class Timeline {
+ public:
+  explicit Timeline(Node module) : effects_(module) {}
+
+  std::vector<Storage> trace(Func entry, bool with_params) {
+    Scope scope;
+    std::vector<size_t> outputs;
+    const std::vector<Access> accesses = effects_.of_params(entry);
+    for (size_t index = 0; with_params && index < accesses.size(); ++index) {
+      const Node param = entry.params()[index];
+      if (!param.is<Buffer>()) continue;
+      if (!support::constant_bytes(param) || Buffer(param).strides()) {
+        throw Error(param.location(),
+                    fmt::format("'{}' needs a constant, compact shape to be placed in a pool",
+                                label_of(param)));
+      }
+      const size_t life = begin_life(param, scope);
+      if (!is_output(entry, index) || (accesses[index] & kRead) != 0) touch(life);
+      if (is_output(entry, index)) outputs.push_back(life);
+    }
+    walk_function(entry, scope);
+    ++now_;
+    for (const size_t life : outputs) touch(life);
+    return finish();
+  }
+
+ private:
+  // One allocation in one call.
+  struct Life {
+    size_t storage;
+    size_t loop_depth;
+    int64_t first = kForever;
+    int64_t last = -1;
+  };
+
+  struct Loop {
+    int64_t start;
+    std::unordered_set<size_t> carried;
+  };
+
+  // What each owning pointer of the running function stands for.
+  using Scope = std::unordered_map<Node, std::vector<size_t>>;
+
+  size_t storage_for(Node node) {
+    const auto [entry, is_new] = numbers_.try_emplace(node, storages_.size());
+    if (is_new) {
+      const DType element = node.is<Buffer>() ? node.dtype() : node[0].type()[0].dtype();
+      storages_.push_back(
+          {{*support::constant_bytes(node), std::max<int64_t>(1, element.scalar().bytes()), {}},
+           node});
+    }
+    return entry->second;
+  }
+
+  size_t begin_life(Node node, Scope& scope) {
+    scope[node[0]] = {lives_.size()};
+    lives_.push_back({storage_for(node), loops_.size()});
+    return lives_.size() - 1;
+  }
+
+  void touch(size_t number, Access access = 0) {
+    Life& life = lives_[number];
+    life.first = std::min(life.first, now_);
+    life.last = (access & kEscape) != 0 ? kForever : std::max(life.last, now_);
+    if (life.loop_depth >= loops_.size()) return;
+    life.first = std::min(life.first, loops_[life.loop_depth].start);
+    loops_[life.loop_depth].carried.insert(number);
+  }
+
+  std::vector<size_t> lives_of(Node pointer, Scope& scope) const {
+    std::vector<size_t> lives;
+    for (const Node owner : effects_.owners(pointer))
+      lives.insert(lives.end(), scope[owner].begin(), scope[owner].end());
+    return lives;
+  }
+
+  void align_for(Node view, const std::vector<size_t>& lives) {
+    for (const size_t life : lives) {
+      int64_t& alignment = storages_[lives_[life].storage].alignment;
+      alignment = std::max(alignment, view.dtype().scalar().bytes());
+    }
+  }
+
+  void walk_function(Func function, Scope& scope) {
+    callers_.push_back(function);
+    walk(function.body(), scope);
+    callers_.pop_back();
+  }
+
+  void walk(Node statement, Scope& scope) {
+    if (statement.is<Seq, List>()) {
+      for (const Node each : statement) walk(each, scope);
+      return;
+    }
+    ++now_;
+    if (statement.is<DeclBuffer>()) align_for(statement[0], lives_of(statement[0], scope));
+    if (statement.is<Allocate, AllocateConst>()) declare(statement, scope);
+    Nodes bodies;
+    for (const Node operand : statement) {
+      if (operand.is<Seq>() || (operand.is<List>() && operand[0].category() == "stmt"))
+        bodies.push_back(operand);
+    }
+    // Whatever is not known to run its body once may run it again, or still be using it later.
+    const bool repeats = !bodies.empty() && !statement.is<If, Block>() &&
+                         !(statement.is<Attr>() && !is_concurrent(statement));
+    if (repeats) loops_.push_back({now_, {}});
+    evaluate_operands(statement, scope);
+    const bool was_concurrent = is_concurrent_;
+    is_concurrent_ = is_concurrent_ || (!bodies.empty() && is_concurrent(statement));
+    for (const Node body : bodies) walk(body, scope);
+    is_concurrent_ = was_concurrent;
+    if (!repeats) return;
+    for (const size_t life : loops_.back().carried)
+      lives_[life].last = std::max(lives_[life].last, now_);
+    loops_.pop_back();
+  }
+
+  void declare(Node allocation, Scope& scope) {
+    if (!is_global(allocation)) return;
+    if (!support::constant_bytes(allocation)) {
+      unplanned_.emplace(allocation, "its size is not constant");
+    } else if (is_concurrent_ && allocation.is<Allocate>()) {
+      unplanned_.emplace(allocation, "several threads may each need their own");
+    } else {
+      begin_life(allocation, scope);
+    }
+  }
+
+  // What a statement touches stays alive across the calls in it, in whichever order they run. Only
+  // the arguments of a call that stands alone are left for its callee to use.
+  void evaluate_operands(Node statement, Scope& scope) {
+    Nodes parts;
+    Nodes calls;
+    visit(statement, [&](Node node) {
+      if (node != statement && (node.is<Buffer>() || node.category() == "stmt")) return false;
+      (node.is<Call>() ? calls : parts).push_back(node);
+      return true;
+    });
+    const bool stands_alone =
+        statement.is<Evaluate>() && calls == Nodes{statement[0]} && can_follow(calls[0]);
+    if (!stands_alone) parts.insert(parts.end(), calls.begin(), calls.end());
+    const auto touch_parts = [&] {
+      for (const Node part : parts) {
+        effects_.direct(part, [&](Node owner, Access access) {
+          for (const size_t life : scope[owner]) touch(life, access);
+        });
+      }
+    };
+    touch_parts();
+    for (const Node call : calls) follow(Call(call), scope);
+    if (!calls.empty()) touch_parts();
+  }
+
+  [[nodiscard]] bool can_follow(Node call) const {
+    constexpr int64_t kMostSteps = 20'000'000;
+    constexpr size_t kDeepest = 64;
+    return now_ < kMostSteps && callers_.size() < kDeepest &&
+           std::count(callers_.begin(), callers_.end(), effects_.callee_of(call)) == 0;
+  }
+
+  void follow(Call call, Scope& scope) {
+    const Func callee(effects_.callee_of(call));
+    if (!can_follow(call)) return give_up_on(callee);
+    Scope inner;
+    const Nodes args = call.args();
+    for (size_t index = 0; index < args.size(); ++index) {
+      const Node param = callee.params()[index];
+      const auto& lives = inner[param.is<Buffer>() ? param[0] : param] =
+          lives_of(args[index], scope);
+      if (param.is<Buffer>()) align_for(param, lives);
+    }
+    walk_function(callee, inner);
+  }
+
+  void give_up_on(Node function) {
+    if (!given_up_.insert(function).second) return;
+    visit(function, [&](Node node) {
+      if (node.is<Allocate>())
+        unplanned_.emplace(node, "its function is recursive, or called too often to follow");
+      if (node.is<Call>()) give_up_on(effects_.callee_of(node));
+    });
+  }
+
+  std::vector<Storage> finish() {
+    for (const Life& life : lives_) {
+      if (life.first <= life.last)
+        storages_[life.storage].lifetimes.push_back({life.first, life.last + 1});
+    }
+    for (Storage& storage : storages_) {
+      if (storage.is_constant()) storage.lifetimes = {{0, 1}};
+    }
+    std::erase_if(storages_,
+                  [&](const Storage& storage) { return unplanned_.contains(storage.node); });
+    for (const auto& [node, reason] : unplanned_) {
+      remark(node.location(),
+             fmt::format("'{}' is allocated at run time: {}", node[0].text(), reason));
+    }
+    return std::move(storages_);
+  }
+
+  Effects effects_;
+  std::vector<Storage> storages_;
+  std::unordered_map<Node, size_t> numbers_;
+  std::unordered_map<Node, std::string_view> unplanned_;
+  std::unordered_set<Node> given_up_;
+  std::vector<Life> lives_;
+  std::vector<Loop> loops_;
+  Nodes callers_;
+  bool is_concurrent_ = false;
+  int64_t now_ = 0;
+};
+
+}  // namespace
+
+std::vector<Storage> find_storage(Node module, Func entry, bool with_params) {
+  return Timeline(module).trace(entry, with_params);
+}
+
+}  // namespace tenon::planner

@@ -1,0 +1,25 @@
+// Finds the storage that can be planned, and when each piece is alive, on one timeline that follows
+// the entry into every call.
+#pragma once
+
+#include <tenon/sdk.hpp>
+#include <vector>
+
+#include "support/packing.hpp"
+
+namespace tenon::planner {
+
+struct Storage : support::PackItem {
+  Node node;  // an `allocate`, an `allocate_const` or one of the entry's buffers
+
+  [[nodiscard]] Node pointer() const { return node[0]; }
+  [[nodiscard]] bool is_constant() const { return node.is<AllocateConst>(); }
+  [[nodiscard]] std::string_view name() const {
+    return label_of(node.is<Buffer>() ? node : pointer());
+  }
+};
+
+// In program order. The alignment is that of the widest element through which it is viewed.
+std::vector<Storage> find_storage(Node module, Func entry, bool with_params);
+
+}  // namespace tenon::planner

@@ -1,0 +1,79 @@
+#include "planner/plan_pools.hpp"
+
+#include <fmt/core.h>
+
+#include <bit>
+
+#include "planner/placement.hpp"
+
+namespace tenon::planner {
+namespace {
+
+int64_t least_alignment(Node module, Node entry) {
+  constexpr int64_t kCacheLine = 64;
+  constexpr int64_t kWord = 4;
+  const int64_t asked = option("alignment").integer();
+  if (asked == 0)
+    return target_of(module, entry).vector_bytes().integer() > kWord * 4 ? kCacheLine : kWord;
+  if (!std::has_single_bit(static_cast<uint64_t>(asked)))
+    throw Error({}, "plan-pools.alignment must be a power of two");
+  return asked;
+}
+
+void report(const std::vector<Pool>& pools, const std::vector<PoolPlan>& plans) {
+  int64_t height = 0;
+  int64_t lower_bound = 0;
+  for (size_t index = 0; index < pools.size(); ++index) {
+    const support::Packing& packing = plans[index].packing;
+    metric(fmt::format("pools.{}.bytes", pools[index].name), static_cast<double>(packing.height));
+    if (pools[index].is_constant) continue;
+    height += packing.height;
+    lower_bound += packing.lower_bound;
+  }
+  metric("pack.height", static_cast<double>(height));
+  metric("pack.lower_bound", static_cast<double>(lower_bound));
+  metric("pack.optimal", height == lower_bound ? 1 : 0);
+}
+
+}  // namespace
+
+Node plan_pools(Node module) {
+  const Func entry(entry_of(module));
+  if (!entry)
+    throw Error(
+        "plan-pools needs an entry that is a func: name it with --entry, and run lower-graph "
+        "first");
+  std::vector<Storage> storages = find_storage(module, entry, option("place_io").integer() != 0);
+  const int64_t alignment = least_alignment(module, entry);
+  for (Storage& storage : storages) storage.alignment = std::max(storage.alignment, alignment);
+  const Candidates candidates = find_candidates(module, storages);
+  const std::vector<PoolPlan> plans = place(storages, candidates, option("algorithm").text());
+  report(candidates.pools, plans);
+
+  Substitution pointers;
+  std::unordered_map<Node, int64_t> offsets;
+  Nodes infos;
+  for (size_t index = 0; index < plans.size(); ++index) {
+    const Pool& pool = candidates.pools[index];
+    const PoolPlan& plan = plans[index];
+    infos.push_back(plan.members.empty() ? pool.info.with_attr("used", {})
+                                         : pool.info.with_attr("used", integer(plan.packing.height))
+                                               .with_attr("alignment", integer(plan.alignment)));
+    for (size_t member = 0; member < plan.members.size(); ++member) {
+      const Storage& storage = storages[plan.members[member]];
+      Draft pointer(storage.pointer());
+      pointer.type = pointer_type(pointer.type[0].dtype(), "global." + pool.name);
+      pointers[storage.pointer()] = pointer.make();
+      offsets[storage.node] = plan.packing.offsets[member];
+    }
+  }
+  if (infos.empty()) return module;
+  const Node planned = rewrite(module, [&](Node original, Node node) {
+    if (const auto found = pointers.find(original); found != pointers.end()) return found->second;
+    const auto found = offsets.find(original);
+    return found != offsets.end() ? node.with_attr("offset", integer(found->second)) : node;
+  });
+  return with_global_infos(planned, "pools", infos);
+}
+
+}  // namespace tenon::planner

@@ -1,0 +1,12 @@
+// The pass `plan-pools`.
+#pragma once
+
+#include <tenon/node.hpp>
+
+namespace tenon::planner {
+
+// Gives global storage of constant size the scope `global.<pool>` and an `offset`, and gives each
+// pool that holds something its `used` bytes. Candidate lists stay as they are.
+Node plan_pools(Node module);
+
+}  // namespace tenon::planner
