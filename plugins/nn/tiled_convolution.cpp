@@ -178,6 +178,7 @@ class TiledConvolution {
       const int64_t vectors = ceil_div(block.count, lanes_);
       const Node lane = block.group * group_lanes_ + block.first;
       Nodes biases;
+      biases.reserve(vectors);
       for (int64_t vector = 0; vector < vectors; ++vector) {
         biases.push_back(nest_.bind("start", load_lanes(bias_, lane + vector * lanes_, lanes_)));
       }
@@ -249,6 +250,7 @@ class TiledConvolution {
     const int64_t vectors = ceil_div(block.count, lanes_);
     const int64_t pixel_step = tiling_.groups * tiling_.channels;
     std::vector<Rescaler::Apply> rescale;
+    rescale.reserve(vectors);
     for (int64_t vector = 0; vector < vectors; ++vector) {
       rescale.push_back(rescaler_.at(block.group * group_lanes_ + block.first + vector * lanes_));
     }
