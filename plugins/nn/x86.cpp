@@ -80,7 +80,7 @@ static inline $result $name($ints a, $ints b, $ints c, $ints d, int zero_point, 
   const $reg ab = $mm_packs_epi32(($reg)a, ($reg)b), cd = $mm_packs_epi32(($reg)c, ($reg)d);
   const $reg zero = $mm_set1_epi16((short)zero_point);
   $reg bytes = zero_point == -128
-                      ? $mm_packus_epi16(ab, cd) ^ $mm_set1_epi8(-128)
+                      ? $mm_add_epi8($mm_packus_epi16(ab, cd), $mm_set1_epi8(-128))
                       : $mm_packs_epi16($mm_adds_epi16(ab, zero), $mm_adds_epi16(cd, zero));
   $result result;
   if (low > -128) bytes = $mm_max_epi8(bytes, $mm_set1_epi8((signed char)low));
