@@ -1,0 +1,145 @@
+"""What the importer keeps, and what it says about models that it cannot use."""
+
+import subprocess
+
+import harness
+import numpy as np
+import pytest
+from tflite_models import SAME, TANH, ModelWriter, run_on_tflite_micro
+
+EXAMPLE = harness.ROOT / "examples/model"
+WINDOW = {"padding": SAME, "strideH": 1, "strideW": 1}
+
+
+def convolution(dtype=np.int8, filter_dtype=np.int8, result_shape=(1, 4, 4, 2), **options):
+    model = ModelWriter()
+    scale = None if dtype == np.float32 else 0.5
+    image = model.input([1, 4, 4, 1], dtype, scale)
+    filters = model.constant(np.ones((2, 3, 3, 1), filter_dtype), 0.25)
+    result = model.tensor(result_shape, dtype, scale)
+    model.operator("CONV_2D", [image, filters, -1], [result], **WINDOW | options)
+    return model
+
+
+def error_of(model, folder, *arguments):
+    path = model.write(folder / "model.tflite")
+    message = harness.tenon("build", path, "-o", folder / "out", *arguments, status=1).stderr
+    assert not (folder / "out").exists()
+    assert "model.tflite" in message
+    return message
+
+
+@pytest.mark.parametrize("pipeline", ["host", "interpret", "mcu"])
+def test_example_model(pipeline):
+    model, picture = EXAMPLE / "model.tflite", np.load(EXAMPLE / "input.npy")
+    [result] = harness.run(model, [picture], "--round-trip", "--verify", pipeline=pipeline)
+    np.testing.assert_array_equal(result, run_on_tflite_micro(model, [picture])[0])
+
+
+def test_tensors_are_found_by_name_and_by_index():
+    model, picture = EXAMPLE / "model.tflite", np.load(EXAMPLE / "input.npy")
+    options = {"pipeline": "interpret"}
+    changes, means, _ = harness.run(
+        model, {"picture": picture}, outputs=["t3", "means", "probabilities"], **options
+    )
+    np.testing.assert_allclose(means.ravel(), changes.mean(axis=(0, 1, 2)), atol=0.5)
+
+
+@pytest.mark.parametrize("pipeline", ["host", "interpret"])
+def test_one_error_lists_all_that_is_lacking(tmp_path, pipeline):
+    model = convolution(np.float32, np.int8)
+    last = model.graph.operators[0].outputs[0]
+    for name in "MUL", "MUL", "LOGISTIC":
+        result = model.tensor([1, 4, 4, 2], np.float32)
+        model.operator(name, [last, last], [result])
+        last = result
+    model.custom_operator("Sparkle", [last], [model.tensor([3], np.float32)])
+    message = error_of(model, tmp_path, "-p", pipeline)
+    assert message.count("error:") == 1
+    assert [line.strip() for line in message.splitlines()[1:]] == [
+        "custom operator Sparkle",
+        "operator CONV_2D with hybrid float32 and int8 inputs",
+        "operator LOGISTIC",
+        "operator MUL (2 times)",
+    ]
+
+
+def test_tensors_without_a_form_are_listed_with_the_operators(tmp_path):
+    model = convolution(np.uint8, np.uint8)
+    model.operator("RFFT2D", [0], [model.tensor([4], np.complex64)])
+    message = error_of(model, tmp_path)
+    assert message.count("error:") == 1
+    for lack in "complex64 tensors", "operator RFFT2D", "CONV_2D with uint8 activations":
+        assert lack in message
+
+
+def test_opaque_operators_keep_their_description(tmp_path):
+    model = ModelWriter()
+    source = model.input([2, 3], np.int8, 0.5, -7)
+    results = [model.tensor([5], np.float32), model.tensor([6], np.int16)]
+    model.custom_operator("Sparkle", [-1, source], results, b"\x01\x02\xfe")
+    model.operator("MAX_POOL_2D", [source], [model.tensor([1], np.int8)], strideW=2)
+    path = model.write(tmp_path / "model.tflite")
+    text = harness.tenon("opt", path, "--round-trip").stdout
+    for part in '"Sparkle"', '"MAX_POOL_2D"', "absent_inputs=[0]", "[-7]", "(5,)", '"int16"':
+        assert part in text
+    assert text.count("options=") == 2
+
+
+@pytest.mark.parametrize(
+    ("model", "cause"),
+    [
+        (convolution(strideW=0), "stride or dilation below 1"),
+        (convolution(padding=7), "neither SAME nor VALID"),
+        (convolution(result_shape=[1, 4, 5, 2]), "t2 = nn.conv2d: the result has the shape"),
+        (convolution(result_shape=[1, -4, 4, 2]), "has the extent -4"),
+    ],
+)
+def test_inconsistent_operators(tmp_path, model, cause):
+    assert cause in error_of(model, tmp_path)
+
+
+def test_short_weights(tmp_path):
+    model = convolution()
+    model.model.buffers[1].data = np.zeros(17, np.uint8)
+    assert "needs 18 bytes, but its buffer holds 17" in error_of(model, tmp_path)
+
+
+def test_unknown_activation_is_ignored_with_a_warning(tmp_path):
+    path = convolution(fusedActivationFunction=TANH).write(tmp_path / "model.tflite")
+    assert "fused activation 4 is ignored" in harness.tenon("opt", path).stderr
+
+
+def test_weights_after_the_flatbuffer(tmp_path):
+    image = np.arange(16, dtype=np.int8).reshape(1, 4, 4, 1)
+    model = convolution()
+    [expected] = run_on_tflite_micro(model.write(tmp_path / "inline.tflite"), [image])
+    buffer = model.model.buffers[1]
+    weights, buffer.data, buffer.offset, buffer.size = buffer.data.tobytes(), None, 4096, 18
+    path = tmp_path / "appended.tflite"
+    path.write_bytes(model.serialize().ljust(4096, b"\0") + weights)
+    np.testing.assert_array_equal(harness.run(path, [image], pipeline="interpret")[0], expected)
+
+
+def test_truncated_models(tmp_path):
+    contents = (EXAMPLE / "model.tflite").read_bytes()
+    path = tmp_path / "model.tflite"
+    for length in [0, 3, 7, *range(8, len(contents) - 16, 37)]:
+        path.write_bytes(contents[:length])
+        assert "not a valid TFLite model" in harness.tenon("opt", path, status=1).stderr
+
+
+def test_corrupt_models_never_crash(tmp_path):
+    contents = np.frombuffer((EXAMPLE / "model.tflite").read_bytes(), np.uint8)
+    random = np.random.RandomState(0)
+    path = tmp_path / "model.tflite"
+    statuses = set()
+    for _ in range(200):
+        damaged = contents.copy()
+        damaged[random.randint(len(damaged), size=2)] = random.choice([0, 1, 4, 127, 128, 255], 2)
+        path.write_bytes(damaged.tobytes())
+        command = [harness.BUILD / "bin/tenon", "opt", path, "--pass", "lower-nn"]
+        done = subprocess.run(command, capture_output=True, text=True, timeout=30)
+        assert done.returncode == 0 or (done.returncode == 1 and "error:" in done.stderr), done
+        statuses.add(done.returncode)
+    assert statuses == {0, 1}
