@@ -43,28 +43,32 @@ const std::string* Namer::find(Node entity) const {
 std::string Namer::unique(std::string_view hint) {
   const std::string stem = sanitized(hint);
   std::string name = stem;
+  size_t& suffix = suffixes_[stem];
+  const size_t earlier = suffix;
   while (is_keyword(name) || !taken_.insert(name).second) {
-    name = fmt::format("{}_{}", stem, ++suffixes_[stem]);
+    name = fmt::format("{}_{}", stem, ++suffix);
   }
-  order_.emplace_back(Node(), name);
+  order_.push_back({Node(), name, &suffix, earlier});
   return name;
 }
 
 const std::string& Namer::name(Node entity) {
   std::string chosen = unique(entity.text());
-  order_.back().first = entity;
+  order_.back().entity = entity;
   return names_[entity] = std::move(chosen);
 }
 
 void Namer::alias(Node entity, std::string text) {
-  order_.emplace_back(entity, "");
+  order_.push_back({entity, ""});
   names_[entity] = std::move(text);
 }
 
 void Namer::leave_to(size_t mark) {
   for (; order_.size() > mark; order_.pop_back()) {
-    names_.erase(order_.back().first);
-    taken_.erase(order_.back().second);
+    const Entry& last = order_.back();
+    names_.erase(last.entity);
+    taken_.erase(last.name);
+    if (last.suffix != nullptr) *last.suffix = last.earlier_suffix;
   }
 }
 
@@ -80,6 +84,7 @@ std::string Printer::module(Node module) {
     functions_[function.text()] = {function_names.unique(function.text()), function};
   }
   Texts extras;
+  add_payload(module, extras);
   add_attributes(module, extras, {"attrs", "infos"});
   const auto is_graph = [](Node function) { return function.is<Graph>(); };
   out_ = fmt::format(
@@ -162,7 +167,7 @@ Texts Printer::parameters(Node function) {
 
 void Printer::function(Node function) {
   const size_t mark = names_.mark();
-  names_.start_function();
+
   loops_.clear();
   in_graph_ = function.is<Graph>();
   const std::string& name = functions_[function.text()].first;
@@ -179,11 +184,21 @@ void Printer::function(Node function) {
   Texts options;
   if (function.attr("hidden").integer() != 0) options.emplace_back("private=True");
   if (name != function.text()) options.push_back("_text=" + quoted(function.text()));
+  add_payload(function, options);
   add_attributes(function, options, {"attrs", "hidden"});
   if (const Node attrs = function.attr("attrs")) {
     line(call(in_graph_ ? "R.func_attr" : "T.func_attr", {text(attrs)}));
   }
   statements(function[1], Place::kFunction);
+  for (const auto& [keyword, part] :
+       {std::pair("_params=", function[0]), {"_body=", function[1]}}) {
+    Texts extras;
+    add_payload(part, extras);
+    add_attributes(part, extras);
+
+    if (!extras.empty())
+      options.push_back(keyword + call("T.node", {quoted(part.kind_name()), joined(extras)}));
+  }
   if (out_.empty()) line("pass");
   --indent_;
   const std::string body = std::exchange(out_, std::move(before));

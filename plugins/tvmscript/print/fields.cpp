@@ -23,6 +23,12 @@ bool names_operand(const TenonKindInfo& info, std::string_view name) {
 
 }  // namespace
 
+void add_payload(Node node, Texts& arguments) {
+  if (!node.text().empty() && !node.is<Var, Buffer, Func, Graph>())
+    arguments.push_back("_text=" + quoted(node.text()));
+  if (node.integer() != 0) arguments.push_back(fmt::format("_integer={}", node.integer()));
+}
+
 std::string Printer::field(const TenonField* field, Node value) {
   if (field == nullptr || !value) return text(value);
   const std::string_view accepts = from_abi(field->accepts);
@@ -81,9 +87,7 @@ std::string Printer::generic(Node node, bool with_suite) {
   add_operands(node, with_suite, arguments);
   if (states_type(node.info()) && node.type())
     arguments.push_back("_type=" + type_argument(node.type()));
-  if (!node.text().empty() && !node.is<Var, Buffer>())
-    arguments.push_back("_text=" + quoted(node.text()));
-  if (node.integer() != 0) arguments.push_back(fmt::format("_integer={}", node.integer()));
+  add_payload(node, arguments);
   add_attributes(node, arguments);
   return call("T.node", arguments);
 }

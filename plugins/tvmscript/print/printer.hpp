@@ -29,6 +29,7 @@ std::string tuple(const Texts& items);
 // Whether the node has no payload, and no attributes but these.
 bool is_plain(Node node, Keys but = {});
 bool has_payload(Node node);
+void add_payload(Node node, Texts& arguments);
 
 bool mentions(Node root, const std::unordered_set<Node>& entities);
 
@@ -41,13 +42,19 @@ class Namer {
   void alias(Node entity, std::string text);
   [[nodiscard]] size_t mark() const { return order_.size(); }
   void leave_to(size_t mark);
-  void start_function() { suffixes_.clear(); }
 
  private:
+  struct Entry {
+    Node entity;
+    std::string name;
+    size_t* suffix = nullptr;
+    size_t earlier_suffix = 0;
+  };
+
   std::unordered_map<Node, std::string> names_;
   std::unordered_set<std::string> taken_;
-  std::unordered_map<std::string, size_t> suffixes_;  // the last that was tried for each hint
-  std::vector<std::pair<Node, std::string>> order_;
+  std::unordered_map<std::string, size_t> suffixes_;  // up to which each stem's are all taken
+  std::vector<Entry> order_;
 };
 
 class Printer {
@@ -84,6 +91,7 @@ class Printer {
   std::string generic(Node node, bool with_suite = false);
   std::optional<std::string> hooked(Node node, bool with_suite);
   Texts extern_prefix(Node node);
+
   void add_operands(Node node, bool with_suite, Texts& arguments);
   void add_attributes(Node node, Texts& arguments, Keys but = {});
 

@@ -79,8 +79,8 @@ Node Reader::module() {
     }
     throw Error(module.location, "this file has no @T.prim_func and no @I.ir_module");
   }
-  if (module_attrs) module.attrs.emplace_back("attrs", module_attrs);
-  if (global_infos) module.attrs.emplace_back("infos", global_infos);
+  if (module_attrs) module.attrs.emplace_back("attrs", map(*module_attrs));
+  if (global_infos) module.attrs.emplace_back("infos", map(*global_infos));
   return module.make();
 }
 
@@ -100,17 +100,19 @@ void Reader::announce(const Suite& suite) {
 
 void Reader::define_class(const Stmt& statement, Draft& module) {
   const At at(statement.where);
+  for (const std::string_view name : {std::string_view("cls"), statement.name}) {
+    names.bind(name, {Value::kPath, "Module"});
+  }
+  announce(statement.body);
   Arguments arguments = decorator(*statement.value);
   if (arguments.callee != "I.ir_module") {
     throw needs_python(statement.value->where, fmt::format("the decorator '{}'", arguments.callee));
   }
   module.location = statement.where;
   module.attrs = attributes(Module::kKind, arguments);
+  payload(module, arguments);
   arguments.finish();
-  for (const std::string_view name : {std::string_view("cls"), statement.name}) {
-    names.bind(name, {Value::kPath, "Module"});
-  }
-  announce(statement.body);
+
   for (const Stmt* member : statement.body) define(*member, module.operands);
 }
 
@@ -145,8 +147,7 @@ Arguments Reader::decorator(const Expr& expr) {
   if (head.tag != Value::kPath) throw mismatch(head, "a decorator");
   arguments.callee = head.text;
   if (expr.kind == Expr::kCall) add_arguments(expr, arguments);
-  for (const char* ignored : {"check_well_formed", "s_tir", "pure", "_text"})
-    arguments.keyword(ignored);
+  for (const char* ignored : {"check_well_formed", "s_tir", "pure"}) arguments.keyword(ignored);
   return arguments;
 }
 
@@ -182,6 +183,10 @@ void Reader::read_parameter(const Stmt& parameter) {
   if (parameter.annotation == nullptr) return state.params.push_back({});
   const Annotation stated = annotation(*parameter.annotation, *parameter.target);
   Node param = stated.type;
+  // A constant of the file may serve several parameters as their type.
+  if (param.is<Buffer>() && parameter.annotation->kind == Expr::kName) {
+    param = param.with_operand(Buffer::Slot::data, param[0].with_text(name)).with_text(name);
+  }
   if (!param.is<Buffer>()) {
     // An earlier shape may have named it in a string.
     const auto symbol = state.symbols.find(name);
@@ -235,9 +240,16 @@ Node Reader::read_function(const Stmt& definition) {
   Arguments arguments = decorator(marked);
   const Value is_private = arguments.keyword("private");
   function.attrs = attributes(function.kind, arguments);
+  payload(function, arguments);
+  // Empty nodes that lend their attributes to the list of parameters and to the body.
+  for (const size_t slot : {Func::Slot::params, Func::Slot::body}) {
+    const Node lender = as_node(arguments.keyword(slot == Func::Slot::body ? "_body" : "_params"));
+    if (lender.is<List, Seq>())
+      function.operands[slot] = lender.with_operands(function.operands[slot].operands());
+  }
   arguments.finish();
   if (is_private) function.attrs.emplace_back("hidden", boolean(as_constant(is_private) != 0));
-  if (state.has_attrs) function.attrs.emplace_back("attrs", map(state.attrs));
+  if (state.attrs) function.attrs.emplace_back("attrs", map(*state.attrs));
   names.leave_to(state.first_name);
   function_ = nullptr;
   return function.make();

@@ -48,6 +48,9 @@ std::string_view canonical(std::string_view path) {
       {"tvm.script.ir", "I"},
       {"tvm.script.relax", "R"},
       {"tvm.script.ir_module", "I.ir_module"},
+      {"tvm.target.Target", "T.target"},
+      {"T.buffer", "T.Buffer"},
+      {"T.Return", "T.ret"},
       {"T.boolean", "T.bool"},
       {"T.f16", "T.float16"},
       {"T.f32", "T.float32"},
@@ -130,8 +133,7 @@ Value Reader::evaluate(const Expr& expr, const Want& want) {
   spend(1);
   Value value = reduce(expr, want);
   value.where = expr.where;
-  for (const Value& item : value.items()) value.depth = std::max(value.depth, item.depth + 1);
-  Nesting::check(value.depth, expr.where);
+
   return value;
 }
 
@@ -139,7 +141,7 @@ Value Reader::reduce(const Expr& expr, const Want& want) {
   switch (expr.kind) {
     case Expr::kName: return look_up(expr);
     case Expr::kNumber: return number(expr.text);
-    case Expr::kString: return {Value::kText, expr.text};
+    case Expr::kString: spend(expr.text.size() / 16); return {Value::kText, expr.text};
     case Expr::kConstant:
       if (expr.text != "True" && expr.text != "False") return {};
       return Value::of_integer(expr.text == "True" ? 1 : 0, Value::kBool);
@@ -198,21 +200,25 @@ Value Reader::binary_operation(const Expr& expr) {
     items.insert(items.end(), b.items().begin(), b.items().end());
     return {Value::kSequence, std::move(items)};
   }
-  return apply_binary(expr.text, a, b, dialect == Dialect::kV10);
+  Value result = apply_binary(expr.text, a, b, dialect == Dialect::kV10);
+  // The remainder of floats mentions each operand twice.
+  if (expr.text == "%" && result.node.is<Sub>()) spend(work_ - before);
+  return result;
 }
 
 Value Reader::conditional(const Expr& expr) {
   const Value condition = evaluate(*expr.items[0]);
   if (condition.is_bare()) return evaluate(*expr.items[condition.as_double() != 0 ? 1 : 2]);
-  Node arms[] = {as_expr(evaluate(*expr.items[1])), as_expr(evaluate(*expr.items[2]))};
-  promote(arms);
-  return make(IfThenElse::kKind, {as_condition(condition), arms[0], arms[1]});
+  Arguments arguments;
+  arguments.callee = "a conditional expression";
+  arguments.positional = {condition, evaluate(*expr.items[1]), evaluate(*expr.items[2])};
+  return build(IfThenElse::kKind, arguments);
 }
 
 Value Reader::look_up(const Expr& name) {
   const Names::Binding* binding = names.find(name.text);
   if (in_string_ && function_ != nullptr &&
-      (binding == nullptr || binding->value.tag == Value::kPath)) {
+      (binding == nullptr || binding->value.node.is<Global>())) {
     Node& symbol = function_->symbols[name.text];
     if (!symbol) symbol = var(name.text, function_->is_graph ? kInt64 : kInt32);
     return symbol;
@@ -221,6 +227,7 @@ Value Reader::look_up(const Expr& name) {
     spend(binding->work);
     Value value = binding->value;
     value.syntax = &name;
+    value.is_alias = false;
     return value;
   }
   if (function_ != nullptr && function_->symbols.contains(name.text)) {
@@ -248,6 +255,8 @@ Value Reader::member(const Value& object, const Expr& expr) {
   if (name == "dtype" && object.node.type())
     return {Value::kText, intern(object.node.dtype().name())};
   const Buffer view(object.tag == Value::kAccess ? Node() : object.node);
+  if (name == "ty" && object.node.type()) return object.node.type();
+  if (view && name == "name") return {Value::kText, view.text()};
   if (view && name == "data") return view.data();
   if (view && name == "shape") return sequence_of(view.shape());
   if (view && name == "strides") return sequence_of(view.strides());

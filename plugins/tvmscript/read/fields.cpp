@@ -30,13 +30,16 @@ Node as_item(Reader& reader, std::string_view accepts, const Value& value) {
 }
 
 // Each run of `same` operands is brought to one dtype with the operand before it.
-void promote_runs(const TenonKindInfo& info, Nodes& operands) {
+void promote_runs(const TenonKindInfo& info, Nodes& operands, const Values& written) {
   for (size_t first = 0, end = 1; first < operands.size(); first = end++) {
     for (; end < operands.size(); ++end) {
       const TenonField* field = field_of_operand(info, end);
       if (field == nullptr || from_abi(field->accepts) != "same" || !operands[end]) break;
     }
-    if (end - first > 1) promote(std::span(operands).subspan(first, end - first));
+    if (end - first == 1) continue;
+    promote(std::span(operands).subspan(first, end - first));
+    for (size_t index = first; index < end; ++index)
+      operands[index] = refined(operands[index], written[index]);
   }
 }
 
@@ -48,10 +51,23 @@ Node as_result_type(const Value& value) {
   return types.size() == 1 ? types[0] : make(TupleType::kKind, std::move(types));
 }
 
+// TVM's graph operators also take it as their last argument.
+bool ends_with_result_type(const TenonKindInfo& info, const Arguments& arguments) {
+  if (from_abi(info.category) != "value" || arguments.remaining() == 0) return false;
+  const TenonField* field = field_of_operand(info, arguments.remaining() - 1);
+  const Values last = items_of(arguments.positional.back());
+  return (field == nullptr || from_abi(field->accepts) == "index") && !last.empty() &&
+         last[0].tag == Value::kNode && last[0].node.category() == "type";
+}
+
 Node stated_type(const TenonKindInfo& info, Arguments& arguments) {
   Value type = arguments.keyword("_type");
   if (!type) type = arguments.keyword(type_keyword(info));
   if (!type && from_abi(info.category) == "value") type = arguments.keyword("out_ty");
+  if (!type && ends_with_result_type(info, arguments)) {
+    type = arguments.positional.back();
+    arguments.positional.pop_back();
+  }
   if (type) return as_result_type(type);
   if (arguments.want.type || from_abi(info.type_rule) == "optional") return arguments.want.type;
   // TVM's intrinsics take their dtype first.
@@ -89,35 +105,42 @@ Attrs Reader::attributes(TenonKind kind, Arguments& arguments) {
   return attrs;
 }
 
+void Reader::payload(Draft& draft, Arguments& arguments) {
+  if (const Value text = arguments.keyword("_text")) draft.text = as_text(text);
+  if (const Value number = arguments.keyword("_integer")) draft.integer = as_constant(number);
+}
+
 Value Reader::build(TenonKind kind, Arguments& arguments, bool is_generic) {
   if (!is_generic && kinds.hooks(kind)) return call_hook(kind, arguments);
   const TenonKindInfo& info = *kind_info(kind);
   size_t suite = suite_slot(info).value_or(kNoSuite);
   Draft draft(kind);
   if (states_type(info)) draft.type = stated_type(info, arguments);
+  Values written;
   for (const TenonField& field : fields_of(info)) {
     const std::string_view name = from_abi(field.name);
     if (has_flag(field, TENON_FIELD_ATTR)) {
       if (arguments.remaining() == 0) break;
       draft.attrs.emplace_back(name, as_field(field, arguments.required(name)));
     } else if (has_flag(field, TENON_FIELD_REST)) {
-      for (const Value& item : arguments.rest()) draft.operands.push_back(as_field(field, item));
-    } else if (suite == draft.operands.size()) {
+      for (Value& item : arguments.rest()) written.push_back(std::move(item));
+    } else if (suite == written.size()) {
       const bool is_given = arguments.remaining() != 0 && arguments.upcoming().node.is<Seq>();
-      draft.operands.push_back(is_given ? arguments.required(name).node : Node());
+      written.push_back(is_given ? arguments.required(name) : Value());
       if (is_given) suite = kNoSuite;
     } else {
       const bool is_optional = has_flag(field, TENON_FIELD_OPTIONAL);
-      draft.operands.push_back(
-          as_field(field, is_optional ? arguments.optional(name) : arguments.required(name)));
+      written.push_back(is_optional ? arguments.optional(name) : arguments.required(name));
     }
   }
-  promote_runs(info, draft.operands);
+  for (const Value& value : written) {
+    draft.operands.push_back(as_field(*field_of_operand(info, draft.operands.size()), value));
+  }
+  promote_runs(info, draft.operands, written);
   for (const auto& attr : attributes(kind, arguments)) draft.attrs.push_back(attr);
   const bool is_entity = kind == Var::kKind || kind == Buffer::kKind;
   if (is_entity) draft.text = arguments.want.name();
-  if (const Value text = arguments.keyword("_text")) draft.text = as_text(text);
-  if (const Value payload = arguments.keyword("_integer")) draft.integer = as_constant(payload);
+  payload(draft, arguments);
   arguments.finish();
   if (suite == kNoSuite)
     return is_entity ? Value(Value::kDeclared, draft.make()) : Value(draft.make());

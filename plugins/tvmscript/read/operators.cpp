@@ -104,6 +104,14 @@ Value apply_binary(std::string_view symbol, const Value& a, const Value& b, bool
                                    [&](const auto& entry) { return entry.first == symbol; });
   if (found == std::end(kOperators)) throw Error(fmt::format("unknown operator '{}='", symbol));
   const TenonKind kind = found->second;
+  if (kind == Div::kKind && divides_integers && a.tag == Value::kInt && b.tag == Value::kInt &&
+      b.integer != 0) {
+    if (a.integer % b.integer != 0) {
+      warn(detail::state.location,
+           "in the dialect v0.10 this '/' drops the fraction; v0.18 keeps it");
+    }
+    return Value::of_integer(a.integer / b.integer);
+  }
   if (a.is_bare() && b.is_bare()) return fold(kind, a, b);
   if (kind == And::kKind || kind == Or::kKind) {
     Node sides[] = {as_condition(a), as_condition(b)};
@@ -114,7 +122,8 @@ Value apply_binary(std::string_view symbol, const Value& a, const Value& b, bool
   if (compares(kind) && a.is_bare()) sides[0] = compared_with(a, sides[1]);
   if (compares(kind) && b.is_bare()) sides[1] = compared_with(b, sides[0]);
   promote(sides);
-  const auto [left, right] = sides;
+  const Node left = refined(sides[0], a);
+  const Node right = refined(sides[1], b);
   if (kind == Div::kKind && left.dtype().is_integer() && !divides_integers) {
     throw Error(
         "'/' on integers is ambiguous: write //, or T.truncdiv, or choose the dialect v0.10");

@@ -46,12 +46,18 @@ struct Frame {
   size_t first_name = 0;  // names from this mark on were bound in it
 };
 
+// The IR has no jumps, so `break` and `continue` set a flag that guards what follows.
+struct LoopExit {
+  Buffer flag;  // made on first use
+  size_t jumps = 0;
+  bool has_break = false;
+};
+
 struct FunctionState {
   bool is_graph = false;
   Nodes params;
   size_t first_name = 0;
-  Attrs attrs;
-  bool has_attrs = false;
+  std::optional<Attrs> attrs;
   std::unordered_map<Node, size_t> handles;      // parameters that match_buffer may replace
   std::unordered_map<Node, Node> extents;        // of each pointer from T.allocate
   std::unordered_map<Node, Node> implied_views;  // for those that are indexed directly
@@ -81,6 +87,7 @@ class Reader {
   // fields.cpp
   Value build(TenonKind kind, Arguments& arguments, bool is_generic = false);
   Attrs attributes(TenonKind kind, Arguments& arguments);
+  static void payload(Draft& draft, Arguments& arguments);
   Node as_field(const TenonField& field, const Value& value);
 
   // statements.cpp
@@ -96,8 +103,8 @@ class Reader {
   Kinds kinds;
   Names names;
   Dialect dialect = Dialect::kUnknown;
-  Node module_attrs;
-  Node global_infos;
+  std::optional<Attrs> module_attrs;
+  std::optional<Attrs> global_infos;
 
  private:
   struct Annotation {
@@ -143,8 +150,15 @@ class Reader {
   bool assign_mutable(const Expr& name, const Value& value, Node type);
   void store_to(const Value& access, const Value& value);
   void run_scoped(const Stmt& statement);
-  void run_conditional(const Stmt& statement);
+  void run_if(const Stmt& statement);
   void run_exit(const Stmt& statement);
+
+  // loops.cpp
+  void jump(const Stmt& statement);
+  [[nodiscard]] Node unless_jumped(Node rest) const;
+  Node loop_body(const Stmt& loop, const Opening* opening, LoopExit& exit);
+  void run_while(const Stmt& statement);
+  void run_for(const Stmt& statement, const Opening& opening);
 
   SyntaxArena arena_;
   Suite file_;
@@ -153,6 +167,7 @@ class Reader {
   std::unordered_map<std::string_view, const Stmt*> definitions_;   // by their names in the IR
   FunctionState* function_ = nullptr;
   Frame* frame_ = nullptr;
+  LoopExit* exit_ = nullptr;  // of the innermost loop
   bool in_string_ = false;
   int depth_ = 0;
   uint64_t work_ = 0;

@@ -94,7 +94,7 @@ Value read_block(Reader& reader, Arguments& arguments) {
   if (name) attrs.emplace_back("name", str(as_text(name)));
   const auto parts = std::make_shared<BlockParts>();
   Opening block{[parts, attrs](Node body) mutable {
-    if (parts->has_annotations) attrs.emplace_back("annotations", map(parts->annotations));
+    if (parts->annotations) attrs.emplace_back("annotations", map(*parts->annotations));
     return make(Block::kKind,
                 {list(parts->axes), parts->where, list(parts->decls), parts->reads, parts->writes,
                  parts->init, body},
@@ -171,11 +171,7 @@ Value read_regions(Reader& reader, Arguments& arguments) {
 
 Value read_block_attr(Reader& reader, Arguments& arguments) {
   const Value entries = arguments.required("attrs");
-  if (entries.tag != Value::kDict) throw mismatch(entries, "a dict");
-  if (reader.at_top_of_function()) return {};
-  BlockParts& block = block_for(reader, arguments);
-  block.has_annotations = true;
-  for (const auto& entry : as_node(entries).attrs()) block.annotations.push_back(entry);
+  if (!reader.at_top_of_function()) merge(block_for(reader, arguments).annotations, entries);
   return {};
 }
 

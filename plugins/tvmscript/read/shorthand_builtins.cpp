@@ -22,6 +22,12 @@ Value read_ignored(Reader& /*reader*/, Arguments& arguments) {
 
 Value read_first(Reader& /*reader*/, Arguments& arguments) { return arguments.required("value"); }
 
+Value read_alias(Reader& /*reader*/, Arguments& arguments) {
+  Value value = arguments.required("value");
+  value.is_alias = true;
+  return value;
+}
+
 Value read_var(Reader& /*reader*/, Arguments& arguments) {
   if (arguments.callee != "T.var") arguments.required("name");
   return Value(Value::kDeclared, var(arguments.want.name(), as_type(arguments.required("dtype"))));
@@ -32,9 +38,11 @@ Value read_type(Reader& /*reader*/, Arguments& arguments) {
 }
 
 Value read_convert(Reader& /*reader*/, Arguments& arguments) {
-  const Node value = as_expr(arguments.required("value"));
+  const Value written = arguments.required("value");
+  const Node value = as_expr(written);
   const Node type = as_type(arguments.required("dtype"));
-  if (is_numeric(value.dtype()) && is_numeric(type.dtype())) return converted(value, type.dtype());
+  if (is_numeric(value.dtype()) && is_numeric(type.dtype()))
+    return refined(converted(value, type.dtype()), written);
   return make(Cast::kKind, {value}, {}, type);
 }
 
@@ -140,12 +148,80 @@ Value read_let(Reader& reader, Arguments& arguments) {
   return Value(Value::kDeclared, variable);
 }
 
-Value read_assert(Reader& reader, Arguments& arguments) {
+Value read_assert(Reader& /*reader*/, Arguments& arguments) {
   const Node condition = as_condition(arguments.required("condition"));
   const Value message = arguments.optional("message");
-  reader.emit(
-      make(Assert::kKind, {condition, str(message ? as_text(message) : "an assumption is false")}));
-  return {};
+  return make(Assert::kKind,
+              {condition, str(message ? as_text(message) : "an assumption is false")});
+}
+
+Value read_const(Reader& /*reader*/, Arguments& arguments) {
+  const Value value = arguments.required("value");
+  const Value dtype = arguments.optional("dtype");
+  if (!value.is_bare()) throw mismatch(value, "a number");
+  return dtype ? literal(value, as_dtype(dtype)) : as_expr(value);
+}
+
+// The indices of `lanes` elements from `begin` on.
+Nodes vector_indices(Buffer view, const Value& begin, int lanes) {
+  Nodes indices = indices_of({Value::kAccess, items_of(begin), view});
+  if (!indices.empty() && indices.back().dtype().is_integer() &&
+      indices.back().dtype().lanes == 1) {
+    indices.back() = ramp(indices.back(), 1, std::max(lanes / view.dtype().lanes, 1));
+  }
+  return indices;
+}
+
+Value read_vload(Reader& /*reader*/, Arguments& arguments) {
+  const Buffer view = as_buffer(arguments.required("self"));
+  const Value begin = arguments.required("begin");
+  const Value dtype = arguments.optional("dtype");
+  const DType wanted = dtype ? as_dtype(dtype) : view.dtype();
+  if (wanted.scalar() != view.dtype().scalar())
+    throw mismatch(dtype, "the buffer's dtype, with lanes");
+  return load(view, vector_indices(view, begin, wanted.lanes));
+}
+
+Value read_vstore(Reader& /*reader*/, Arguments& arguments) {
+  const Buffer view = as_buffer(arguments.required("self"));
+  const Value begin = arguments.required("begin");
+  const Node value = as_expr(arguments.required("value"));
+  return store(view, vector_indices(view, begin, value.dtype().lanes), value);
+}
+
+// Only an element has an address, so this declares a flat view that reaches it.
+Value pointer_at(Reader& reader, Node data, DType element, Node offset) {
+  if (!offset.dtype().is_integer()) throw Error("an offset must be an integer");
+  if (!data.is<Var>()) data = reader.bind_value("base", data);
+  reader.repeat_operands(2);
+  const Buffer view = buffer_over(data, "view", list({offset + 1}), element);
+  reader.emit(decl_buffer(view));
+  return address_of(view, {offset});
+}
+
+// The extent and the mask only inform TVM's analyses.
+Value read_access_ptr(Reader& reader, Arguments& arguments) {
+  const DType element = as_dtype(arguments.required("ptype"));
+  const Node data = as_pointer(arguments.required("data"));
+  const Node offset = as_expr(arguments.required("offset"));
+  arguments.required("extent");
+  arguments.required("rw_mask");
+  return pointer_at(reader, data, element, offset);
+}
+
+Value read_buffer_ptr(Reader& reader, Arguments& arguments) {
+  const Buffer view = as_buffer(arguments.required("self"));
+  arguments.required("access_mask");
+  arguments.optional("ptr_type");
+  if (const Value lanes = arguments.optional("content_lanes"); lanes && as_constant(lanes) != 1) {
+    throw mismatch(lanes, "1");
+  }
+  const Value given = arguments.optional("offset");
+  arguments.optional("extent");
+  Node parts[] = {given ? as_expr(given) : integer(0),
+                  view.elem_offset() ? view.elem_offset() : integer(0)};
+  promote(parts);
+  return pointer_at(reader, view.data(), view.dtype(), parts[0] + parts[1]);
 }
 
 // As the subject of an attribute it says only which thread, if any, is meant.
@@ -217,8 +293,9 @@ Value read_scope(Reader& /*reader*/, Arguments& arguments) {
 }
 
 constexpr Builtin kBuiltins[] = {
-    {"R.output T.preflattened_buffer", read_ignored},
-    {"T.likely T.meta_var I.meta_var R.shape R.prim_value T.StringImm", read_first},
+    {"R.output T.preflattened_buffer T.realize", read_ignored},
+    {"T.meta_var I.meta_var", read_alias},
+    {"T.likely R.shape R.prim_value T.StringImm", read_first},
     {"T.var T.Var T.SizeVar", read_var},
     {"T.type_annotation R.Prim", read_type},
     {"T.cast .astype", read_convert},
@@ -237,7 +314,12 @@ constexpr Builtin kBuiltins[] = {
     {"R.const", read_constant},
     {"len", read_length},
     {"T.local_scalar T.shared_scalar", read_scalar},
+    {"T.const", read_const},
     {".scope", read_scope},
+    {".vload", read_vload},
+    {".vstore", read_vstore},
+    {"T.tvm_access_ptr", read_access_ptr},
+    {".access_ptr", read_buffer_ptr},
 };
 
 }  // namespace

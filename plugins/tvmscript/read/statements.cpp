@@ -19,8 +19,16 @@ bool is_graph_value(const Value& value) {
 }
 
 Node as_typed(const Value& value, DType dtype) {
-  const bool is_exact = value.tag == Value::kFloat && dtype.is_float();
-  return is_exact ? literal(value, dtype) : converted(as_expr(value), dtype);
+  return refined(converted(as_expr(value), dtype), value);
+}
+
+// Since v0.26 it may be (error's name, [parts]).
+std::string message_in(const Value& value) {
+  if (value.tag != Value::kSequence || value.items().size() != 2)
+    return std::string(as_text(value));
+  std::string message = std::string(as_text(value.items()[0])) + ": ";
+  for (const Value& part : items_of(value.items()[1])) message += as_text(part);
+  return message;
 }
 
 }  // namespace
@@ -88,7 +96,11 @@ void Reader::run(Statements statements) {
     const Stmt& statement = *statements[index];
     const At at(statement.where);
     const Nesting nesting(depth_, statement.where);
+    const size_t jumps = exit_ != nullptr ? exit_->jumps : 0;
     const std::shared_ptr<const Opening> flat = step(statement);
+    if (exit_ != nullptr && exit_->jumps != jumps && index + 1 < statements.size()) {
+      return emit(unless_jumped(body(statements.subspan(index + 1))));
+    }
     if (!flat) continue;
     if (flat->is_loop || flat->block) {
       throw Error(flat->is_loop ? "a loop needs 'for'" : "a block needs 'with'");
@@ -104,12 +116,11 @@ std::shared_ptr<const Opening> Reader::step(const Stmt& statement) {
     case Stmt::kAssign: return assignment(statement);
     case Stmt::kWith:
     case Stmt::kFor: run_scoped(statement); break;
-    case Stmt::kWhile:
-    case Stmt::kIf: run_conditional(statement); break;
+    case Stmt::kWhile: run_while(statement); break;
+    case Stmt::kIf: run_if(statement); break;
     case Stmt::kAssert:
     case Stmt::kReturn: run_exit(statement); break;
-    case Stmt::kJump:
-      throw Error(fmt::format("tenon's loops have no '{}'; use a condition", statement.name));
+    case Stmt::kJump: jump(statement); break;
     default: throw needs_python(statement.where, "a definition or import inside a function");
   }
   return {};
@@ -123,11 +134,11 @@ std::shared_ptr<const Opening> Reader::expression_statement(const Stmt& statemen
   return {};
 }
 
-void Reader::run_conditional(const Stmt& statement) {
+void Reader::run_if(const Stmt& statement) {
   Nodes operands{as_condition(evaluate(*statement.value))};
   operands.push_back(body(statement.body));
   if (statement.has_else) operands.push_back(body(statement.otherwise));
-  emit(make(statement.kind == Stmt::kIf ? If::kKind : While::kKind, std::move(operands)));
+  emit(make(If::kKind, std::move(operands)));
 }
 
 void Reader::run_exit(const Stmt& statement) {
@@ -136,8 +147,8 @@ void Reader::run_exit(const Stmt& statement) {
     return emit(
         make(Return::kKind, {function().is_graph ? as_graph_value(value) : as_node(value)}));
   }
-  const std::string_view message =
-      statement.target != nullptr ? as_text(evaluate(*statement.target)) : "an assertion failed";
+  const std::string message =
+      statement.target != nullptr ? message_in(evaluate(*statement.target)) : "an assertion failed";
   emit(make(Assert::kKind, {as_condition(value), str(message)}));
 }
 
@@ -150,15 +161,19 @@ void Reader::run_scoped(const Stmt& statement) {
   if (opening != nullptr && opening->is_loop != is_loop) {
     throw Error(is_loop ? "this is not a loop; it needs 'with'" : "a loop needs 'for'");
   }
+  if (is_loop) return run_for(statement, *opening);
   if (opening != nullptr && opening->is_transparent) {
+    const uint64_t before = work_;
     const Node named = body(statement.body, opening);
     if (statement.target == nullptr) return emit(named);
-    return assign(*statement.target, named);
+    return assign(*statement.target, named, work_ - before);
   }
   if (opening != nullptr)
     return emit(opening->close(body(statement.body, opening, statement.target)));
   // What has no body in the IR was already added, and covers the rest of the sequence.
-  if (value && value.tag != Value::kDeclared) throw mismatch(value, "something that opens a scope");
+  if (value.node.is<Assert>()) emit(value.node);
+  if (value && value.tag != Value::kDeclared && !value.node.is<Assert>())
+    throw mismatch(value, "something that opens a scope");
   if (statement.target != nullptr) assign(*statement.target, value);
   run(statement.body);
   names.leave_to(mark);
@@ -166,7 +181,8 @@ void Reader::run_scoped(const Stmt& statement) {
 
 void Reader::assign(const Expr& target, const Value& value, uint64_t work) {
   if (target.kind == Expr::kName) {
-    return names.bind(target.text, value.tag == Value::kDeclared ? Value(value.node) : value, work);
+    if (value.tag == Value::kDeclared) return names.bind(target.text, value.node);
+    return names.bind(target.text, value, work);
   }
   const At at(target.where);
   if (target.kind != Expr::kSequence)
@@ -176,7 +192,7 @@ void Reader::assign(const Expr& target, const Value& value, uint64_t work) {
     throw Error(fmt::format("there are {} names for {} values", target.items.size(), items.size()));
   }
   for (size_t index = 0; index < items.size(); ++index)
-    assign(*target.items[index], items[index], work);
+    assign(*target.items[index], items[index], items[index].is_bare() ? 0 : work);
 }
 
 Node Reader::bind_value(std::string_view name, const Value& value, Node type, Attrs attrs) {
@@ -222,7 +238,7 @@ std::shared_ptr<const Opening> Reader::assignment(const Stmt& statement) {
 void Reader::assign_target(const Expr& target, const Value& value, const Annotation& stated,
                            uint64_t work) {
   if (target.kind == Expr::kSubscript) return store_to(evaluate(target), value);
-  if (target.kind == Expr::kSequence && value.tag == Value::kSequence &&
+  if (target.kind == Expr::kSequence && value.tag == Value::kSequence && !value.is_alias &&
       value.items().size() == target.items.size()) {
     // All are read before any is assigned, as in `a, b = b, a`.
     Values items = value.items();
@@ -236,7 +252,8 @@ void Reader::assign_target(const Expr& target, const Value& value, const Annotat
     }
     return;
   }
-  if (target.kind != Expr::kName || frame_ == nullptr) return assign(target, value, work);
+  if (target.kind != Expr::kName || frame_ == nullptr || value.is_alias)
+    return assign(target, value, work);
   if (value.tag == Value::kDeclared && function().symbols.contains(target.text) &&
       value.node.type() == function().symbols[target.text].type()) {
     return assign(target, function().symbols[target.text]);

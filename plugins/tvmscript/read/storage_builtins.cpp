@@ -139,6 +139,8 @@ BufferSpec read_buffer(Reader& reader, Arguments& arguments, Node window) {
   arguments.optional("align");
   const Value factor = arguments.optional("offset_factor");
   for (const char* hint : {"buffer_type", "axis_separators"}) arguments.optional(hint);
+  if (const Value layout = arguments.keyword("layout"))
+    throw mismatch(layout, "None: strides give the layout");
 
   const std::string_view name = arguments.want.name();
   Nodes operands{

@@ -58,7 +58,9 @@ struct Linear {
       add(node[1 - scale], factor * node[scale].integer());
     } else {
       const auto same = [&](const auto& term) { return equal(term.first, node); };
-      const auto found = std::find_if(terms.begin(), terms.end(), same);
+      // A term that finds no partner only makes the length unknown, so the search can be short.
+      const auto recent = terms.end() - std::min<ptrdiff_t>(std::ssize(terms), 64);
+      const auto found = std::find_if(recent, terms.end(), same);
       (found != terms.end() ? found->second : terms.emplace_back(node, 0).second) += factor;
     }
   }
@@ -93,7 +95,10 @@ void check_rank(const Value& access) {
 }  // namespace
 
 Value::Value(Tag kind, Values items, Node from)
-    : tag(kind), node(from), parts(std::make_shared<const Values>(std::move(items))) {}
+    : tag(kind), node(from), parts(std::make_shared<const Values>(std::move(items))) {
+  for (const Value& item : *parts) depth = std::max(depth, item.depth + 1);
+  Nesting::check(depth, detail::state.location);
+}
 
 Value Value::of_integer(BigInt number, Tag kind) {
   if (number < INT64_MIN || number > UINT64_MAX)
@@ -262,6 +267,12 @@ Buffer as_buffer(const Value& value) {
   return Buffer(value.node);
 }
 
+void merge(std::optional<Attrs>& into, const Value& dict) {
+  if (dict.tag != Value::kDict) throw mismatch(dict, "a dict");
+  if (!into) into.emplace();
+  for (const auto& entry : as_node(dict).attrs()) into->push_back(entry);
+}
+
 Nodes indices_of(const Value& access) {
   if (access.tag == Value::kMutable) return {integer(0)};
   check_rank(access);
@@ -313,6 +324,11 @@ Node converted(Node value, DType to) {
   if (value.is<Int>() && (from != kUInt64 || !to.is_float())) return integer(value.integer(), to);
   if (value.is<Float>() && to.is_float()) return real(value.real(), to);
   return make(Cast::kKind, {value}, {}, data_type(to));
+}
+
+Node refined(Node node, const Value& written) {
+  return written.tag == Value::kFloat && node.dtype().is_float() ? literal(written, node.dtype())
+                                                                 : node;
 }
 
 void promote(std::span<Node> operands) {

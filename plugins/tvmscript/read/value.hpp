@@ -7,6 +7,7 @@
 
 #include <functional>
 #include <memory>
+#include <optional>
 #include <string_view>
 #include <tenon/build.hpp>
 #include <vector>
@@ -41,6 +42,7 @@ struct Value {
   };
 
   Tag tag = kNone;
+  bool is_alias = false;  // from T.meta_var: a name stands for the expression, not for its value
   TenonLocation where{};
   int depth = 0;  // of nested lists
   Node node;
@@ -74,8 +76,7 @@ struct BlockParts {
   Node reads;
   Node writes;
   Node init;
-  Attrs annotations;
-  bool has_annotations = false;
+  std::optional<Attrs> annotations;
 };
 
 struct Opening {
@@ -107,6 +108,9 @@ Node as_region(const Value& value);
 Node as_graph_value(const Value& value);
 Buffer as_buffer(const Value& value);
 
+// Adds a dict's entries.
+void merge(std::optional<Attrs>& into, const Value& dict);
+
 // The indices of a load or store, in which a slice is a ramp.
 Nodes indices_of(const Value& access);
 
@@ -120,6 +124,9 @@ Node literal(const Value& number, DType dtype);
 
 // Casts and broadcasts as needed. Literals are folded.
 Node converted(Node value, DType to);
+
+// `node`, which `written` was converted to, with all the digits of a bare float that it can hold.
+Node refined(Node node, const Value& written);
 
 // Brings operands to one dtype by TVM's rules.
 void promote(std::span<Node> operands);

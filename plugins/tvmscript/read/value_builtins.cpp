@@ -35,7 +35,11 @@ Value read_handle(Reader& /*reader*/, Arguments& arguments) {
 }
 
 Value read_tensor_type(Reader& reader, Arguments& arguments) {
-  const Node shape = reader.as_shape(arguments.required("shape"));
+  const Value extents = arguments.optional("shape");
+  if (!extents)
+    throw Error(
+        "a tensor's type needs its shape; an unknown extent can be a name, as in (\"n\", 4)");
+  const Node shape = reader.as_shape(extents);
   const Node element = as_type(arguments.required("dtype"));
   arguments.keyword("ndim");
   Attrs attrs = reader.attributes(TensorType::kKind, arguments);
@@ -53,7 +57,10 @@ Value read_cast(Reader& reader, Arguments& arguments) {
   const TenonKind kind = arguments.callee == "T.Cast" ? Cast::kKind : Reinterpret::kKind;
   const Node type = as_type(arguments.remaining() == 1 ? arguments.keyword("dtype")
                                                        : arguments.required("dtype"));
-  const Node value = as_expr(arguments.required("value"));
+  const Value written = arguments.required("value");
+  if (kind == Cast::kKind && written.tag == Value::kFloat && type.dtype().is_float())
+    return literal(written, type.dtype());
+  const Node value = as_expr(written);
   return make(kind, {value}, reader.attributes(kind, arguments), type);
 }
 
@@ -93,6 +100,7 @@ Value read_evaluate(Reader& reader, Arguments& arguments) {
 
 Value read_call_tir(Reader& reader, Arguments& arguments) {
   Values ordered{arguments.required("gvar"), arguments.required("args")};
+  if (const Node inputs = ordered[1].node; inputs.is<Tuple>()) ordered[1] = list(inputs.operands());
   if (arguments.remaining() != 0)
     arguments.keywords.push_back({"_type", arguments.required("out_sinfo")});
   ordered.push_back(arguments.optional("tir_vars"));
@@ -172,29 +180,19 @@ Value read_generic(Reader& reader, Arguments& arguments) {
   return reader.build(kind, arguments, true);
 }
 
-Node merged(Node into, const Value& entries) {
-  if (entries.tag != Value::kDict) throw mismatch(entries, "a dict");
-  Attrs attrs = into.attrs();
-  for (const auto& entry : as_node(entries).attrs()) attrs.push_back(entry);
-  return map(std::move(attrs));
-}
-
 Value read_module_attrs(Reader& reader, Arguments& arguments) {
-  reader.module_attrs = merged(reader.module_attrs, arguments.required("attrs"));
+  merge(reader.module_attrs, arguments.required("attrs"));
   arguments.optional("allow_overwrite");
   return {};
 }
 
 Value read_global_infos(Reader& reader, Arguments& arguments) {
-  reader.global_infos = merged(reader.global_infos, arguments.required("global_infos"));
+  merge(reader.global_infos, arguments.required("global_infos"));
   return {};
 }
 
 Value read_func_attr(Reader& reader, Arguments& arguments) {
-  FunctionState& function = reader.function();
-  function.has_attrs = true;
-  for (const auto& entry : merged({}, arguments.required("attrs")).attrs())
-    function.attrs.push_back(entry);
+  merge(reader.function().attrs, arguments.required("attrs"));
   return {};
 }
 
