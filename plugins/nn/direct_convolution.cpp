@@ -29,7 +29,7 @@ class DirectConvolution {
                                              conv.input_channels()})),
         output_(nest_.view(kernel.output,
                            {conv.batch, conv.rows.output, conv.columns.output, conv.channels})),
-        rescaler_(nest_, conv.multipliers, 1, false) {
+        rescaler_(nest_, conv.multipliers, 1, is_rectified(conv.finish)) {
     if (conv.dtype.is_float()) {
       weights_ = pack<float>();
       if (conv.bias) bias_ = nest_.constant("bias", kFloat32, elements_of<float>(conv.bias));

@@ -22,27 +22,21 @@ Rescaler::Rescaler(Nest& nest, const std::vector<Multiplier>& multipliers, int64
                    bool rectified)
     : nest_(nest), lanes_(lanes) {
   if (multipliers.empty()) return;
-  // The two roundings differ from one only in how ties below zero go. With a shift n of 2 or more,
-  // the result is then ((x * m + 2^30 >> 32) + 2^(n - 2)) >> (n - 1).
-  const bool at_once =
-      rectified && std::all_of(multipliers.begin(), multipliers.end(),
-                               [](auto it) { return it.mantissa == 0 || it.right_shift() >= 2; });
+  const auto shifts_enough = [](Multiplier it) {
+    return it.mantissa == 0 || it.right_shift() >= 2;
+  };
+  rounds_up_ = rectified && std::all_of(multipliers.begin(), multipliers.end(), shifts_enough);
   std::vector<int32_t> mantissas;
-  std::vector<int32_t> left_shifts;
-  std::vector<int32_t> right_shifts;
-  std::vector<int32_t> offsets;
+  std::vector<int32_t> factors;
+  std::vector<int32_t> shifts;
   for (const Multiplier& multiplier : multipliers) {
-    const int shift =
-        at_once ? std::max(multiplier.right_shift() - 1, 1) : multiplier.right_shift();
     mantissas.push_back(multiplier.mantissa);
-    left_shifts.push_back(multiplier.left_shift());
-    right_shifts.push_back(shift);
-    if (at_once) offsets.push_back(1 << (shift - 1));
+    factors.push_back(1 << multiplier.left_shift());
+    shifts.push_back(std::max(multiplier.right_shift(), rounds_up_ ? 2 : 0));
   }
   mantissas_ = table("multipliers", mantissas);
-  left_shifts_ = table("left_shifts", left_shifts);
-  right_shifts_ = table("shifts", right_shifts);
-  if (at_once) offsets_ = table("offsets", offsets);
+  factors_ = table("factors", factors);
+  shifts_ = table("shifts", shifts);
 }
 
 Node Rescaler::table(std::string_view name, const std::vector<int32_t>& values) const {
@@ -65,15 +59,10 @@ Node Rescaler::fetch(Node table, Node first) const {
 Rescaler::Apply Rescaler::at(Node first) const {
   if (!mantissas_) return [](Node sum) { return sum; };
   const Node mantissa = fetch(mantissas_, first);
-  const Node right = fetch(right_shifts_, first);
-  if (offsets_) {
-    return [=, offset = fetch(offsets_, first)](Node sum) {
-      return binary<ShiftRight>(tile::multiply_high(sum, mantissa, offset), right);
-    };
-  }
-  const Node left = left_shifts_.constant() == 0 ? Node() : fetch(left_shifts_, first);
-  return [=](Node sum) {
-    return tile::rescale(left ? binary<ShiftLeft>(sum, left) : sum, mantissa, right);
+  const Node shift = fetch(shifts_, first);
+  const Node factor = factors_.constant() == 1 ? Node() : fetch(factors_, first);
+  return [=, rescale = rounds_up_ ? tile::rescale_up : tile::rescale](Node sum) {
+    return rescale(factor ? sum * factor : sum, mantissa, shift);
   };
 }
 

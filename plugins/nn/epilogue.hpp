@@ -24,10 +24,10 @@ class Rescaler {
 
   Nest& nest_;
   int64_t lanes_;
+  bool rounds_up_ = false;
   Node mantissas_;
-  Node left_shifts_;
-  Node right_shifts_;
-  Node offsets_;  // only where both roundings are done as one
+  Node factors_;  // powers of two, for ratios of 1 and more
+  Node shifts_;
 };
 
 inline bool is_rectified(const Finish& finish) {

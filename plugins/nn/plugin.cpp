@@ -116,13 +116,13 @@ spellings = ["T.tile.rescale"]
 services = ["tenon.expander/1", "tenon.emitter/1@avx2", "tenon.emitter/1@avx512-vnni"]
 help = "value * multiplier / 2^31 with ties up, then / 2^shift with ties away from zero."
 
-[kind."tile.multiply_high"]
+[kind."tile.rescale_up"]
 category = "expr"
-signature = "value: integer, multiplier: same, offset: same"
+signature = "value: integer, multiplier: same, shift: same"
 type = "=value"
-spellings = ["T.tile.multiply_high"]
+spellings = ["T.tile.rescale_up"]
 services = ["tenon.expander/1", "tenon.emitter/1@avx2", "tenon.emitter/1@avx512-vnni"]
-help = "(value * multiplier + 2^30 >> 32) + offset"
+help = "As tile.rescale, but all ties go up, and shift is at least 2."
 
 [kind."tile.narrow"]
 category = "expr"
@@ -149,5 +149,5 @@ help = "Stores the first lanes of a vector."
              tenon::pass<nn::lower_operators>("lower-nn"), NN_OPERATOR(conv2d),
              NN_OPERATOR(depthwise_conv2d), NN_OPERATOR(fully_connected),
              NN_OPERATOR(average_pool2d), NN_OPERATOR(add), NN_OPERATOR(softmax), NN_TILE(dot),
-             NN_TILE(rescale), NN_TILE(multiply_high), NN_TILE(narrow), NN_TILE(interleave),
+             NN_TILE(rescale), NN_TILE(rescale_up), NN_TILE(narrow), NN_TILE(interleave),
              NN_TILE(store_first));

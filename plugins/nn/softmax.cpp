@@ -69,7 +69,8 @@ void normalize_bytes(const Softmax& softmax, Nest& nest, const Row& row) {
     nest.add(sum.set(sum.get() + binary<ShiftRight>(cast(kInt64, power(c)) + (1 << 11), 12)));
   });
   const Node total = nest.bind("total", cast(kInt32, binary<Min>(sum.get(), kAlmostOne)));
-  const Node zeros = nest.bind("zeros", make(Clz::kKind, {total}));
+  // The largest element alone adds 2^19. Stating the bounds spares the shifts a check.
+  const Node zeros = nest.bind("zeros", binary<Min>(binary<Max>(make(Clz::kKind, {total}), 1), 12));
   const Node inverse = reciprocal(nest, nest.bind("half", binary<ShiftLeft>(total, zeros - 1)));
   // A shift past 31 leaves nothing of any share.
   const Node shift = nest.bind("shift", binary<Min>(integer(35) - zeros, 31));

@@ -33,6 +33,9 @@ Node rounded_product(Node node) {
   return cast(wide, node[0]) * cast(wide, node[1]) + (1 << 30);
 }
 
+// Clamping changes no valid shift, and spares the generated code a check.
+Node shift_of(Node node, int64_t least) { return binary<Min>(binary<Max>(node[2], least), 31); }
+
 Node store_through(Node pointer, Node value) {
   const DType type = value.dtype();
   const Node data = var("to", pointer.type());
@@ -49,8 +52,8 @@ Node rescale(Node value, Node multiplier, Node shift) {
   return make(find_kind("tile.rescale"), {value, multiplier, shift});
 }
 
-Node multiply_high(Node value, Node multiplier, Node offset) {
-  return make(find_kind("tile.multiply_high"), {value, multiplier, offset});
+Node rescale_up(Node value, Node multiplier, Node shift) {
+  return make(find_kind("tile.rescale_up"), {value, multiplier, shift});
 }
 
 Node narrow(const Nodes& values, int64_t zero_point, int64_t low, int64_t high) {
@@ -94,15 +97,16 @@ Node expand_rescale(Node node) {
   const Node high = binary<ShiftRight>(rounded_product(node), 31);
   if (node[2].constant() == 0) return cast(node.dtype(), high);
   const DType wide = high.dtype();
-  const Node shift = cast(wide, node[2]);
+  const Node shift = cast(wide, shift_of(node, 0));
   // Half a step; one less below zero, so that ties move away from it; nothing without a shift.
   const Node sign = cast(wide, binary<ShiftRight>(binary<BitXor>(node[0], node[1]), 31));
   const Node half = binary<ShiftRight>(binary<ShiftLeft>(integer(1, wide), shift) + sign, 1);
   return cast(node.dtype(), binary<ShiftRight>(high + half, shift));
 }
 
-Node expand_multiply_high(Node node) {
-  return cast(node.dtype(), binary<ShiftRight>(rounded_product(node), 32)) + node[2];
+Node expand_rescale_up(Node node) {
+  const Node high = cast(node.dtype(), binary<ShiftRight>(rounded_product(node), 32));
+  return binary<ShiftRight>(binary<ShiftRight>(high, shift_of(node, 2) - 2) + 1, 1);
 }
 
 Node expand_narrow(Node node) {

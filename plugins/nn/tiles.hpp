@@ -11,14 +11,14 @@ using tenon::Nodes;
 
 Node dot(Node sum, Node a, Node b);
 Node rescale(Node value, Node multiplier, Node shift);
-Node multiply_high(Node value, Node multiplier, Node offset);
+Node rescale_up(Node value, Node multiplier, Node shift);
 Node narrow(const Nodes& values, int64_t zero_point, int64_t low, int64_t high);
 Node interleave(Node to, const Nodes& rows);
 Node store_first(Node to, Node value, int64_t count);
 
 Node expand_dot(Node node);
 Node expand_rescale(Node node);
-Node expand_multiply_high(Node node);
+Node expand_rescale_up(Node node);
 Node expand_narrow(Node node);
 Node expand_interleave(Node node);
 Node expand_store_first(Node node);

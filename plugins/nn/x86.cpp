@@ -52,15 +52,18 @@ static inline $ints $name($ints value, $ints multiplier, $ints shift) {
   return (high >> shift) - (((mask >> 1) - (high >> 31) - (high & mask)) >> 31);
 })";
 
-// The offset rides in the high half of the rounding term, which a tile's pixels share.
-constexpr std::string_view kMultiplyHigh = R"(
-static inline $ints $name($ints value, $ints multiplier, $ints offset) {
+// Both roundings in one term, which a tile's pixels share: 2^30 below, half a step in the high
+// half.
+constexpr std::string_view kRescaleUp = R"(
+static inline $ints $name($ints value, $ints multiplier, $ints shift) {
   const $reg x = ($reg)value, m = ($reg)multiplier, half = $set64(1 << 30);
-  const $reg even_term = $mm_add_epi64($mm_slli_epi64(($reg)offset, 32), half);
-  const $reg odd_term = (($reg)offset & $set64(-0x100000000LL)) | half;
-  const $reg even = $mm_mul_epi32(x, m);
-  const $reg odd = $mm_mul_epi32($mm_srli_epi64(x, 32), $mm_srli_epi64(m, 32));
-  return ($ints)tile_high_halves($mm_add_epi64(even, even_term), $mm_add_epi64(odd, odd_term));
+  const $reg step = ($reg)(($ints)$mm_set1_epi32(1) << (shift - 2));
+  const $reg even_term = $mm_slli_epi64(step, 32) | half;
+  const $reg odd_term = (step & $set64(-0x100000000LL)) | half;
+  const $reg even = $mm_add_epi64($mm_mul_epi32(x, m), even_term);
+  const $reg odd =
+      $mm_add_epi64($mm_mul_epi32($mm_srli_epi64(x, 32), $mm_srli_epi64(m, 32)), odd_term);
+  return ($ints)tile_high_halves(even, odd) >> (shift - 1);
 })";
 
 // Packing and unpacking stay within 128 bits. This reorders pieces to make up for that.
@@ -182,8 +185,8 @@ Emission rescale(int bits, Node node, const Operands& operands) {
   return multiply(bits, node, operands, kRescale);
 }
 
-Emission multiply_high(int bits, Node node, const Operands& operands) {
-  return multiply(bits, node, operands, kMultiplyHigh);
+Emission rescale_up(int bits, Node node, const Operands& operands) {
+  return multiply(bits, node, operands, kRescaleUp);
 }
 
 Emission narrow(int bits, Node node, const Operands& operands) {

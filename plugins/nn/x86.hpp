@@ -12,7 +12,7 @@ using Emission = std::optional<tenon::Emitted>;
 // `bits` is the register's width: 256 or 512.
 Emission dot(int bits, tenon::Node node, const Operands& operands);
 Emission rescale(int bits, tenon::Node node, const Operands& operands);
-Emission multiply_high(int bits, tenon::Node node, const Operands& operands);
+Emission rescale_up(int bits, tenon::Node node, const Operands& operands);
 Emission narrow(int bits, tenon::Node node, const Operands& operands);
 Emission interleave(int bits, tenon::Node node, const Operands& operands);
 Emission store_first(int bits, tenon::Node node, const Operands& operands);
