@@ -69,10 +69,12 @@ Code call_code(std::string_view function, const Codes& arguments) {
 std::string_view CPrinter::preamble() {
   return R"(#ifdef __GNUC__
 #define TENON_ALIAS __attribute__((may_alias)) /* pools hold different types at different times */
+#define TENON_HELPER static inline __attribute__((unused))
 #define TENON_PRAGMA(...) _Pragma(#__VA_ARGS__)
 #define TENON_UNROLL(count) TENON_PRAGMA(GCC unroll count)
 #else
 #define TENON_ALIAS
+#define TENON_HELPER static inline
 #define TENON_UNROLL(count)
 #endif
 )";

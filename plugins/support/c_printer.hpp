@@ -126,7 +126,7 @@ class CPrinter {
   virtual Code vector_operation(const Operation& operation, const Codes& operands);
   virtual std::string lane(DType vector, std::string_view value, std::string_view index);
   [[nodiscard]] virtual bool is_native(DType vector) const;
-  [[nodiscard]] virtual std::string_view helper_qualifiers() const { return "static inline"; }
+  [[nodiscard]] virtual std::string_view helper_qualifiers() const { return "TENON_HELPER"; }
   std::string lane_by_lane(const Operation& operation, size_t operand_count);
 
   // Calls an inline function, whose operands are named a, b, c, then v3, v4 and so on.

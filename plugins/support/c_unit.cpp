@@ -18,7 +18,7 @@ constexpr std::string_view kKeywords =
     " reinterpret_cast requires static_cast template this throw try typeid typename using virtual"
     " xor xor_eq ";
 constexpr std::string_view kMacros =
-    " assert complex errno i386 linux math_errhandling stderr stdin stdout unix ";
+    " I assert complex errno i386 linux math_errhandling stderr stdin stdout unix ";
 constexpr std::string_view kMathFunctions =  // also with the suffix f
     " acos acosh asin asinh atan atan2 atanh cbrt ceil copysign cos cosh erf erfc exp exp2 expm1"
     " fabs fdim floor fma fmax fmin fmod frexp hypot ldexp lgamma log log10 log1p log2 logb lrint"
