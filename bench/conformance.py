@@ -59,7 +59,9 @@ def main() -> int:
 
     passed = results.count(None)
     print(f"{passed} of {len(programs)} read and round-trip ({passed / len(programs):.1%})")
-    ranked = sorted(failures, key=lambda cause: (not cause.startswith(FAULT), -len(failures[cause])))
+    ranked = sorted(
+        failures, key=lambda cause: (not cause.startswith(FAULT), -len(failures[cause]))
+    )
     for cause in ranked[: args.causes]:
         print(f"{len(failures[cause]):5}  {cause}  [{failures[cause][0].name}]")
     return int(any(cause.startswith(FAULT) for cause in failures))

@@ -26,18 +26,20 @@ bool is_utf8(std::string_view text) {
   return text.empty();
 }
 
+// Swapping two neighbours counts as one edit.
 size_t edit_distance(std::string_view a, std::string_view b) {
-  std::vector<size_t> row(b.size() + 1);
-  std::iota(row.begin(), row.end(), 0);
-  for (const char letter : a) {
-    size_t diagonal = row[0]++;
-    for (size_t at = 1; at < row.size(); ++at) {
-      const size_t replaced = diagonal + (letter == b[at - 1] ? 0 : 1);
-      diagonal = row[at];
-      row[at] = std::min({replaced, row[at] + 1, row[at - 1] + 1});
+  std::vector<std::vector<size_t>> cost(a.size() + 1, std::vector<size_t>(b.size() + 1));
+  std::iota(cost[0].begin(), cost[0].end(), 0);
+  for (size_t i = 1; i <= a.size(); ++i) {
+    cost[i][0] = i;
+    for (size_t j = 1; j <= b.size(); ++j) {
+      const size_t replaced = cost[i - 1][j - 1] + (a[i - 1] == b[j - 1] ? 0 : 1);
+      const bool is_swap = i > 1 && j > 1 && a[i - 1] == b[j - 2] && a[i - 2] == b[j - 1];
+      cost[i][j] = std::min({is_swap ? cost[i - 2][j - 2] + 1 : replaced, replaced,
+                             cost[i - 1][j] + 1, cost[i][j - 1] + 1});
     }
   }
-  return row.back();
+  return cost.back().back();
 }
 
 }  // namespace

@@ -291,8 +291,7 @@ std::string Printer::shape(Node list) {
   if (!is_plain(list)) return text(list);
   Texts extents = texts(list.operands());
   for (size_t axis = 0; in_signature_ && axis < list.size(); ++axis) {
-    const bool is_simple = extents[axis].find_first_of(".\"") == std::string::npos;
-    if (!list[axis].is<Int>() && is_simple) extents[axis] = quoted(extents[axis]);
+    if (!list[axis].is<Int>()) extents[axis] = quoted(extents[axis]);
   }
   return tuple(extents);
 }

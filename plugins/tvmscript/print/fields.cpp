@@ -76,8 +76,10 @@ void Printer::add_attributes(Node node, Texts& arguments, Keys but) {
   }
   Attrs others = node.attrs();
   std::erase_if(others, [&](const auto& attr) {
+    const TenonField* listed = find_attribute(info, attr.first);
     return is_skipped(attr.first) ||
-           (find_attribute(info, attr.first) != nullptr && is_keyword(attr.first));
+           (listed != nullptr &&
+            (is_keyword(attr.first) || equal(attr.second, Node(listed->fallback))));
   });
   if (!others.empty()) arguments.push_back("**" + dict(others));
 }

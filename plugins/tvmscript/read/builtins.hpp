@@ -21,6 +21,10 @@ std::span<const Builtin> scope_builtins();
 // TVM's names for what tenon has no kind for, read as core kinds. A plugin may take them over.
 std::span<const Builtin> shorthand_builtins();
 
+// The error for a spelling or kind that nothing defines.
+Error unknown(TenonLocation where, std::string_view name,
+              const std::vector<std::string_view>& known);
+
 // T.int32(...) and the like.
 Value read_typed(DType dtype, Arguments& arguments);
 

@@ -115,6 +115,15 @@ bool is_reserved_spelling(std::string_view spelling) {
          canonical(spelling) != spelling;
 }
 
+Error unknown(TenonLocation where, std::string_view name,
+              const std::vector<std::string_view>& known) {
+  const std::string hint = suggestion(name, known);
+  return {where,
+          fmt::format("'{}' is not known, and no plugin that was found defines it{}", name,
+                      hint.empty() ? "; 'tenon plugins' lists them, and --plugin-path adds a folder"
+                                   : hint)};
+}
+
 std::string_view Reader::intern(std::string text) {
   return canonical(*interned_.insert(std::move(text)).first);
 }
@@ -322,6 +331,7 @@ Value Reader::call(const Expr& expr, const Want& want) {
   const Expr& head = *expr.items[0];
   Arguments arguments;
   arguments.want = want;
+  if (head.kind == Expr::kName && names.find(head.text) == nullptr) check_callable(head.text);
   Value callee = evaluate(head.kind == Expr::kAttribute ? *head.items[0] : head);
   if (head.kind == Expr::kAttribute && callee.tag == Value::kPath) {
     callee = member(callee, head);
@@ -349,7 +359,8 @@ void Reader::check_callable(std::string_view path) const {
     return;
   }
   const std::string_view root = path.substr(0, path.find('.'));
-  if (std::count(kinds.roots().begin(), kinds.roots().end(), root) == 0) {
+  const std::vector<std::string_view>& roots = kinds.roots();
+  if (std::count(roots.begin(), roots.end(), root) == 0 && suggestion(path, {"range"}).empty()) {
     throw needs_python(detail::state.location, fmt::format("the call of '{}'", path));
   }
   std::vector<std::string_view> known = kinds.spellings();
@@ -357,8 +368,7 @@ void Reader::check_callable(std::string_view path) const {
   for (const BuiltinIndex* index : {&reserved(), &shorthands()}) {
     for (const auto& entry : *index) known.push_back(entry.first);
   }
-  throw Error(fmt::format("'{}' is not known, and no plugin that was found defines it{}", path,
-                          suggestion(path, known)));
+  throw unknown(detail::state.location, path, known);
 }
 
 Value Reader::call_path(Arguments& arguments) {

@@ -123,7 +123,9 @@ Value read_reshape(Reader& reader, Arguments& arguments) {
     if (extent.constant() != -1) continue;
     const Node all = count(value.type()[0].operands());
     const Node others = count(extents);
+
     extent = all.is<Int>() && others.constant() > 0 ? integer(all.integer() / others.integer())
+             : others.constant() == 1               ? all
                                                     : binary<FloorDiv>(all, others);
   }
   const Node stated = arguments.want.type;
@@ -164,14 +166,8 @@ Value read_blob_call(Reader& reader, Arguments& arguments) {
 
 Value read_generic(Reader& reader, Arguments& arguments) {
   const Value name = arguments.required("kind");
-  TenonKind kind = reader.kinds.named(as_text(name));
-  if (kind == TENON_KIND_None) {
-    const At at(name.where);
-    const std::string hint = suggestion(name.text, reader.kinds.names());
-    if (!hint.empty() || name.text == "none")
-      throw Error(fmt::format("there is no kind '{}'{}", name.text, hint));
-    kind = find_kind(name.text);
-  }
+  const TenonKind kind = reader.kinds.named(as_text(name));
+  if (kind == TENON_KIND_None) throw unknown(name.where, name.text, reader.kinds.names());
   if (kind == Int::kKind || kind == Float::kKind || kind == DataType::kKind ||
       kind == Module::kKind) {
     throw Error(name.where, fmt::format("a '{}' has no generic form", name.text));
