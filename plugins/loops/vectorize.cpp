@@ -198,8 +198,9 @@ class Vectorizer {
 
   Node within(Node node) {
     return map_statements(node, bounds_, [&](Node statement) {
-      const Node result = within(statement);
-      return result.is<For>() ? loop(For(result)) : result;
+      const For each(statement);
+      const Node result = each ? loop(each) : statement;
+      return result == statement ? within(statement) : result;
     });
   }
 

@@ -147,22 +147,36 @@ Code CPrinter::literal(Node node) {
   return {std::move(text), is_negative ? Code::kPrefix : Code::kAtom};
 }
 
-void CPrinter::find_shared(Node root, std::unordered_set<Node>& seen) {
-  if (root.size() == 0 || root.is<Buffer>()) return;
-  if (!seen.insert(root).second) {
-    shared_.insert(root);
-    return;
-  }
-  for (const Node part : root) find_shared(part, seen);
+void CPrinter::survey(Node root) {
+  std::unordered_set<Node> seen;
+  visit(root, [&](Node node) {
+    if (node.size() == 0 || node.is<Buffer, Seq>()) return false;
+    if (node != root && node.is<Call, CallExtern>()) is_sequenced_ = true;
+    const bool is_new = seen.insert(node).second;
+    if (!is_new) shared_.insert(node);
+    return is_new;
+  });
+}
+
+void CPrinter::forget_survey() {
+  shared_.clear();
+  temporaries_.clear();
+  is_sequenced_ = false;
 }
 
 Code CPrinter::operand(Node node) {
-  if (shared_.empty() || !shared_.contains(node)) return expression(node);
   if (const auto found = temporaries_.find(node); found != temporaries_.end()) return found->second;
   const int calls_before = calls_;
   Code code = expression(node);
-  if (guards_ != 0 || calls_ != calls_before || code.text.size() < kShortestShared) return code;
-  return temporaries_[node] = temporary(node, code);
+  if (guards_ != 0) return code;
+  const bool is_reused = calls_ == calls_before && !is_sequenced_ &&
+                         code.text.size() >= kShortestShared && shared_.contains(node);
+  const bool is_ordered = is_sequenced_ && node.is<Load, Call, CallExtern, IfThenElse, And, Or>();
+  if ((!is_reused && !is_ordered && !has_unchecked_fault_) || node.dtype().is_void()) return code;
+  code = temporary(node, code);
+  check_pending();
+  if (is_reused) temporaries_[node] = code;
+  return code;
 }
 
 Code CPrinter::guarded_operand(Node node, Node condition, bool holds) {
@@ -371,8 +385,7 @@ Node CPrinter::expansion(Node node) {
 Code CPrinter::plugin_expression(Node node) {
   if (std::optional<Code> code = emitted(node)) return *std::move(code);
   const Node result = expansion(node);
-  std::unordered_set<Node> seen;
-  find_shared(result, seen);
+  survey(result);
   return operand(result);
 }
 

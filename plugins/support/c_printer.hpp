@@ -116,7 +116,7 @@ class CPrinter {
   virtual Code call(Call node) = 0;
   virtual Code literal(Node node);
   Code operand(Node node);  // `expression`, or the temporary that holds it
-  Code settled(Node node);  // a statement's operand: failures are dealt with before it is used
+  Code settled(Node node);  // an operand of a statement, where a new full expression starts
   Code pointer_to(Buffer buffer, Node offset);
   Code pointer_as(Node pointer, DType element);
   Code checked(Code code);  // for code that takes `fault()`
@@ -155,7 +155,8 @@ class CPrinter {
   void plugin_statement(Node node);
   void check_pending();
 
-  void find_shared(Node root, std::unordered_set<Node>& seen);
+  void survey(Node root);
+  void forget_survey();
   Code guarded_operand(Node node, Node condition, bool holds);
   Code lane_operation(Node node);
   Code element(Buffer buffer, Node index, DType dtype, const Code& offset);
@@ -189,9 +190,11 @@ class CPrinter {
   };
   std::vector<Declaration> declarations_;
 
-  // Within one statement, a long expression that occurs twice is computed once.
+  // Within one statement, a long expression that occurs twice is computed once. If it has a
+  // call among its operands, calls and loads go left to right, which C would not promise.
   std::unordered_set<Node> shared_;
   std::unordered_map<Node, Code> temporaries_;
+  bool is_sequenced_ = false;
   int guards_ = 0;  // conditions around the expression being printed
   int calls_ = 0;
   bool has_unchecked_fault_ = false;

@@ -119,15 +119,9 @@ void CPrinter::check_pending() {
 }
 
 Code CPrinter::settled(Node node) {
-  std::unordered_set<Node> seen;
-  find_shared(node, seen);
+  survey(node);
   Code code = operand(node);
-  if (has_unchecked_fault_) {
-    code = temporary(node, code);
-    check_pending();
-  }
-  shared_.clear();
-  temporaries_.clear();
+  forget_survey();
   return code;
 }
 
@@ -174,10 +168,8 @@ void CPrinter::statement(Node node) {
     case Evaluate::kKind: {
       const Node value = Evaluate(node).value();
       if (value.is<Int>()) return;
-      const Code code = operand(value);
+      const Code code = settled(value);
       line((value.dtype().is_void() ? code.text : "(void)" + code.as()) + ";");
-      shared_.clear();
-      temporaries_.clear();
       return check_pending();
     }
     case Return::kKind: return leave_function(Return(node));
@@ -198,8 +190,7 @@ void CPrinter::statement(Node node) {
 
 void CPrinter::plugin_statement(Node node) {
   const std::optional<Code> code = emitted(node);
-  shared_.clear();
-  temporaries_.clear();
+  forget_survey();
   if (!code) return statement(expansion(node));
   line(code->text + ";");
   check_pending();

@@ -83,19 +83,18 @@ std::string c_word(std::string_view text) {
 }
 
 std::string c_string(std::string_view bytes) {
-  std::string text;
-  text.reserve(bytes.size() * 4 + 2);
-  text += '"';
+  std::string text(bytes.size() * 4 + 2, '"');
+  char* next = &text[1];
   for (const char c : bytes) {
     const auto byte = static_cast<unsigned char>(c);
     if (byte >= ' ' && byte <= '~' && c != '"' && c != '\\' && c != '?') {  // ? starts trigraphs
-      text += c;
+      *next++ = c;
     } else {
-      text += '\\';
-      for (const int shift : {6, 3, 0}) text += static_cast<char>('0' + (byte >> shift & 7));
+      *next++ = '\\';
+      for (const int shift : {6, 3, 0}) *next++ = static_cast<char>('0' + (byte >> shift & 7));
     }
   }
-  text += '"';
+  text.resize(next + 1 - text.data());
   return text;
 }
 
@@ -113,12 +112,20 @@ bool CNames::is_taken(const std::string& name) const {
 
 std::string CNames::fresh(std::string_view hint) {
   std::string stem = c_word(hint);
+  if (const auto known = suffixes_.find(stem); known != suffixes_.end()) return numbered(*known);
   if (stem.starts_with("tenon_") || stem.starts_with("simde_")) stem.insert(0, "v_");
   if (may_be_defined(stem)) stem += '_';
-  std::string name = stem;
-  while (is_taken(name)) name = fmt::format("{}_{}", stem, ++suffixes_[stem]);
-  taken_.insert(name);
-  return name;
+  auto& counter = *suffixes_.try_emplace(stem).first;
+  if (is_taken(stem)) return numbered(counter);
+  return *taken_.insert(stem).first;
+}
+
+std::string CNames::numbered(std::pair<const std::string, int>& counter) {
+  std::string name;
+  do {
+    name = fmt::format("{}_{}", counter.first, ++counter.second);
+  } while (is_taken(name));
+  return *taken_.insert(name).first;
 }
 
 CUnit::CUnit(Node module, std::string isa, std::string language, int vector_bytes)

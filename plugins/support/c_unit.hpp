@@ -34,6 +34,8 @@ class CNames {
   [[nodiscard]] bool is_taken(const std::string& name) const;
 
  private:
+  std::string numbered(std::pair<const std::string, int>& counter);
+
   const CNames* outer_;
   std::unordered_set<std::string> taken_;
   std::unordered_map<std::string, int> suffixes_;

@@ -1,4 +1,5 @@
 """What `tenon build` writes stands on its own."""
+# ruff: noqa: E501
 
 import json
 import re

@@ -1,4 +1,5 @@
 """The emitted C means what the IR does, at the edges of every dtype, on scalars and on vectors."""
+# ruff: noqa: E501
 
 import c_tools
 import harness
@@ -164,7 +165,9 @@ def test_every_16_bit_float(tmp_path):
 
 
 def test_math_functions(tmp_path):
-    functions = {name: getattr(np, name) for name in "exp exp2 sin cos tanh floor ceil".split()}
+    functions = {
+        name: getattr(np, name) for name in ["exp", "exp2", "sin", "cos", "tanh", "floor", "ceil"]
+    }
     functions |= {
         "trunc": np.trunc,
         "nearbyint": np.rint,
@@ -246,6 +249,28 @@ def test_recursion_while_and_scalar_parameters(tmp_path):
     )
     c_tools.build_strictly(path, tmp_path / "out")
     assert harness.run(path, [np.int64(20)])[0].tolist() == [2432902008176640000, 36]
+
+
+def test_calls_and_loads_go_left_to_right(tmp_path):
+    path = write(
+        tmp_path,
+        """
+        @I.ir_module
+        class Module:
+            @T.prim_func(private=True)
+            def bump(p: T.handle("int32")) -> T.int32:
+                P = T.decl_buffer((1,), "int32", data=p)
+                P[0] = P[0] * 10
+                return P[0]
+
+            @T.prim_func
+            def main(Y: T.Buffer((2,), "int32")):
+                Y[0] = 1
+                Y[1] = T.min(Y[0], 5) - Module.bump(Y.data) - Y[0] + Module.bump(Y.data)
+        """,
+    )
+    for pipeline in ["interpret", "host"]:
+        assert harness.run(path, [], pipeline=pipeline)[0].tolist() == [100, 1 - 10 - 10 + 100]
 
 
 def test_plugin_kinds_go_by_isa_then_language_then_expander(tmp_path):

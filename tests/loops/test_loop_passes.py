@@ -1,4 +1,5 @@
 """Each pass is checked by running programs, and by what it says about those that it leaves alone."""
+# ruff: noqa: E501
 
 import textwrap
 
@@ -238,6 +239,20 @@ def test_vectorize(write, loop, statement, remark):
     assert remark in lower(path, *AVX2).stderr
     inputs = [floats(200), np.arange(50, dtype=np.int32) % 7]
     check(path, inputs, harness.run(path, inputs, pipeline="interpret"), *AVX2, pipelines=["host"])
+
+
+def test_a_marked_outer_loop_is_vectorized_around_its_reduction(write):
+    path = write("""
+        @T.prim_func
+        def main(A: T.Buffer((5, 21), "float32"), B: T.Buffer((21,), "float32")):
+            for j in T.vectorized(21):
+                B[j] = T.float32(0)
+                for k in range(5):
+                    B[j] = B[j] + A[k, j]
+    """)
+    assert "'j' is vectorized" in lower(path, *AVX2).stderr
+    a = floats(5, 21)
+    check(path, [a], [a.sum(axis=0)], *AVX2)
 
 
 @pytest.mark.parametrize(("source", "is_vectorized"), [("A.data", True), ("B.data", False)])

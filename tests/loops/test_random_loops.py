@@ -75,7 +75,7 @@ class Nest:
                     f"    T.where({rng.choice(['j < 9', 'True', 'i + j != 0'])})",
                     "    with T.init():",
                     f"        {self.output}[vi] = T.{self.dtype}(1)",
-                    f'    {self.output}[vi] = {self.output}[vi] + T.Cast("{self.dtype}", B[vi + vj])',
+                    f'    {self.output}[vi] += T.Cast("{self.dtype}", B[vi + vj])',
                 ]
         return [store]
 

@@ -41,7 +41,9 @@ DIVISIONS = {
     "truncmod": lambda a, b: a - truncdiv(a, b) * b,
 }
 SHIFTS = {"shift_left": operator.lshift, "shift_right": operator.rshift}
-COMPARISONS = {name: getattr(operator, name.lower()) for name in "EQ NE LT LE GT GE".split()}
+COMPARISONS = {
+    name: getattr(operator, name.lower()) for name in ["EQ", "NE", "LT", "LE", "GT", "GE"]
+}
 
 
 # An expression is its text, and a function from the variables to its value.
