@@ -4,6 +4,7 @@
 #include <array>
 
 #include "epilogue.hpp"
+#include "linear_sum.hpp"
 #include "lowering.hpp"
 
 namespace nn {
@@ -40,6 +41,11 @@ class AdditionNest {
       inputs_[side] = kernel.nest.view(kernel.inputs[side], {element_count(add.sides[side].shape)});
     }
     output_ = kernel.nest.view(kernel.output, {element_count(add.shape)});
+    if (add.dtype.is_float()) return;
+    linear_ = find_linear_sum(add);
+    remark(kernel.output.location(),
+           linear_ ? "an addition became one linear form"
+                   : "an addition rescales three times: no linear form is exact");
   }
 
   // Indices count whole slices of the axes before `axis`.
@@ -76,12 +82,22 @@ class AdditionNest {
   }
 
   Node on_common_scale(Node value, const Addition::Side& side) {
-    if (add_.dtype.is_float()) return value;
-    const Node centred = cast(sum_type(add_.dtype, value.dtype().lanes), value) - side.zero_point;
+    const Node centred = value - side.zero_point;
     // A power of two, as the side with the larger scale always has, drops only bits that are zero.
     const int bits = Addition::kHeadroomBits - 1 + side.multiplier.exponent;
     if (side.multiplier.mantissa == 1 << 30 && bits >= 0) return centred * (int64_t{1} << bits);
     return rescaled(centred * (1 << Addition::kHeadroomBits), side.multiplier, false);
+  }
+
+  Node sum_of(Node a, Node b) {
+    if (add_.dtype.is_float()) return a + b;
+    if (linear_) {
+      return binary<ShiftRight>(a * linear_->factors[0] + b * linear_->factors[1] + linear_->offset,
+                                linear_->shift);
+    }
+    a = on_common_scale(a, add_.sides[0]);
+    b = on_common_scale(b, add_.sides[1]);
+    return rescaled(a + b, add_.multiplier, is_rectified(add_.finish));
   }
 
   void write_innermost(size_t axis, Node target, std::array<Node, 2> sources) {
@@ -95,13 +111,9 @@ class AdditionNest {
               count_from(add_.sides[side].shape, axis) == 1
                   ? broadcast(load(inputs_[side], {sources[side]}), static_cast<int>(lanes))
                   : load_lanes(inputs_[side], sources[side] * count + first + offset, lanes);
-          terms[side] = on_common_scale(value, add_.sides[side]);
+          terms[side] = cast(sum_type(add_.dtype, lanes), value);
         }
-        const Node sum = terms[0] + terms[1];
-        pieces.push_back({offset, lanes,
-                          add_.dtype.is_float()
-                              ? sum
-                              : rescaled(sum, add_.multiplier, is_rectified(add_.finish))});
+        pieces.push_back({offset, lanes, sum_of(terms[0], terms[1])});
       }
       store_finished(kernel_.nest, output_, target * count + first, pieces, add_.finish);
     });
@@ -111,6 +123,7 @@ class AdditionNest {
   Kernel& kernel_;
   std::array<Buffer, 2> inputs_;
   Buffer output_;
+  std::optional<LinearSum> linear_;
 };
 
 // Integers round to nearest, with ties away from zero.

@@ -12,7 +12,8 @@ namespace {
 constexpr double kDotLatency = 4;
 constexpr double kStepOverhead = 0.5;
 constexpr double kTileOverhead = 12;
-constexpr double kRescale = 5;
+constexpr double kRescale = 4;
+constexpr double kNarrow = 4;
 constexpr double kStore = 2;
 // Weights often come from the second cache, and each vector brings its rescaling constants.
 constexpr double kWeightLoad = 2;
@@ -46,16 +47,19 @@ bool can_merge(const Convolution& conv, const Tiling& tiling) {
   return conv.groups == 1 && conv.columns.dilation == 1 && !conv.dtype.is_float();
 }
 
-double tile_cycles(const Convolution& conv, const Tiling& tiling, int64_t vectors) {
+double tile_cycles(const Convolution& conv, const Tiling& tiling, int64_t vectors, int64_t lanes) {
   const auto sums = static_cast<double>(tiling.pixels * vectors);
   const double loads = (tiling.per_channel ? sums : static_cast<double>(tiling.pixels)) +
                        kWeightLoad * static_cast<double>(vectors);
   // Loads and multiply-adds overlap, but not perfectly.
   const double step = std::max({sums, loads, kDotLatency}) + loads / 8 + kStepOverhead;
-  const double finish =
-      conv.dtype.is_float()
-          ? kStore * sums
-          : kRescale * sums + kStore * static_cast<double>(ceil_div(tiling.pixels * vectors, 4));
+  // Four vectors of int8 results are narrowed and stored at once, if they are adjacent.
+  const bool adjacent = tiling.groups == 1 && vectors * lanes == tiling.channels;
+  const int64_t narrows =
+      adjacent ? ceil_div(tiling.pixels * vectors, 4) : tiling.pixels * ceil_div(vectors, 4);
+  const double finish = conv.dtype.is_float()
+                            ? kStore * sums
+                            : kRescale * sums + kNarrow * static_cast<double>(narrows);
   return static_cast<double>(tiling.rows * tiling.segments * tiling.steps) * step + finish +
          kVectorSetUp * static_cast<double>(vectors) + kTileOverhead;
 }
@@ -64,8 +68,9 @@ double cycles(const Convolution& conv, const Tiling& tiling, int64_t lanes) {
   const int64_t vectors = ceil_div(tiling.channels, lanes);
   const int64_t blocks = vectors / tiling.vectors;
   const int64_t rest = vectors % tiling.vectors;
-  const double column = static_cast<double>(blocks) * tile_cycles(conv, tiling, tiling.vectors) +
-                        (rest != 0 ? tile_cycles(conv, tiling, rest) : 0);
+  const double column =
+      static_cast<double>(blocks) * tile_cycles(conv, tiling, tiling.vectors, lanes) +
+      (rest != 0 ? tile_cycles(conv, tiling, rest, lanes) : 0);
   const int64_t columns =
       conv.batch * conv.rows.output * tiling.groups * ceil_div(tiling.width, tiling.pixels);
   return static_cast<double>(columns) * column +

@@ -12,6 +12,12 @@ using namespace tenon;
 // In these texts $mm is the intrinsics' prefix, $reg an integer register and $ints its int32 lanes.
 // A function's other placeholders are $name, $result, and $0, $1... for its operands' types.
 
+// GCC would carry a tile's inputs over to the next step, in registers that it does not have.
+constexpr std::string_view kKeepLoads = R"(
+#if defined(__GNUC__) && __GNUC__ >= 12 && !defined(__clang__) && !defined(TENON_SIMDE)
+#pragma GCC optimize("no-predictive-commoning")
+#endif)";
+
 constexpr std::string_view kDotBytes = R"(
 static inline $result $name($0 sum, $1 a, $2 b) {
   return ($result)_mm512_dpbusd_epi32(($reg)sum, $spread, ($reg)b);
@@ -178,7 +184,7 @@ Emission dot(int bits, Node node, const Operands& operands) {
   std::string function(floats ? kDotFloats : bits == 512 ? kDotBytes : kDotWords);
   if (floats) replace_all(function, "$spread", shared ? "$mm_set1_ps(a)" : "($real)a");
   replace_all(function, "$spread", shared ? "$mm_set1_epi32((int)a)" : "($reg)a");
-  return call(bits, node, node[1].dtype(), operands, {function});
+  return call(bits, node, node[1].dtype(), operands, {kKeepLoads, function});
 }
 
 Emission rescale(int bits, Node node, const Operands& operands) {

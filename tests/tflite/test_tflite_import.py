@@ -1,10 +1,13 @@
 """What the importer keeps, and what it says about models that it cannot use."""
 
+import json
+import re
 import subprocess
 
 import harness
 import numpy as np
 import pytest
+from ai_edge_litert import schema_py_generated as schema
 from tflite_models import SAME, TANH, ModelWriter, run_on_tflite_micro
 
 EXAMPLE = harness.ROOT / "examples/model"
@@ -83,7 +86,9 @@ def test_opaque_operators_keep_their_description(tmp_path):
     text = harness.tenon("opt", path, "--round-trip").stdout
     for part in '"Sparkle"', '"MAX_POOL_2D"', "absent_inputs=[0]", "[-7]", "(5,)", '"int16"':
         assert part in text
-    assert text.count("options=") == 2
+    custom, builtin = (bytes(json.loads(it)) for it in re.findall(r"T.blob\((\[.*?\])", text))
+    assert custom == b"\x01\x02\xfe"
+    assert schema.Pool2DOptions.GetRootAs(builtin).StrideW() == 2
 
 
 @pytest.mark.parametrize(
@@ -138,7 +143,7 @@ def test_corrupt_models_never_crash(tmp_path):
         damaged = contents.copy()
         damaged[random.randint(len(damaged), size=2)] = random.choice([0, 1, 4, 127, 128, 255], 2)
         path.write_bytes(damaged.tobytes())
-        command = [harness.BUILD / "bin/tenon", "opt", path, "--pass", "lower-nn"]
+        command = [harness.TENON, "opt", path, "--pass", "lower-nn"]
         done = subprocess.run(command, capture_output=True, text=True, timeout=30)
         assert done.returncode == 0 or (done.returncode == 1 and "error:" in done.stderr), done
         statuses.add(done.returncode)
