@@ -27,6 +27,9 @@ endif()
 include(sdk/cmake/TenonPlugin.cmake)
 include(cmake/Dependencies.cmake)
 
+# The library, the command and the plugins, without tests and benchmarks.
+add_custom_target(product DEPENDS tenon_cli)
+
 set(CMAKE_COMPILE_WARNING_AS_ERROR ${TENON_WERROR})
 add_subdirectory(framework)
 add_subdirectory(plugins)

@@ -12,6 +12,7 @@ function(tenon_shipped_plugin name)
   tenon_add_plugin(${name}_plugin ${sources})
   set_target_properties(${name}_plugin PROPERTIES OUTPUT_NAME ${name})
   target_link_libraries(${name}_plugin PRIVATE tenon_support)
+  add_dependencies(product ${name}_plugin)
 endfunction()
 
 file(GLOB plugin_lists CONFIGURE_DEPENDS */CMakeLists.txt)

@@ -4,6 +4,7 @@ import json
 import os
 import subprocess
 import tempfile
+import textwrap
 from pathlib import Path
 
 import numpy as np
@@ -29,6 +30,14 @@ def tenon(*args, status=0, env=None, cwd=None, binary=TENON):
     )
     assert done.returncode == status, f"{' '.join(command)}\n{done.stderr[-4000:]}"
     return done
+
+
+def script(folder, source, name="program.py"):
+    """Writes TVMScript to a file. A bare `def` becomes a prim func, and its body starts on line 3."""
+    text = textwrap.dedent(source).lstrip("\n")
+    path = Path(folder) / name
+    path.write_text("@T.prim_func\n" + text if text.startswith("def ") else text)
+    return path
 
 
 def input_flags(inputs, folder):

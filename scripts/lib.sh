@@ -1,0 +1,71 @@
+# shellcheck shell=bash
+# What the scripts share: installing what is missing, and building. All of it talks on standard
+# error, so that standard output is left to tenon.
+
+root=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)
+venv=$root/.venv
+
+build_packages=(
+  cmake g++ libboost-dev libcli11-dev libdlpack-dev libflatbuffers-dev libfmt-dev libsimde-dev
+  libtomlplusplus-dev ninja-build nlohmann-json3-dev
+)
+test_packages=(clang-19 libbenchmark-dev libgmock-dev libgtest-dev python3-venv)
+
+say() { echo "$*" >&2; }
+
+# Elsewhere than on Debian and its relatives, only names them; CMake then says what is missing.
+install_packages() {
+  if ! command -v apt-get >/dev/null; then
+    say "This is not Debian, so nothing is installed. Needed, by their Debian names: $*"
+    return
+  fi
+  local missing=() package
+  for package; do
+    if [[ $(dpkg-query -W -f='${db:Status-Status}' "$package" 2>/dev/null) != installed ]]; then
+      missing+=("$package")
+    fi
+  done
+  ((${#missing[@]} > 0)) || return 0
+  say "Installing with apt-get: ${missing[*]}"
+  local apt=(env DEBIAN_FRONTEND=noninteractive apt-get -qq -o DPkg::Lock::Timeout=300)
+  if ((EUID != 0)); then
+    command -v sudo >/dev/null || { say "That needs root, and there is no sudo."; exit 1; }
+    apt=(sudo "${apt[@]}")
+  fi
+  "${apt[@]}" update >&2 || say "Going on with the package lists that are here."
+  "${apt[@]}" install -y --no-install-recommends "${missing[@]}" >&2
+}
+
+# Installs a requirements file into the checkout's own environment, unless that was done already.
+install_python_packages() {
+  local stamp python=python3
+  stamp=$venv/installed-$(cksum <"$1" | cut -d' ' -f1)
+  [[ ! -e $stamp ]] || return 0
+  say "Installing with pip, into $venv: $(grep -v '^#' "$1" | xargs)"
+  [[ ! -x /usr/bin/python3 ]] || python=/usr/bin/python3
+  [[ -x $venv/bin/pip ]] || "$python" -m venv "$venv" >&2
+  "$venv/bin/pip" install -q --disable-pip-version-check -r "$1" >&2
+  touch "$stamp"
+}
+
+# configure FOLDER [CMAKE_ARGUMENT...]
+configure() {
+  local folder=$1 generator=()
+  shift
+  [[ -e $folder/CMakeCache.txt ]] || generator=(-G Ninja)
+  cmake -S "$root" -B "$folder" "${generator[@]}" --log-level=NOTICE "$@" >&2
+}
+
+# build FOLDER [CMAKE_ARGUMENT...]: silent when there is nothing to do.
+build() {
+  local folder=$1
+  shift
+  # Two builds at once in one folder would damage it.
+  flock "$folder" cmake --build "$folder" -j "$(nproc)" "$@" |
+    { grep --line-buffered -v -e 'no work to do' -e 'Re-checking globbed' || true; } >&2
+}
+
+set_up_for_tests() {
+  install_packages "${build_packages[@]}" "${test_packages[@]}"
+  install_python_packages "$root/tests/requirements.txt"
+}
