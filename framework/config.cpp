@@ -137,9 +137,8 @@ const Config* Config::find(std::string_view name) const {
 const Config& Config::require(std::string_view name) const {
   if (const Config* found = find(name)) return *found;
   for (const Config& item : items) {
-    const std::string hint = suggestion(item.key, {std::string(name)});
-    if (hint.ends_with('?'))
-      fail(item.key_place, fmt::format("unknown key '{}'{}", item.key, hint));
+    if (nearest(item.key, {std::string(name)}) == nullptr) continue;
+    fail(item.key_place, fmt::format("unknown key '{}'; did you mean '{}'?", item.key, name));
   }
   fail(place, fmt::format("the key '{}' is missing here", name));
 }

@@ -49,20 +49,25 @@ std::string joined(const Names& names) {
   return text;
 }
 
-std::string suggestion(std::string_view wrong, const Names& known) {
-  constexpr size_t kMostToList = 16;
+const std::string* nearest(std::string_view wrong, const Names& known) {
   constexpr size_t kLongestCompared = 200;
-  const std::string* nearest = nullptr;
+  const std::string* best = nullptr;
   size_t least = std::max<size_t>(2, wrong.size() / 3) + 1;
   for (const std::string& name : known) {
     const size_t distance =
         edit_distance(wrong.substr(0, kLongestCompared), name.substr(0, kLongestCompared));
     if (distance < least && distance < wrong.size()) {
       least = distance;
-      nearest = &name;
+      best = &name;
     }
   }
-  if (nearest != nullptr) return fmt::format("; did you mean '{}'?", *nearest);
+  return best;
+}
+
+std::string suggestion(std::string_view wrong, const Names& known) {
+  constexpr size_t kMostToList = 16;
+  if (const std::string* name = nearest(wrong, known))
+    return fmt::format("; did you mean '{}'?", *name);
   if (known.empty() || known.size() > kMostToList) return "";
   return fmt::format(" (known: {})", joined(known));
 }

@@ -43,6 +43,9 @@ std::string located(const Place& place, std::string_view label, std::string_view
 // "a, b, c"
 std::string joined(const Names& names);
 
+// Null if none is close.
+const std::string* nearest(std::string_view wrong, const Names& known);
+
 // "; did you mean 'x'?" if a name is close, else the known names if they are few, else nothing.
 std::string suggestion(std::string_view wrong, const Names& known);
 

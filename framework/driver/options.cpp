@@ -163,12 +163,17 @@ void check_options(const Compilation& compilation) {
     if (use->name.empty()) continue;
     if (const Component* found = compilation.registry.find(interface, use->name)) {
       options_for(pipeline, *found, *use);
+    } else if (interface != TENON_PASS &&
+               compilation.registry.looks_misspelt(interface, use->name)) {
+      // Otherwise its plugin is missing, which matters only to the work that needs it.
+      (void)compilation.require(interface, *use);
     }
   }
   for (const auto& [interface, use] : pipeline.services) (void)compilation.require(interface, use);
 }
 
-Node with_pipeline_infos(const Compilation& compilation, Node module) {
+Attrs pipeline_infos(const Compilation& compilation) {
+  Attrs lists;
   const Kinds& kinds = compilation.ir.kinds;
   for (const auto& [key, tables] : compilation.pipeline.infos) {
     Names known;
@@ -184,9 +189,9 @@ Node with_pipeline_infos(const Compilation& compilation, Node module) {
     Nodes infos;
     for (const Config& table : tables.as_array())
       infos.push_back(make_info(kind, kinds[kind], table));
-    module = with_global_infos(module, key, infos);
+    lists.emplace_back(key, list(infos));
   }
-  return module;
+  return lists;
 }
 
 }  // namespace tenon::kernel

@@ -11,7 +11,7 @@ Node options_for(const Pipeline& pipeline, const Component& component, const Use
 // Finds every misspelt or mistyped option before any work starts.
 void check_options(const Compilation& compilation);
 
-// The module with the pipeline's [[info.KEY]] tables, which replace its own under that key.
-Node with_pipeline_infos(const Compilation& compilation, Node module);
+// The pipeline's [[info.KEY]] tables, as a list of nodes for each key.
+Attrs pipeline_infos(const Compilation& compilation);
 
 }  // namespace tenon::kernel

@@ -136,12 +136,15 @@ void Program::compile(const Request& request) {
   check_options(compilation);
   check_dump_names(pipeline, request.dump_after);
 
+  const Attrs infos = pipeline_infos(compilation);
+
   const std::string contents = read_file(request.input);
   module_ = announced(compilation, TENON_IMPORTER, pipeline.importer, [&] {
     return import_module(compilation, pipeline.importer, request.input, contents);
   });
   const Node imported = module_;
-  module_ = with_pipeline_infos(compilation, module_);
+  for (const auto& [key, items] : infos)
+    module_ = with_global_infos(module_, key, items.operands());
   const bool must_run = !request.has(TENON_COMPILE_TEXT_ONLY) || request.has(TENON_COMPILE_VERIFY);
   if (must_run || !pipeline.steps.empty() || !request.entry.empty()) {
     module_ = prepare_entry(module_, request.entry, request.outputs,

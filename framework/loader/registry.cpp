@@ -109,12 +109,21 @@ const Component* Registry::find(std::string_view interface, std::string_view nam
 const Component& Registry::require(std::string_view interface, std::string_view name,
                                    const Place& place) const {
   if (const Component* found = find(interface, name)) return *found;
-  Names known;
-  for (const Component* component : all(interface)) known.push_back(component->name);
+
   const std::string what = name.empty() ? fmt::format("any {}", noun_for(interface))
                                         : fmt::format("the {} '{}'", noun_for(interface), name);
-  fail(place,
-       fmt::format("no plugin provides {}{}{}", what, suggestion(name, known), where_sought()));
+  fail(place, fmt::format("no plugin provides {}{}{}", what, suggestion(name, names(interface)),
+                          where_sought()));
+}
+
+Names Registry::names(std::string_view interface) const {
+  Names known;
+  for (const Component* component : all(interface)) known.push_back(component->name);
+  return known;
+}
+
+bool Registry::looks_misspelt(std::string_view interface, std::string_view name) const {
+  return nearest(name, names(interface)) != nullptr;
 }
 
 std::string Registry::where_sought() const {

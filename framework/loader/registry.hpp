@@ -31,11 +31,14 @@ class Registry {
   [[nodiscard]] const Component& require(std::string_view interface, std::string_view name,
                                          const Place& place) const;
 
+  [[nodiscard]] bool looks_misspelt(std::string_view interface, std::string_view name) const;
+
   // A line for the end of a message about something missing.
   [[nodiscard]] std::string where_sought() const;
 
  private:
   void add(std::unique_ptr<Plugin> plugin);
+  [[nodiscard]] Names names(std::string_view interface) const;
 
   Names folders_;
   std::vector<std::unique_ptr<Plugin>> plugins_;

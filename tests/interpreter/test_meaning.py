@@ -13,7 +13,9 @@ def elementwise(tmp_path, expressions, a, b):
     """One row of results for each expression of `a` and `b`."""
     dtype, count = a.dtype.name, len(a)
     vector = f'T.Buffer(({count},), "{dtype}")'
-    lines = [f'def main(A: {vector}, B: {vector}, Y: T.Buffer(({len(expressions)}, {count}), "{dtype}")):']
+    lines = [
+        f'def main(A: {vector}, B: {vector}, Y: T.Buffer(({len(expressions)}, {count}), "{dtype}")):'
+    ]
     lines += [f"  for i in range({count}):", "    a = A[i]", "    b = B[i]"]
     lines += [f"    Y[{row}, i] = {text}" for row, text in enumerate(expressions)]
     return interpret(tmp_path, "\n".join(lines), [a, b])[0]
@@ -51,11 +53,22 @@ def test_integers(tmp_path, dtype):
 @pytest.mark.parametrize("dtype", ["float16", "float32", "float64"])
 def test_floats_round_after_each_operation(tmp_path, dtype):
     a, b = np.random.default_rng(0).uniform(0.1, 9, (2, 200)).astype(dtype)
-    exact = {"a * b + a": a * b + a, "a / b": a / b, "T.sqrt(a)": np.sqrt(a), "T.floor(a)": np.floor(a)}
-    close = {"T.exp(a)": np.exp(a), "T.tanh(a - b)": np.tanh(a - b), "T.pow(b, T.log(a))": b ** np.log(a)}
+    exact = {
+        "a * b + a": a * b + a,
+        "a / b": a / b,
+        "T.sqrt(a)": np.sqrt(a),
+        "T.floor(a)": np.floor(a),
+    }
+    close = {
+        "T.exp(a)": np.exp(a),
+        "T.tanh(a - b)": np.tanh(a - b),
+        "T.pow(b, T.log(a))": b ** np.log(a),
+    }
     rows = elementwise(tmp_path, [*exact, *close], a, b)
     np.testing.assert_array_equal(rows[: len(exact)], list(exact.values()))
-    np.testing.assert_allclose(rows[len(exact) :], list(close.values()), rtol=8 * np.finfo(dtype).eps)
+    np.testing.assert_allclose(
+        rows[len(exact) :], list(close.values()), rtol=8 * np.finfo(dtype).eps
+    )
 
 
 def test_vectors_windows_and_guarded_loads(tmp_path):

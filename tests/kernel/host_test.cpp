@@ -18,7 +18,14 @@ struct Floats {
   std::vector<float> values;
 
   TenonArgument as(const char* name = nullptr) {
-    return {name, {values.data(), {kDLCPU, 0}, static_cast<int>(shape.size()), {kDLFloat, 32, 1}, shape.data(), nullptr, 0}};
+    return {name,
+            {values.data(),
+             {kDLCPU, 0},
+             static_cast<int>(shape.size()),
+             {kDLFloat, 32, 1},
+             shape.data(),
+             nullptr,
+             0}};
   }
 };
 
@@ -67,10 +74,12 @@ TEST(Host, RefusesTensorsThatDoNotFit) {
   Floats y{{3}, {0, 0, 0}};
   Floats wide{{1, 4}, {1, 2, 3, 4}};
   EXPECT_EQ(bind_error({x.as("x")}, {y.as("y")}), "");
-  EXPECT_THAT(bind_error({wide.as()}, {y.as()}), HasSubstr("'x' must be float32[n=1, 2], but it is float32[1, 4]"));
+  EXPECT_THAT(bind_error({wide.as()}, {y.as()}),
+              HasSubstr("'x' must be float32[n=1, 2], but it is float32[1, 4]"));
   EXPECT_THAT(bind_error({x.as()}, {wide.as()}), HasSubstr("'y' must be float32[3]"));
   EXPECT_THAT(bind_error({}, {y.as()}), HasSubstr("the input 'x' is missing"));
-  EXPECT_THAT(bind_error({x.as(), x.as()}, {y.as()}), HasSubstr("2 inputs are given, but the entry takes 1"));
+  EXPECT_THAT(bind_error({x.as(), x.as()}, {y.as()}),
+              HasSubstr("2 inputs are given, but the entry takes 1"));
   EXPECT_THAT(bind_error({x.as()}, {y.as("x")}), HasSubstr("'x' is not an output"));
   TenonArgument strided = x.as();
   std::vector<int64_t> transposed{1, 2};
@@ -86,7 +95,9 @@ TEST(Host, TakesNullPointersAndOlderStructsCalmly) {
   EXPECT_EQ(tenon_compile(nullptr, nullptr, nullptr), TENON_BAD_USAGE);
   EXPECT_EQ(tenon_instance_run(nullptr), TENON_BAD_USAGE);
   TenonContextOptions older{sizeof(uint64_t), nullptr, nullptr, nullptr};
-  older.on_event = [](void*, const TenonEvent*) { ADD_FAILURE() << "this member is past the size"; };
+  older.on_event = [](void*, const TenonEvent*) {
+    ADD_FAILURE() << "this member is past the size";
+  };
   TenonContext* context = nullptr;
   ASSERT_EQ(tenon_context_create(&older, &context), TENON_OK);
   TenonCompileOptions options{};

@@ -29,7 +29,8 @@ void inspect(const std::function<void()>& checks) {
 std::string verdict(const std::function<Node(Buffer x)>& body) {
   return run_as_pass([&](Node module) {
     const Func main(module[0]);
-    return module.with_operand(0, main.with_operand(Func::Slot::body, body(Buffer(main.params()[0]))));
+    return module.with_operand(0,
+                               main.with_operand(Func::Slot::body, body(Buffer(main.params()[0]))));
   });
 }
 
@@ -56,7 +57,8 @@ TEST(Nodes, TakeOneNormalForm) {
     const If branch(make(If::kKind, {boolean(true), step}));
     EXPECT_TRUE(branch.then().is<Seq>());
     EXPECT_EQ(branch.size(), 3);
-    const Node entries = map({{"b", integer(1)}, {"a", integer(2)}, {"b", integer(3)}, {"c", Node()}});
+    const Node entries =
+        map({{"b", integer(1)}, {"a", integer(2)}, {"b", integer(3)}, {"c", Node()}});
     EXPECT_EQ(entries.attrs(), (Attrs{{"a", integer(2)}, {"b", integer(3)}}));
     const Node fill = make(find_kind("probe.fill"), {var("p", kHandle)});
     EXPECT_EQ(fill.attr("sizes").integers(), (std::vector<int64_t>{1, 2}));
@@ -83,7 +85,8 @@ TEST(Equality, IgnoresOnlyTheNamesOfWhatIsBound) {
     EXPECT_TRUE(equal(count_up(i, evaluate(i + k)), count_up(j, evaluate(j + k))));
     EXPECT_FALSE(equal(i + 1, j + 1));
     EXPECT_FALSE(equal(count_up(i, evaluate(i + j)), count_up(j, evaluate(j + j))));
-    EXPECT_FALSE(equal(count_up(i, count_up(j, evaluate(i))), count_up(i, count_up(j, evaluate(j)))));
+    EXPECT_FALSE(
+        equal(count_up(i, count_up(j, evaluate(i))), count_up(i, count_up(j, evaluate(j)))));
     EXPECT_FALSE(equal(count_up(i, {}), count_up(i, {}).with_attr("mode", str("unroll"))));
     const Node nest = count_up(i, allocate_buffer(buffer("t", list({i}), kInt8)));
     EXPECT_NE(clone(nest)[0], i);
@@ -123,26 +126,34 @@ TEST(Verifier, NamesThePluginAndTheCause) {
       {"has 2 dimensions, but 1 indices", [](Buffer x) { return evaluate(load(x, {integer(0)})); }},
       {"takes float32 here, but the value is int32",
        [](Buffer x) { return store(x, {integer(0), integer(0)}, integer(1)); }},
-      {"did you mean 'parallel'?", [](Buffer) { return for_loop(var("i"), integer(0), integer(1), {}, "paralel"); }},
-      {"there is no function 'f'", [](Buffer) { return evaluate(make(Call::kKind, {global("f")}, {}, data_type(kVoid))); }},
-      {"takes 2 arguments, but 0", [](Buffer) { return evaluate(make(Call::kKind, {global("main")}, {}, data_type(kVoid))); }},
-      {"'to' of 'probe.fill' must be a pointer", [](Buffer) { return make(find_kind("probe.fill"), {integer(1)}); }},
+      {"did you mean 'parallel'?",
+       [](Buffer) { return for_loop(var("i"), integer(0), integer(1), {}, "paralel"); }},
+      {"there is no function 'f'",
+       [](Buffer) { return evaluate(make(Call::kKind, {global("f")}, {}, data_type(kVoid))); }},
+      {"takes 2 arguments, but 0",
+       [](Buffer) { return evaluate(make(Call::kKind, {global("main")}, {}, data_type(kVoid))); }},
+      {"'to' of 'probe.fill' must be a pointer",
+       [](Buffer) { return make(find_kind("probe.fill"), {integer(1)}); }},
       {"must be a 'stmt', but it is int32", [](Buffer) { return integer(1); }},
       {"bytes do not fill its shape",
        [](Buffer) {
-         const Node contents = make(Blob::kKind, {}, {}, tensor_type(integer_list({2}), kInt32), "abc");
+         const Node contents =
+             make(Blob::kKind, {}, {}, tensor_type(integer_list({2}), kInt32), "abc");
          return make(AllocateConst::kKind, {var("c", kHandle), contents});
        }},
   };
   for (const auto& [cause, body] : cases) {
-    EXPECT_THAT(verdict(body), AllOf(StartsWith("3: "), HasSubstr("plugin 'probe'"), HasSubstr(cause)));
+    EXPECT_THAT(verdict(body),
+                AllOf(StartsWith("3: "), HasSubstr("plugin 'probe'"), HasSubstr(cause)));
   }
 }
 
 TEST(Misuse, IsAFaultEvenIfThePassCarriesOn) {
-  EXPECT_THAT(run_as_pass([](Node module) { return Node(123456789) ? Node() : module; }),
-              AllOf(StartsWith("3: "), HasSubstr("unknown handle 123456789"), HasSubstr("plugin 'probe'")));
-  EXPECT_THAT(run_as_pass([](Node) { return make(99999); }), AllOf(StartsWith("3: "), HasSubstr("unknown kind")));
+  EXPECT_THAT(
+      run_as_pass([](Node module) { return Node(123456789) ? Node() : module; }),
+      AllOf(StartsWith("3: "), HasSubstr("unknown handle 123456789"), HasSubstr("plugin 'probe'")));
+  EXPECT_THAT(run_as_pass([](Node) { return make(99999); }),
+              AllOf(StartsWith("3: "), HasSubstr("unknown kind")));
   EXPECT_THAT(run_as_pass([](Node) { return integer(1); }), HasSubstr("a module was expected"));
 }
 
@@ -157,18 +168,22 @@ TEST(Limits, TooDeepATreeIsTheInputsError) {
 
 TEST(Services, AMissingOneSaysWhereItWasSought) {
   inspect([] { EXPECT_FALSE(acquire<void>("acme.oracle/1", "", Need::kOptional)); });
-  EXPECT_THAT(run_as_pass([](Node module) { return acquire<void>("acme.oracle/1", "", Need::kRequired) ? module : module[0]; }),
+  EXPECT_THAT(run_as_pass([](Node module) {
+                return acquire<void>("acme.oracle/1", "", Need::kRequired) ? module : module[0];
+              }),
               AllOf(StartsWith("1: "), HasSubstr("acme.oracle/1"), HasSubstr(PROBE_FOLDER)));
 }
 
 TEST(SubPipelines, RunAndMayFailWithoutHarm) {
   EXPECT_EQ(run_as_pass([](Node module) {
               EXPECT_THROW(run_passes({"escape"}, module), Reported);
-              EXPECT_EQ(run_passes({"echo"}, module).attr("attrs").attr("options").attr("count"), integer(3));
+              EXPECT_EQ(run_passes({"echo"}, module).attr("attrs").attr("options").attr("count"),
+                        integer(3));
               return module;
             }),
             "");
-  EXPECT_THAT(run_as_pass([](Node module) { return run_passes({"call-back"}, module); }), HasSubstr("nest without end"));
+  EXPECT_THAT(run_as_pass([](Node module) { return run_passes({"call-back"}, module); }),
+              HasSubstr("nest without end"));
 }
 
 TEST(Effects, FollowAliasesCallsAndMarks) {
@@ -176,13 +191,15 @@ TEST(Effects, FollowAliasesCallsAndMarks) {
     const auto pointer = [](std::string_view name) { return var(name, pointer_type(kInt8)); };
     const Node to = pointer("to");
     const Node from = pointer("from");
-    const Node callee = make(Func::kKind, {list({to, from}), make(find_kind("probe.fill"), {to, from})}, {}, {}, "f");
+    const Node callee = make(
+        Func::kKind, {list({to, from}), make(find_kind("probe.fill"), {to, from})}, {}, {}, "f");
     const Buffer a = buffer("a", integer_list({4}), kInt8);
     const Nodes params{a, pointer("b"), pointer("c"), pointer("unused")};
     const Node alias = pointer("alias");
-    const Node body = seq({let(alias, address_of(a, {integer(1)})),
-                           evaluate(make(Call::kKind, {global("f"), alias, params[1]}, {}, data_type(kVoid))),
-                           evaluate(make(CallExtern::kKind, {str("g"), params[2]}, {}, data_type(kVoid)))});
+    const Node body =
+        seq({let(alias, address_of(a, {integer(1)})),
+             evaluate(make(Call::kKind, {global("f"), alias, params[1]}, {}, data_type(kVoid))),
+             evaluate(make(CallExtern::kKind, {str("g"), params[2]}, {}, data_type(kVoid)))});
     const Func caller(make(Func::kKind, {list(params), body}, {}, {}, "main"));
     EXPECT_EQ(Effects(make(Module::kKind, {callee, caller})).of_params(caller),
               (std::vector<Access>{kWrite, kRead, kRead | kWrite, 0}));

@@ -13,16 +13,19 @@ inline host::CompileOptions probe_options() {
 }
 
 // Gives "STATUS: message" if compiling fails, and nothing if it succeeds.
-inline std::string run_as_pass(const std::function<Node(Node)>& pass, const host::Context& context = host::Context({PROBE_FOLDER})) {
+inline std::string run_as_pass(const std::function<Node(Node)>& pass,
+                               const host::Context& context = host::Context({PROBE_FOLDER})) {
   static const std::function<Node(Node)>* current = nullptr;
   current = &pass;
-  const auto callback = +[](const TenonHost* host, TenonCall* call, TenonNode module, TenonNode* result) {
-    detail::host = host;
-    return guarded(call, [&] { *result = (*current)(Node(module)).handle(); });
-  };
+  const auto callback =
+      +[](const TenonHost* host, TenonCall* call, TenonNode module, TenonNode* result) {
+        detail::host = host;
+        return guarded(call, [&] { *result = (*current)(Node(module)).handle(); });
+      };
   host::CompileOptions options = probe_options();
   options.passes = {"call-back"};
-  options.settings.push_back("call-back.address=" + std::to_string(reinterpret_cast<uintptr_t>(callback)));
+  options.settings.push_back("call-back.address=" +
+                             std::to_string(reinterpret_cast<uintptr_t>(callback)));
   try {
     (void)context.compile(options);
     return "";

@@ -1,4 +1,5 @@
-// A plugin for testing the kernel: it lets a test's own code run as a pass, and misbehaves to order.
+// A plugin for testing the kernel: it lets a test's own code run as a pass, and misbehaves to
+// order.
 #include <csignal>
 #include <cstring>
 #include <tenon/device.hpp>
@@ -14,7 +15,8 @@ using Callback = TenonStatus (*)(const TenonHost*, TenonCall*, TenonNode, TenonN
 TenonStatus call_back(TenonCall* call, TenonNode module, TenonNode* result) {
   const Within within(call);
   // NOLINTNEXTLINE(performance-no-int-to-ptr)
-  return reinterpret_cast<Callback>(option("address").integer())(detail::host, call, module, result);
+  return reinterpret_cast<Callback>(option("address").integer())(detail::host, call, module,
+                                                                 result);
 }
 
 Node misbehave(Node module) {
@@ -23,7 +25,8 @@ Node misbehave(Node module) {
   if (how == "crash") std::raise(SIGSEGV);
   if (how == "lose-entry") return module.with_operands({});
   return rewrite(module, [&](Node node) {
-    if (how == "invalid" && node.is<Store>()) return node.with_operand(Store::Slot::value, var("stray"));
+    if (how == "invalid" && node.is<Store>())
+      return node.with_operand(Store::Slot::value, var("stray"));
     if (how == "wrong" && node.is<Add>()) return binary<Sub>(node[0], node[1]);
     if (how == "overrun" && node.is<For>()) return node.with_operand(For::Slot::stop, node[2] + 1);
     return node;
@@ -31,11 +34,12 @@ Node misbehave(Node module) {
 }
 
 Node echo_options(Node module) {
-  return module.with_attr("attrs", module.attr("attrs").with_attr("options", Node(detail::host->options(detail::state.call))));
+  return module.with_attr("attrs", module.attr("attrs").with_attr(
+                                       "options", Node(detail::host->options(detail::state.call))));
 }
 
 // Whatever the file holds: main(x: float32[n, 2], y: float32[n + 1]).
-Node read(std::string_view /*path*/, std::string_view /*contents*/) {
+Node read_anything(std::string_view /*path*/, std::string_view /*contents*/) {
   const Node count = var("n");
   const Buffer x = buffer("x", list({count, integer(2)}), kFloat32);
   const Buffer y = buffer("y", list({count + 1}), kFloat32);
@@ -58,10 +62,13 @@ struct Summer {
 };
 
 constexpr TenonPass kCallBack{sizeof(TenonPass), call_back};
-constexpr TenonPass kEscape{sizeof(TenonPass), [](TenonCall*, TenonNode, TenonNode*) -> TenonStatus {
+constexpr TenonPass kEscape{sizeof(TenonPass),
+                            [](TenonCall*, TenonNode, TenonNode*) -> TenonStatus {
                               throw std::logic_error("over the wall");
                             }};
-constexpr TenonPass kSilent{sizeof(TenonPass), [](TenonCall*, TenonNode, TenonNode*) -> TenonStatus { return TENON_BAD_INPUT; }};
+constexpr TenonPass kSilent{
+    sizeof(TenonPass),
+    [](TenonCall*, TenonNode, TenonNode*) -> TenonStatus { return TENON_BAD_INPUT; }};
 
 }  // namespace
 
@@ -99,6 +106,8 @@ requires = ["echoed"]
 category = "stmt"
 signature = "to: ptr!w, from: ptr?!r; sizes: [int] = [1, 2], note: str = 'a, b'"
 )",
-             importer<read>("probe"), device<Summer>("summer"), Component{TENON_PASS, "call-back", &kCallBack},
+             importer<read_anything>("probe"), device<Summer>("summer"),
+             Component{TENON_PASS, "call-back", &kCallBack},
              Component{TENON_PASS, "escape", &kEscape}, Component{TENON_PASS, "silent", &kSilent},
-             pass<misbehave>("misbehave"), pass<echo_options>("echo"), pass<echo_options>("needs-echo"));
+             pass<misbehave>("misbehave"), pass<echo_options>("echo"),
+             pass<echo_options>("needs-echo"));

@@ -65,7 +65,7 @@ def test_one_library_reached_twice_is_one_plugin(tmp_path):
 
 def test_discovery_runs_no_code_and_skips_other_libraries(tmp_path):
     trap = "__attribute__((constructor)) static void trap(void) { abort(); }\n"
-    plugin = plugin_from_c(tmp_path / "a", trap + 'TENON_MANIFEST("name = \'idle\'\\n[pass.nap]");')
+    plugin = plugin_from_c(tmp_path / "a", trap + "TENON_MANIFEST(\"name = 'idle'\\n[pass.nap]\");")
     helper = plugin_from_c(tmp_path / "b", trap)
     paths = ["--plugin-path", plugin, "--plugin-path", helper]
     listed = json.loads(harness.tenon("plugins", "nap", "--json", *paths).stdout)["plugins"]

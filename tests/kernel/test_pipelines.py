@@ -25,7 +25,12 @@ def echo(name, anchor=""):
 
 def test_steps_are_inserted_replaced_and_skipped(tmp_path):
     (tmp_path / "base.toml").write_text("".join(echo(name) for name in "abcd"))
-    edits = [("1", "after = 'a'"), ("2", "after = 'a'"), ("3", "before = 'c'"), ("4", "replace = 'd'")]
+    edits = [
+        ("1", "after = 'a'"),
+        ("2", "after = 'a'"),
+        ("3", "before = 'c'"),
+        ("4", "replace = 'd'"),
+    ]
     toml = "extends = 'base.toml'\nskip = ['b']\n" + "".join(echo(*edit) for edit in edits)
     assert steps(tmp_path, toml) == ["a", "1", "2", "3", "c", "4"]
 
@@ -49,7 +54,9 @@ def test_paths_are_relative_to_the_file(tmp_path):
     assert f'"{tmp_path}/near/by"' in opt(tmp_path, echo("a", "file = 'near/by'")).stdout
 
 
-@pytest.mark.parametrize("size", ["65536", "'64k'", "'64 KiB'", "'0x10000'", "0x10000", "'0.0625M'"])
+@pytest.mark.parametrize(
+    "size", ["65536", "'64k'", "'64 KiB'", "'0x10000'", "0x10000", "'0.0625M'"]
+)
 def test_sizes_as_typed(tmp_path, size):
     assert '"bytes": 65536' in opt(tmp_path, echo("a", f"bytes = {size}")).stdout
 

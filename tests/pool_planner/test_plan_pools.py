@@ -43,7 +43,10 @@ def test_each_buffer_lands_in_its_first_candidate_with_room(tmp_path, sram, expe
     assert placed(TWO_STAGE, "-p", pipeline) == expected
     np.testing.assert_allclose(y, scores - scores.mean(axis=1, keepdims=True), atol=1e-4)
     pools = json.loads((tmp_path / "out" / "manifest.json").read_text())["pools"]
-    assert [(pool["name"], pool["kind"]) for pool in pools] == [("sram", "workspace"), ("dram", "workspace")]
+    assert [(pool["name"], pool["kind"]) for pool in pools] == [
+        ("sram", "workspace"),
+        ("dram", "workspace"),
+    ]
     assert pools[0]["bytes"] <= sram
 
 
@@ -87,13 +90,19 @@ def random_program(seed):
             source = rng.choice(written) if written else None
             value = f"B{source}[{rng.randrange(sizes[source])}]" if written else "X[0]"
             if form in ("loop", "if") and written:
-                lines.append(f"for k{depth} in range(2):" if form == "loop" else f"if {value} % 2 == 0:")
+                lines.append(
+                    f"for k{depth} in range(2):" if form == "loop" else f"if {value} % 2 == 0:"
+                )
                 lines += ["    " + line for line in statements(depth + 1, 3)]
                 continue
             if form == "call" and written:
                 lines.append(f"Module.spread(B{source}.data, B{to}.data, {sizes[to]})")
             else:
-                lines += [f"v = {value} * 3", f"for i in range({sizes[to]}):", f"    B{to}[i] = v + i"]
+                lines += [
+                    f"v{depth} = {value} * 3",
+                    f"for i in range({sizes[to]}):",
+                    f"    B{to}[i] = v{depth} + i",
+                ]
             written.extend({to} - set(written))
         return lines
 

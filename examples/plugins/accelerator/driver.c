@@ -7,7 +7,8 @@ void acme_convolve(const void* blob, const void* input, void* output, void* scra
 void acme_swish(const void* blob, const void* input, void* output, void* scratch);
 
 /* Copies one window into `patch`, with zeros where it hangs over the edge. */
-static void gather(const AcmeConvolution* job, const float* image, int top, int left, float* patch) {
+static void gather(const AcmeConvolution* job, const float* image, int top, int left,
+                   float* patch) {
   const int channels = job->input[3];
   for (int row = top; row < top + job->window[0]; ++row) {
     for (int column = left; column < left + job->window[1]; ++column) {
@@ -29,7 +30,8 @@ void acme_convolve(const void* blob, const void* input, void* output, void* scra
   float* result = output;
   for (int position = 0; position < job->output[0] * pixels; ++position) {
     const int image = position / pixels * job->input[1] * job->input[2] * job->input[3];
-    gather(job, (const float*)input + image, position % pixels / job->output[2] * job->strides[0] - job->padding[0],
+    gather(job, (const float*)input + image,
+           position % pixels / job->output[2] * job->strides[0] - job->padding[0],
            position % job->output[2] * job->strides[1] - job->padding[1], patch);
     for (int channel = 0; channel < job->output[3]; ++channel) {
       float sum = bias[channel];

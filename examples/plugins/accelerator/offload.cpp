@@ -1,5 +1,5 @@
-// A back end for part of a model. It hands float convolutions, and the custom operator AcmeSwish, to
-// a made-up accelerator: each becomes a call of the driver with a blob and pool-planned scratch.
+// A back end for part of a model. It hands float convolutions, and the custom operator AcmeSwish,
+// to a made-up accelerator: each becomes a call of the driver with a blob and pool-planned scratch.
 // All else in the model is left to the rest of the pipeline.
 #include <string>
 #include <tenon/sdk.hpp>
@@ -49,7 +49,8 @@ std::optional<Job> convolution(Node node) {
 
 std::optional<Job> job_for(Node node) {
   if (node.kind_name() == "nn.conv2d") return convolution(node);
-  if (node.kind_name() != "nn.opaque" || node.attr("name").text() != "AcmeSwish") return std::nullopt;
+  if (node.kind_name() != "nn.opaque" || node.attr("name").text() != "AcmeSwish")
+    return std::nullopt;
   if (node.dtype() != kFloat32) throw Error(node.location(), "AcmeSwish takes only float32");
   int32_t count = 1;
   for (const int64_t extent : shape_of(node).integers()) count *= static_cast<int32_t>(extent);
@@ -65,20 +66,23 @@ Node calling_func(const std::string& name, const Job& job, Node result) {
   const Node body = seq({
       make(AllocateConst::kKind, {command, blob(words, std::span<const char>(job.blob))}),
       make(Allocate::kKind, {scratch, integer_list({job.scratch_floats})}),
-      evaluate(make(CallExtern::kKind, {str(job.function), command, input.data(), output.data(), scratch}, {}, data_type(kVoid))),
+      evaluate(make(CallExtern::kKind,
+                    {str(job.function), command, input.data(), output.data(), scratch}, {},
+                    data_type(kVoid))),
   });
   return make(Func::kKind, {list({input, output}), body}, {{"hidden", boolean(true)}}, {}, name);
 }
 
 Node offload(Node module) {
   Nodes added;
-  Nodes functions = rewrite(module, [&](Node node) {
-                      const std::optional<Job> job = job_for(node);
-                      if (!job) return node;
-                      const std::string name = "offloaded_" + std::to_string(added.size());
-                      added.push_back(calling_func(name, *job, node));
-                      return make(CallTir::kKind, {global(name), list({job->input})}, {}, node.type());
-                    }).operands();
+  Nodes functions =
+      rewrite(module, [&](Node node) {
+        const std::optional<Job> job = job_for(node);
+        if (!job) return node;
+        const std::string name = "offloaded_" + std::to_string(added.size());
+        added.push_back(calling_func(name, *job, node));
+        return make(CallTir::kKind, {global(name), list({job->input})}, {}, node.type());
+      }).operands();
   metric("acme.operators", static_cast<double>(added.size()));
   functions.insert(functions.end(), added.begin(), added.end());
   return module.with_operands(functions);

@@ -34,7 +34,8 @@ static TenonNode rewrite(TenonCall* call, TenonNode node, int* count) {
     operands[index] = rewrite(call, view.operands[index], count);
     changed |= operands[index] != view.operands[index];
   }
-  if (view.kind == TENON_KIND_Div && view.operand_count == 2 && is_power_of_two(host->view(call, operands[1]))) {
+  if (view.kind == TENON_KIND_Div && view.operand_count == 2 &&
+      is_power_of_two(host->view(call, operands[1]))) {
     TenonView reciprocal = *host->view(call, operands[1]);
     reciprocal.real = 1 / reciprocal.real;
     operands[1] = host->make(call, &reciprocal);
@@ -58,6 +59,7 @@ static TenonStatus run(TenonCall* call, TenonNode module, TenonNode* result) {
 const void* tenon_plugin_query(const TenonHost* kernel, TenonStr interface, TenonStr name) {
   static const TenonPass table = {sizeof(TenonPass), run};
   host = kernel;
-  const int is_ours = strcmp(interface.data, TENON_PASS) == 0 && strcmp(name.data, "multiply-by-reciprocal") == 0;
+  const int is_ours =
+      strcmp(interface.data, TENON_PASS) == 0 && strcmp(name.data, "multiply-by-reciprocal") == 0;
   return is_ours ? &table : NULL;
 }
