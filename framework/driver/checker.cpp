@@ -44,7 +44,8 @@ Checker::Checker(Compilation& compilation, const Signature& signature, Arguments
       device_(compilation.pipeline.checker),
       inputs_(inputs.begin(), inputs.end()) {
   for (const Component* device : compilation.registry.all(TENON_DEVICE)) {
-    if (device_.name.empty() && runs_modules(*device)) device_.name = device->name;
+    const Config* checks = device->row->find("checks");
+    if (device_.name.empty() && checks != nullptr && checks->as_bool()) device_.name = device->name;
   }
   if (device_.name.empty() || !runs_modules(compilation.require(TENON_DEVICE, device_))) {
     fail(device_.place, "verifying needs a device that runs modules, such as an interpreter" +

@@ -83,5 +83,6 @@ help = "The reference device: the meaning of the IR."
 [device.interpreter]
 help = "Runs a module at any stage, and reports each invalid access with its source line."
 runs = "module"
+checks = true
 )toml",
              tenon::device<tenon::interpreter::Interpreter>("interpreter"));
