@@ -108,6 +108,9 @@ std::string source_text(Program& program) {
 #pragma GCC diagnostic ignored "-Wunterminated-string-initialization"
 #endif
 )";
+  size_t most = text.size();
+  for (const ConstantData& data : program.constants) most += data.bytes.size() * 5;
+  text.reserve(most);
   for (const ConstantData& data : program.constants) append_constant(text, data);
   return text;
 }

@@ -136,7 +136,7 @@ class Hoister {
 
 Node hoist_allocations(Node module) {
   return map_funcs(module, [](Func function) -> Node {
-    const bool allocates = contains(function, [](Node node) {
+    const bool allocates = contains_statement(function, [](Node node) {
       return node.is<Allocate>() && support::scope_of(node[0]).starts_with("global");
     });
     return allocates ? Hoister(function).within(function) : function;

@@ -153,7 +153,7 @@ class BlockLowering {
 Node lower_blocks(Node module) {
   return map_funcs(module, [](Func function) -> Node {
     const bool has_blocks =
-        contains(function, [](Node node) { return node.is<Block, MatchBuffer>(); });
+        contains_statement(function, [](Node node) { return node.is<Block, MatchBuffer>(); });
     return has_blocks ? BlockLowering().lower(function) : function;
   });
 }

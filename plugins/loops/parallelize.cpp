@@ -48,7 +48,7 @@ class Parallelizer {
       return within(node, true).with_attr("mode", str("serial"));
     }
     if (is_marked(node)) return with_threads(node);
-    if (node.mode().text() != "serial" || contains(node.body(), is_marked)) {
+    if (node.mode().text() != "serial" || contains_statement(node.body(), is_marked)) {
       return within(node, false);
     }
     std::unordered_set<Node> inside;
@@ -72,7 +72,7 @@ class Parallelizer {
   }
 
   std::optional<std::string> obstacle(For node) {
-    if (contains(node.body(), [](Node part) {
+    if (contains_statement(node.body(), [](Node part) {
           return part.is<Allocate>() && part[0].type().attr("scope").text().starts_with("global");
         })) {
       return "it allocates";

@@ -1,6 +1,7 @@
 // The passes, each from a module to a module, and what they share.
 #pragma once
 
+#include <algorithm>
 #include <tenon/sdk.hpp>
 
 #include "support/bounds.hpp"
@@ -31,6 +32,16 @@ bool contains(Node root, Test&& test) {
     return !found;
   });
   return found;
+}
+
+// The same for statements alone, which is much quicker.
+template <typename Test>
+bool contains_statement(Node root, const Test& test) {
+  if (test(root)) return true;
+  if (root.is<Store, Let, Evaluate, DeclBuffer>()) return false;
+  return std::any_of(root.begin(), root.end(), [&](Node part) {
+    return (root.is<Seq>() || part.is<Seq>()) && contains_statement(part, test);
+  });
 }
 
 // Applies `change` to each statement directly in the node's bodies, while `bounds` knows what the

@@ -238,19 +238,21 @@ void for_each_access(Node code, Bounds& bounds, Effects& effects,
   AccessWalker(bounds, effects, each).walk(code);
 }
 
-Dependences::Dependences(Node module) : effects_(module) {
-  for (const Node function : module) {
+Effects& Dependences::effects() {
+  if (effects_) return *effects_;
+  for (const Node function : module_) {
     visit(function, [&](Node node) {
       if (const Call call{node}) calls_[call.callee().text()].emplace_back(Func(function), call);
       if (node.is<Allocate, AllocateConst>()) allocations_.insert(node[0]);
       return !node.is<Buffer>();
     });
   }
+  return effects_.emplace(module_);
 }
 
 bool Dependences::may_overlap(Func function, Node pointer, Node other) {
-  const Nodes owners = effects_.owners(pointer);
-  const Nodes others = effects_.owners(other);
+  const Nodes owners = effects().owners(pointer);
+  const Nodes others = effects().owners(other);
   for (const Node owner : owners) {
     for (const Node each : others) {
       if (owners_may_overlap(function, owner, each)) return true;
@@ -290,7 +292,7 @@ std::optional<std::string> Dependences::between_iterations(Func function, For lo
   LoopView view(loop, bounds);
   std::vector<Footprint> prints;
   Node opaque;
-  for_each_access(loop.body(), bounds, effects_, [&](const MemoryAccess& access) {
+  for_each_access(loop.body(), bounds, effects(), [&](const MemoryAccess& access) {
     if (!access.base) {
       opaque = access.site;
     } else if (!view.is_private(access.base)) {

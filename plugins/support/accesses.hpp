@@ -34,7 +34,7 @@ void for_each_access(Node code, Bounds& bounds, Effects& effects,
 
 class Dependences {
  public:
-  explicit Dependences(Node module);
+  explicit Dependences(Node module) : module_(module) {}
 
   // Why iterations of the loop may not run in any order or at once; nothing if they may.
   // `bounds` has entered the loop.
@@ -44,9 +44,11 @@ class Dependences {
   bool may_overlap(Func function, Node pointer, Node other);
 
  private:
+  Effects& effects();  // surveys the module on first use
   bool owners_may_overlap(Func function, Node owner, Node other);
 
-  Effects effects_;
+  Node module_;
+  std::optional<Effects> effects_;
   std::unordered_map<std::string_view, std::vector<std::pair<Func, Call>>> calls_;
   std::unordered_set<Node> allocations_;
   std::map<std::tuple<TenonNode, TenonNode, TenonNode>, bool> overlaps_;
