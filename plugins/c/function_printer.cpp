@@ -90,9 +90,13 @@ std::string FunctionPrinter::signature(const Callee& self) {
 }
 
 void FunctionPrinter::print(Callee& self) {
+  std::unordered_set<Node> seen;
   for (const Nodes& group : {function_.params().operands(), implied_params(function_)}) {
     for (const Node param : group) {
       const Node variable = param.is<Buffer>() ? Buffer(param).data() : param;
+      if (!seen.insert(variable).second) {
+        throw Error(fmt::format("'{}' has the pointer of another parameter", param.text()));
+      }
       name(variable, param.text());
       declared(variable);
     }
@@ -291,7 +295,11 @@ void FunctionPrinter::parallel_loop(For node, Node condition) {
     return CPrinter::loop(node);
   }
   std::string clauses;
-  if (condition) clauses += fmt::format(" if({})", temporary(condition, settled(condition)).text);
+  if (condition) {
+    const Code is_worth_it = temporary(condition, settled(condition));
+    line(fmt::format("(void){}; /* without OpenMP */", is_worth_it.text));
+    clauses += fmt::format(" if({})", is_worth_it.text);
+  }
   if (const int64_t threads = node.annotations().attr("threads").integer(); threads > 0) {
     clauses += fmt::format(" num_threads({})", threads);
   }

@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <tenon/effects.hpp>
 
 #include "support/c_printer.hpp"
 
@@ -147,9 +148,19 @@ std::string error_function(const Program& program) {
                      program.symbol("error_message"), cases);
 }
 
-std::string invoke_function(const Program& program) {
+// A placed output that the entry never reads may share its bytes until it is first written.
+std::string fill_output(Program& program, const Param& param, const std::string& copy_in) {
+  if ((Effects(program.module).of_params(program.entry)[param.position] & kRead) != 0) {
+    return fmt::format("  if (filled[{}]) {}", param.position, copy_in);
+  }
+  const int code = program.unit.failure(
+      {}, fmt::format("'{}' lies in a pool and is only written, so it cannot be given contents",
+                      label_of(param.node)));
+  return fmt::format("  if (filled[{}]) return {};\n", param.position, code);
+}
+
+std::string invoke_function(Program& program) {
   std::string before;
-  std::string inputs;
   std::string after;
   std::string sizes;
   for (size_t index = 0; index < program.workspaces.size(); ++index) {
@@ -173,10 +184,10 @@ std::string invoke_function(const Program& program) {
     const std::string bytes = program.macro(param.name) + "_BYTES";
     const std::string copy_in = fmt::format("memcpy({}, {}, {});\n", place, tensor, bytes);
     if (param.is_output) {
-      before += fmt::format("  if (filled[{}]) {}", param.position, copy_in);
+      before += fill_output(program, param, copy_in);
       after += fmt::format("  if (code == 0) memcpy({}, {}, {});\n", tensor, place, bytes);
     } else {
-      inputs += "  " + copy_in;  // last, since an output that is not read may share their bytes
+      before += "  " + copy_in;
     }
   }
   const Nodes params = program.entry.params().operands();
@@ -198,14 +209,14 @@ int {}(void* const* pools, const void* runtime, void* const* tensors,
     const uint8_t* filled, const int64_t* extents) {{
   {} memory = {{0}};
   (void)pools, (void)runtime, (void)tensors, (void)filled, (void)extents;
-{}{}  const int code = {}({});
+{}  const int code = {}({});
 {}  return code;
 }}
 #endif
 )",
                      program.symbol("pool_sizes"), sizes, program.symbol("invoke"),
-                     program.symbol("memory"), before, inputs, program.symbol("run"),
-                     join(arguments), after);
+                     program.symbol("memory"), before, program.symbol("run"), join(arguments),
+                     after);
 }
 
 }  // namespace
@@ -251,8 +262,9 @@ const char* {7}(int code);
                      program.symbol("error_message"));
 }
 
-std::string interface_functions(const Program& program) {
-  return error_function(program) + "\n" + invoke_function(program);
+std::string interface_functions(Program& program) {
+  const std::string invoke = invoke_function(program);  // adds messages
+  return error_function(program) + "\n" + invoke;
 }
 
 }  // namespace tenon::c

@@ -11,6 +11,6 @@ namespace tenon::c {
 std::string header_text(const Program& program, const std::string& run);
 
 // <prefix>_error_message, and <prefix>_invoke, which has one signature for all programs.
-std::string interface_functions(const Program& program);
+std::string interface_functions(Program& program);
 
 }  // namespace tenon::c

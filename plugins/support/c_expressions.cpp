@@ -185,7 +185,9 @@ Code CPrinter::guarded_operand(Node node, Node condition, bool holds) {
   ++guards_;
   Code code = operand(node);
   --guards_;
-  return code;
+  // GCC 12 rejects a ?: between a vector that may alias and one that may not.
+  if (!is_native(node.dtype()) || node.is<Var, Broadcast>()) return code;
+  return {fmt::format("({}){}", value_type(node.dtype()), code.as()), Code::kPrefix};
 }
 
 Code CPrinter::expression(Node node) {

@@ -146,6 +146,7 @@ class CPrinter {
   struct Variable {
     std::string name;
     bool is_read = false;
+    bool is_array = false;
   };
 
   void clean_up(size_t keep);

@@ -254,11 +254,9 @@ void CPrinter::store(Store node) {
   }
   const Code offset = settled(index.is<Ramp>() ? Ramp(index).base() : index);
   // An array that is only ever assigned to counts as unused.
-  const bool was_read = variables_[buffer.data()].is_read;
+  const Variable before = variables_[buffer.data()];
   line(fmt::format("{} = {};", element(buffer, index, dtype, offset).text, value.text));
-  if (PointerType(buffer.data().type()).scope().text() == "local") {
-    variables_[buffer.data()].is_read = was_read;
-  }
+  if (before.is_array) variables_[buffer.data()] = before;
 }
 
 void CPrinter::leave_function(Return node) {
@@ -282,6 +280,7 @@ void CPrinter::local_array(Node data, DType element, int64_t count) {
   line(fmt::format("{}{} {}[{}];", is_aligned ? "" : fmt::format("_Alignas({}) ", alignment),
                    value_type(element), name(data), std::max<int64_t>(count, 1)));
   declared(data);
+  variables_[data].is_array = true;
 }
 
 }  // namespace tenon::support

@@ -182,6 +182,21 @@ def test_bad_input_leaves_no_output(tmp_path, name, flags, message):
     assert not (tmp_path / "out").exists()
 
 
+def test_unused_things_and_threads_draw_no_warning(tmp_path):
+    program = """
+        @T.prim_func
+        def main(unused: T.int32, Idle: T.Buffer((2,), "int8"), y: T.handle):
+            n = T.int32()
+            Y = T.match_buffer(y, (n,), "float32")
+            Never = T.decl_buffer((4,), "float32", scope="shared")
+            Never[0] = T.float32(1)
+            for i in range(n):
+                Y[i] = T.if_then_else(n > 9, Y[i], T.float32(0))
+    """
+    assert "parallel for if(" in c_tools.build_strictly(write(tmp_path, program), tmp_path / "out")
+    shell("cc", *STRICT, "-fopenmp", "-c", "model.c", cwd=tmp_path / "out")
+
+
 def test_gpu_threads_are_refused(tmp_path):
     program = """
         @T.prim_func

@@ -110,7 +110,7 @@ def test_odd_vectors_shuffles_gathers_and_nans(tmp_path, isa):
             Y[0, 3:8] = T.Cast("float32x5", T.Cast("float16x5", A[8:13]) + T.Cast("float16x5", A[9:14]))
             Y[1, 0:8] = A[K[0:8]]
             Y[2, T.Ramp(7, -1, 8)] = A[T.Ramp(2, 3, 8)]
-            Y[3, 0:8] = T.Shuffle([A[0:8], A[8:16]], [15, 0, 1, 9, 9, 2, 3, 4])
+            Y[3, 0:8] = T.if_then_else(K[1] == 0, T.Shuffle([A[0:8], A[8:16]], [15, 0, 1, 9, 9, 2, 3, 4]), A[0:8])
             Y[4, 0:8] = T.max(A[16:24], A[24:32])
             Y[5, 0:8] = T.reinterpret("float32x8", T.reinterpret("uint8x32", A[0:8]))
             Pairs = T.decl_buffer((16,), "float32x2", data=A.data)

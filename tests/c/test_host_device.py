@@ -127,6 +127,20 @@ def test_edited_sources_win_over_the_precompiled_library(bench):
     assert bench.check(out, floor=9) == 2
 
 
+@pytest.mark.parametrize("pipeline", ["host", "mcu"])
+def test_outputs_can_be_given_contents(tmp_path, pipeline):
+    text = PROGRAM.format(floor=0, loop="range")
+    inputs = {"A": A, "Y": A[::-1].copy()}
+    (y,) = harness.run(
+        write(tmp_path, text.replace("T.float32(0)", "Y[i]")), inputs, pipeline=pipeline
+    )
+    np.testing.assert_array_equal(y, np.maximum(A, A[::-1]))
+    if pipeline == "mcu":
+        flags = [*harness.input_flags(inputs, tmp_path), "--output", tmp_path / "y.npy"]
+        done = harness.tenon("run", write(tmp_path, text), "-p", "mcu", *flags, status=1)
+        assert "'Y' lies in a pool and is only written" in done.stderr
+
+
 def test_missing_cpu_features_are_named_or_emulated(bench):
     out = bench.folder / "out"
     harness.tenon("build", bench.program(), "--set", "select-target.isa=avx512-vnni", "-o", out)
