@@ -127,8 +127,7 @@ class Reader {
     require_result({window.batch, window.rows.output, window.columns.output, channels});
   }
 
-  // With one weight scale, a fully connected layer rounds the product of the scales to float32.
-  void read_weights(Convolution& conv, bool rounds_single_product) const {
+  void read_weights(Convolution& conv) const {
     conv.dtype = dtype();
     conv.filter = node_[1];
     conv.bias = node_[2];
@@ -149,11 +148,12 @@ class Reader {
     const bool single = scales.size() == 1;
     require(single || std::ssize(scales) == conv.channels, "it needs 1 or {} filter_scales",
             conv.channels);
+    const bool rounds_product = node_.attr("float32_product").integer() != 0;
     const double input_scale = scale("input");
     const double output_scale = scale("output");
     for (int64_t channel = 0; channel < conv.channels; ++channel) {
       double product = input_scale * scales[single ? 0 : channel];
-      if (single && rounds_single_product) product = static_cast<float>(product);
+      if (rounds_product) product = static_cast<float>(product);
       conv.multipliers.push_back(multiplier(product / output_scale));
     }
   }
@@ -177,7 +177,7 @@ Convolution read_convolution(Node node, bool depthwise) {
                  input[3]);
   reader.read_window(conv, input, {filter[1], filter[2]}, reader.integers("dilations", 2, 1),
                      conv.channels);
-  reader.read_weights(conv, false);
+  reader.read_weights(conv);
   return conv;
 }
 
@@ -205,7 +205,7 @@ Convolution read_fully_connected(Node node) {
   reader.require(element_count(result) == rows * conv.channels && !result.empty() &&
                      result.back() == conv.channels,
                  "the result must be {} rows of {}", rows, conv.channels);
-  reader.read_weights(conv, true);
+  reader.read_weights(conv);
   return conv;
 }
 

@@ -62,7 +62,8 @@ help = "Convolves each channel by itself, with a filter of [1, h, w, in * multip
 category = "value"
 signature = """input: value, filter: value, bias: value?; activation: str = 'none', \
   filter_scales: blob?, input_scale: float?, input_zero_point: int = 0, \
-  output_scale: float?, output_zero_point: int = 0"""
+  output_scale: float?, output_zero_point: int = 0, \
+  float32_product: flag = false"""
 spellings = ["R.nn.fully_connected"]
 services = ["tenon.evaluator/1"]
 help = "Multiplies rows of the input by a filter of [out, in]."

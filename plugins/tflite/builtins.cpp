@@ -33,6 +33,10 @@ class Translator {
         std::count(zero_points.begin(), zero_points.end(), 0) != std::ssize(zero_points)) {
       throw Lack{"weights with a zero point"};
     }
+    if (is_quantized() && input(1).scales.size() == 1 &&
+        tenon::option("float32_product").integer() != 0) {
+      attrs_.emplace_back("float32_product", tenon::boolean(true));
+    }
     activation(kDenseActivation);
     return finish("nn.fully_connected", 3);
   }

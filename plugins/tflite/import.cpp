@@ -179,5 +179,6 @@ help = "Reads TensorFlow Lite models."
 help = "Makes a graph of nn operators from a .tflite file."
 extensions = [".tflite"]
 pipeline = "host"
+options.float32_product = { type = "bool", default = false, help = "Round input scale times weight scale to float32 in a FULLY_CONNECTED with one weight scale, as older TFLite Micro does." }
 )toml",
              tenon::importer<tflite::read>("tflite"));

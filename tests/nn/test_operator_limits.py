@@ -105,3 +105,23 @@ def test_large_layers_on_two_threads(tmp_path):
     image = random.randint(-128, 128, (1, 112, 112, 3)).astype(np.int8)
     threads = ["--set", "parallelize.threads=2", "--set", "parallelize.min_work=1000"]
     check(model, [image], tmp_path, *threads)
+
+
+# In float32 the scales give a ratio of 1/2 exactly, so odd inputs lie on ties,
+# which go up. In float64 it is a little less, and takes a shift that rounds away from zero.
+@pytest.mark.parametrize("pipeline", ["host", "interpret"])
+def test_both_roundings_of_a_fully_connected_scale(tmp_path, pipeline):
+    scale = np.float32(0.1)
+    assert float(scale * scale) > float(scale) * float(scale)
+    model = ModelWriter()
+    operands = [
+        model.input([4, 1], np.int8, scale),
+        model.constant(np.ones((1, 1), np.int8), scale),
+    ]
+    append(model, "FULLY_CONNECTED", operands, [4, 1], 2 * scale * scale, 0)
+    inputs = [np.array([[-1], [-3], [-5], [-7]], np.int8)]
+    path = model.write(tmp_path / "model.tflite")
+    [newer] = harness.run(path, inputs, pipeline=pipeline)
+    [older] = harness.run(path, inputs, "--set", "tflite.float32_product=true", pipeline=pipeline)
+    np.testing.assert_array_equal(newer, run_on_tflite_micro(path, inputs)[0])
+    assert older.ravel().tolist() == [0, -1, -2, -3] != newer.ravel().tolist()
