@@ -25,13 +25,10 @@ std::vector<size_t> order_by_falling(const Problem& problem, Key key) {
   return order;
 }
 
-}  // namespace
-
-Offsets first_fit(const Problem& problem) {
+Offsets fit_in_order(const Problem& problem, const std::vector<size_t>& order) {
   Offsets offsets(problem.items.size());
   std::vector<size_t> by_offset;
-  for (const size_t index :
-       order_by_falling(problem, [](const Item& item) { return item.bytes; })) {
+  for (const size_t index : order) {
     const Item& item = problem.items[index];
     int64_t& offset = offsets[index];
     for (const size_t other : by_offset) {
@@ -44,6 +41,20 @@ Offsets first_fit(const Problem& problem) {
     by_offset.insert(std::upper_bound(by_offset.begin(), by_offset.end(), index, is_lower), index);
   }
   return offsets;
+}
+
+}  // namespace
+
+Offsets first_fit(const Problem& problem) {
+  return fit_in_order(problem,
+                      order_by_falling(problem, [](const Item& item) { return item.bytes; }));
+}
+
+Offsets first_fit_by_birth(const Problem& problem) {
+  const auto earliness = [](const Item& item) {
+    return std::pair(-int64_t{item.spans.front().start}, item.bytes);
+  };
+  return fit_in_order(problem, order_by_falling(problem, earliness));
 }
 
 Offsets skyline(const Problem& problem) {

@@ -41,6 +41,9 @@ inline int64_t align_up(int64_t offset, int64_t alignment) {
 // Largest first, each into the lowest hole that holds it.
 Offsets first_fit(const Problem& problem);
 
+// The same in order of birth, which suits a chain of layers: each lies opposite the one before.
+Offsets first_fit_by_birth(const Problem& problem);
+
 // Fills the lowest flat stretch with the longest-lived buffer that lies within it.
 Offsets skyline(const Problem& problem);
 

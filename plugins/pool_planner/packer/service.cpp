@@ -17,10 +17,13 @@ Offsets solve(const Problem& problem, std::string_view algorithm) {
     throw Error(fmt::format("the packer has no algorithm '{}' (known: search, first_fit, skyline)",
                             algorithm));
   }
-  Offsets first = first_fit(problem);
-  if (height_of(problem, first) == problem.load()) return first;
-  Offsets second = skyline(problem);
-  return height_of(problem, second) < height_of(problem, first) ? second : first;
+  Offsets best = first_fit(problem);
+  for (const auto heuristic : {skyline, first_fit_by_birth}) {
+    if (height_of(problem, best) == problem.load()) break;
+    Offsets other = heuristic(problem);
+    if (height_of(problem, other) < height_of(problem, best)) best = std::move(other);
+  }
+  return best;
 }
 
 TenonStatus pack(TenonCall* call, const TenonPackProblem* given, TenonPackResult* result) {
