@@ -25,6 +25,7 @@ EXPRESSIONS = {
     "i - (i - 1) * -i": "T.int32 = i - (i - 1) * (i * -1)",
     "i >> 1 & 3": "T.int32 = T.bitwise_and(T.shift_right(i, 1), 3)",
     "f if i > 0 else 1": "T.float32 = T.if_then_else(i > 0, f, T.float32(1.0))",
+    "T.floor(w)": "T.int64 = w",
     "T.ceildiv(i, 4)": "T.int32 = (i + 3) // 4",
     'T.cast(i, "float16")': 'T.float16 = T.Cast("float16", i)',
     'f.astype("int8")': 'T.int8 = T.Cast("int8", f)',

@@ -111,6 +111,12 @@ def test_long_function_with_one_name(tmp_path):
     assert text.endswith("x_50000: T.int32 = x_49999 + 1\n")
 
 
+def test_table_of_constants_indexed_often(tmp_path):
+    table = f"TABLE = {list(range(5000))}\n"
+    body = "".join(f"A[0] = TABLE[{index}]\n" for index in range(5000))
+    assert printed(tmp_path, table + function(body)).endswith("A[0] = 4999\n")
+
+
 def test_artifact_holds_the_module(tmp_path):
     program = harness.PROGRAMS / "block_softmax.py"
     harness.tenon("build", program, "-p", "interpret", "-o", tmp_path / "out")

@@ -86,7 +86,19 @@ Value number(std::string_view written) {
   return Value::of_real(real);
 }
 
+// Rounding an integer gives that integer, not a float.
+bool is_whole_already(TenonKind kind, const Arguments& arguments) {
+  if (kind < Floor::kKind || kind > Nearbyint::kKind || arguments.remaining() != 1) return false;
+  return arguments.upcoming().tag == Value::kInt || arguments.upcoming().node.dtype().is_integer();
+}
+
 Value sequence_of(Node list) { return {Value::kSequence, Values(list.begin(), list.end())}; }
+
+void check_position(const Value& index, int64_t position, size_t size) {
+  if (position >= 0 && static_cast<size_t>(position) < size) return;
+  throw Error(index.where,
+              fmt::format("there is no item {} among these {}", as_constant(index), size));
+}
 
 Value item_of(const Value& sequence, const Value& index) {
   const Values& items = sequence.items();
@@ -101,10 +113,7 @@ Value item_of(const Value& sequence, const Value& index) {
         std::clamp(index.items()[1] ? position(index.items()[1]) : size, start, size);
     return {Value::kSequence, Values(items.begin() + start, items.begin() + stop)};
   }
-  if (position(index) < 0 || position(index) >= size) {
-    throw Error(index.where,
-                fmt::format("there is no item {} among these {}", as_constant(index), size));
-  }
+  check_position(index, position(index), items.size());
   return items[position(index)];
 }
 
@@ -278,7 +287,9 @@ Value Reader::member(const Value& object, const Expr& expr) {
 }
 
 Value Reader::subscript(const Expr& expr, const Want& want) {
+  const uint64_t before = work_;
   const Value object = evaluate(*expr.items[0]);
+  const uint64_t object_work = work_ - before;
   Values indices;
   for (const Expr* index : std::span(expr.items).subspan(1)) add_item(*index, indices);
   if (object.tag == Value::kPath) {
@@ -290,10 +301,15 @@ Value Reader::subscript(const Expr& expr, const Want& want) {
   }
   if (indices.size() == 1 && indices[0].tag == Value::kSequence)
     indices = Values(indices[0].items());
-  if (object.tag == Value::kSequence && indices.size() == 1) return item_of(object, indices[0]);
+  if (object.tag == Value::kSequence && indices.size() == 1) {
+    Value item = item_of(object, indices[0]);
+    // One number from a named table does not bring the table along.
+    if (item.is_bare() && expr.items[0]->kind == Expr::kName) work_ -= object_work;
+    return item;
+  }
   if (object.node.type().is<TupleType>() && indices.size() == 1) {
     const Node item = as_expr(indices[0]);
-    item_of(sequence_of(object.node.type()), item);
+    check_position(indices[0], as_constant(item), object.node.type().size());
     return make(TupleGet::kKind, {object.node, item});
   }
   // In scripts of 2022 an allocation is indexed directly.
@@ -377,7 +393,8 @@ Value Reader::call_path(Arguments& arguments) {
   if (const auto builtin = reserved().find(path); builtin != reserved().end()) {
     result = builtin->second(*this, arguments);
   } else if (const TenonKind kind = kinds.spelled(path)) {
-    result = build(meaning_of(kind), arguments);
+    result = is_whole_already(kind, arguments) ? arguments.required("a")
+                                               : build(meaning_of(kind), arguments);
   } else if (const std::optional<DType> dtype = dtype_spelled(path)) {
     result = read_typed(*dtype, arguments);
   } else {
