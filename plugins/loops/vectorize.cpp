@@ -198,22 +198,23 @@ class Vectorizer {
 
   Node within(Node node) {
     return map_statements(node, bounds_, [&](Node statement) {
-      const For each(statement);
-      const Node result = each ? loop(each) : statement;
-      return result == statement ? within(statement) : result;
+      const Node result = statement.is<For>() ? loop(For(statement)) : Node();
+      return result ? result : within(statement);
     });
   }
 
  private:
+  // None if it stays as it is.
   Node loop(For node) {
     const bool is_marked = node.mode().text() == "vectorized";
     if (!is_marked &&
         (!is_automatic_ || node.mode().text() != "serial" || contains(node.body(), [](Node part) {
           return part.is<For, While>() || part.dtype().lanes != 1;
         }))) {
-      return node;
+      return {};
     }
     try {
+      node = without_guard(node);
       const Bounds::Scope scope(bounds_);
       bounds_.enter(node);
       const int lanes = choose_lanes(node, is_marked);
@@ -229,8 +230,32 @@ class Vectorizer {
     } catch (const Refusal& refusal) {
       remark(node.location(), fmt::format("the loop over '{}' is not vectorized: {}",
                                           node.var().text(), refusal.reason));
+      return {};
+    }
+  }
+
+  // A split that does not divide leaves `if outer * 8 + i < n` around the body. That is a stop.
+  For without_guard(For node) {
+    const If guard(node.body().size() == 1 ? node.body()[0] : Node());
+    const Node test = guard.condition();
+    const DType dtype = node.var().dtype();
+    if (!test.is<Lt, Le>() || guard.otherwise() || !support::is_index_type(dtype) ||
+        !test[0].dtype().is_integer() || bounds_.purity(test) != Purity::kPure ||
+        bounds_.difference(node.stop(), node.start()).lo <= 0) {
       return node;
     }
+    const Bounds::Scope scope(bounds_);
+    bounds_.enter(node);
+    support::Affine limit =
+        bounds_.exact(test[1]).plus(bounds_.exact(test[0]), -1).plus(bounds_.exact(node.var()));
+    limit.constant += test.is<Le>() ? 1 : 0;
+    const Node stop = support::to_expression(limit, dtype);
+    if (!bounds_.range(limit).fits(dtype) ||
+        contains(stop, [&](Node part) { return part == node.var(); })) {
+      return node;
+    }
+    return For(node.with_operands(
+        {node.var(), node.start(), binary<Min>(node.stop(), stop), guard.then()}));
   }
 
   int choose_lanes(For node, bool is_marked) {

@@ -17,7 +17,7 @@ DType integers_like(DType dtype, int code) { return {code, dtype.bits, dtype.lan
 bool CPrinter::is_native(DType vector) const {
   return unit_.vector_bytes() != 0 && vector.lanes > 1 &&
          std::has_single_bit(static_cast<unsigned>(vector.lanes)) &&
-         !(vector.is_float() && vector.bits == 16);
+         (!vector.is_float() || vector.bits != 16);
 }
 
 std::string CPrinter::lane(DType vector, std::string_view value, std::string_view index) {

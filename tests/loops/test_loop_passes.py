@@ -241,6 +241,23 @@ def test_vectorize(write, loop, statement, remark):
     check(path, inputs, harness.run(path, inputs, pipeline="interpret"), *AVX2, pipelines=["host"])
 
 
+@pytest.mark.parametrize("guard", ["o * 8 + i < 37", "o * 8 + i <= 36"])
+def test_the_guard_of_a_split_loop_becomes_its_stop(write, guard):
+    path = write(f"""
+        @T.prim_func
+        def main(A: T.Buffer((37,), "float32"), B: T.Buffer((37,), "float32")):
+            for o in range(6):
+                for i in T.vectorized(8):
+                    with T.block("b"):
+                        v = T.axis.spatial(37, o * 8 + i)
+                        T.where({guard})
+                        B[v] = A[v] + A[v]
+    """)
+    assert "'i' is vectorized, with 8 lanes" in lower(path, *AVX2).stderr
+    a = floats(37)
+    check(path, [a], [a * 2], *AVX2)
+
+
 def test_a_marked_outer_loop_is_vectorized_around_its_reduction(write):
     path = write("""
         @T.prim_func

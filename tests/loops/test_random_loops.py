@@ -57,7 +57,8 @@ class Nest:
         store = f"{target} = {self.value(rng.randint(0, 2))}"
         match rng.randrange(8):
             case 0:
-                return [f"if {rng.choice(['i < 2', 'j % 3 == 0', 'n > 4'])}:", f"    {store}"]
+                guards = ["i < 2", "j % 3 == 0", "n > 4", "i * 5 + j < 23", "j * 2 <= n", "5 < j"]
+                return [f"if {rng.choice(guards)}:", f"    {store}"]
             case 1:
                 return [store, f"{self.output}[{self.index()}] = {self.value(1)}"]
             case 2:
