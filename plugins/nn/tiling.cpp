@@ -19,7 +19,7 @@ constexpr double kStore = 2;
 constexpr double kWeightLoad = 2;
 constexpr double kVectorSetUp = 4;
 // Each sum in the source costs instruction cache, and time in the C compiler.
-constexpr double kCodePerSum = 8;
+constexpr double kCodePerSum = 40;
 
 // All but the tile's size.
 Tiling reduction_for(const Convolution& conv, int64_t dot_depth, int64_t merged) {
