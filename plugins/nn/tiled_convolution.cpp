@@ -156,6 +156,7 @@ class TiledConvolution {
     nest_.loop("i", line_length() / chunk, [&](Node index) {
       for (int64_t line = 0; line < tiling_.rows; ++line) {
         Nodes rows;
+        rows.reserve(depth_);
         for (int64_t tap = line * depth_; tap < (line + 1) * depth_; ++tap) {
           const Node first = source + index * chunk + tap * row_step;
           rows.push_back(tap < conv_.rows.taps
@@ -183,6 +184,7 @@ class TiledConvolution {
         biases.push_back(nest_.bind("start", load_lanes(bias_, lane + vector * lanes_, lanes_)));
       }
       std::vector<Local> sums;
+      sums.reserve(tiling_.pixels * vectors);
       for (int64_t index = 0; index < tiling_.pixels * vectors; ++index) {
         sums.push_back(nest_.local("sum", biases[index % vectors]));
       }
