@@ -49,7 +49,11 @@ class Parser {
   }
 
  private:
-  bool accept(std::string_view symbol) { return next_->is(symbol) && (++next_, true); }
+  bool accept(std::string_view symbol) {
+    if (!next_->is(symbol)) return false;
+    ++next_;
+    return true;
+  }
 
   void expect(std::string_view symbol) {
     if (!accept(symbol)) unexpected(fmt::format("'{}'", symbol));

@@ -264,6 +264,7 @@ Value Reader::member(const Value& object, const Expr& expr) {
     if (const auto found = globals_.find(name); found != globals_.end())
       return global(found->second);
     std::vector<std::string_view> known;
+    known.reserve(globals_.size());
     for (const auto& entry : globals_) known.push_back(entry.first);
     throw Error(fmt::format("the module has no function '{}'{}", name, suggestion(name, known)));
   }

@@ -238,7 +238,7 @@ Value read_iter_var(Reader& /*reader*/, Arguments& arguments) {
 }
 
 Value read_target(Reader& /*reader*/, Arguments& arguments) {
-  const Value config = arguments.required("target_config");
+  Value config = arguments.required("target_config");
   const Value host = arguments.optional("host");
   if (!host) return config;
   const Node entries =
