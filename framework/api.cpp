@@ -144,6 +144,12 @@ TenonStatus tenon_program_print(TenonProgram* program, TenonStr* text) {
   });
 }
 
+TenonStatus tenon_program_report(TenonProgram* program, TenonStr* page) {
+  return status_of({program, page}, [&] {
+    inside(program->shared->compilation, [&] { *page = program->shared->report().view().text; });
+  });
+}
+
 TenonStatus tenon_program_save(TenonProgram* program, const char* folder, uint64_t flags) {
   return status_of({program, folder}, [&] {
     if (*folder == '\0') fail_usage("the folder to save in has no name");

@@ -38,6 +38,8 @@ CLI::App& add_compiling_command(CLI::App& app, const std::string& name, const st
   add_list(command, "--input", "[NAME=]X.npy", to.inputs, "An input, to run or to verify with");
   add_bit("--verify", TENON_COMPILE_VERIFY, "Interpret the program after each pass, and compare");
   add_bit("--round-trip", TENON_COMPILE_ROUND_TRIP, "Check that each stage prints and reads back");
+  command.add_option("--report", to.report_path, "Draw where each byte went, as one page")
+      ->type_name("FILE.html");
   command.add_flag("--remarks", to.remarks, "Say why passes did or did not act");
   command.add_flag("--timings", to.timings, "Say how long each step took");
   return command;

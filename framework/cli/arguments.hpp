@@ -11,6 +11,7 @@ struct Arguments {
   std::string command;
   host::CompileOptions compile;
   host::Strings plugin_paths;
+  std::string report_path;
   bool json = false;
   bool remarks = false;
   bool timings = false;

@@ -15,6 +15,7 @@ host::Program compile(const Arguments& arguments, const host::Context& context,
   host::CompileOptions options = arguments.compile;
   options.verify_inputs = inputs.arguments();
   if (arguments.command == "opt") options.flags |= TENON_COMPILE_TEXT_ONLY;
+  if (!arguments.report_path.empty()) options.flags |= TENON_COMPILE_REPORT;
   for (const std::string& output : arguments.outputs) {
     if (const TensorFile file(output); !file.name.empty()) options.outputs.push_back(file.name);
   }
@@ -28,9 +29,12 @@ void execute(const Arguments& arguments, Report& report) {
   if (arguments.command == "plugins") return list_plugins(arguments, context, report);
   const Inputs inputs(arguments.inputs);
   const host::Program program = compile(arguments, context, inputs);
-  if (arguments.command == "run") return run(arguments, program, inputs, report);
-  if (arguments.command == "opt") return report.add_result("module", program.print());
-  program.save(arguments.destination, arguments.precompile ? TENON_SAVE_PRECOMPILED : 0);
+  if (arguments.command == "run") run(arguments, program, inputs, report);
+  if (arguments.command == "opt") report.add_result("module", program.print());
+  if (arguments.command == "build")
+    program.save(arguments.destination, arguments.precompile ? TENON_SAVE_PRECOMPILED : 0);
+  if (!arguments.report_path.empty())
+    write_all({{arguments.report_path, std::string(program.report())}});
 }
 
 int execute_and_report(const Arguments& arguments) {

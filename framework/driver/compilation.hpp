@@ -4,7 +4,7 @@
 #include <memory>
 #include <string>
 #include <string_view>
-#include <tenon/node.hpp>
+#include <tenon/report.hpp>
 
 #include "driver/context.hpp"
 #include "driver/pipeline.hpp"
@@ -19,10 +19,21 @@ struct Compilation {
   Pipeline pipeline;
   Registry registry;
 
+  bool gathers_report = false;
+  std::vector<TenonNode> report_sections;
+  std::vector<report::Bar> timings;
+  std::mutex report_mutex;  // instances add to both, from any thread
+
   [[nodiscard]] Place place_of(TenonLocation location) const {
     const bool is_known = ir.store.contains(location.file);
     return {is_known ? std::string(from_abi(ir.store[location.file].text)) : "", location.line,
             location.column};
+  }
+
+  // The pipeline's choice of a service, or an open one.
+  [[nodiscard]] Use service(std::string_view interface) const {
+    const auto chosen = pipeline.services.find(interface);
+    return chosen != pipeline.services.end() ? chosen->second : Use();
   }
 
   [[nodiscard]] const Component& require(std::string_view interface, const Use& use) const {

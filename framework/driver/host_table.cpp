@@ -105,12 +105,9 @@ TenonStatus acquire(TenonCall* call, TenonStr interface, TenonStr name, int32_t 
   *service = {};
   return attempt(call, [&] {
     Compilation& compilation = call->compilation;
-    const auto chosen = compilation.pipeline.services.find(from_abi(interface));
-    Use use{std::string(from_abi(name)), "", {}, {}};
-    if (chosen != compilation.pipeline.services.end() &&
-        (use.name.empty() || use.name == chosen->second.name)) {
-      use = chosen->second;
-    }
+    Use use = compilation.service(from_abi(interface));
+    if (name.length != 0 && use.name != from_abi(name))
+      use = {std::string(from_abi(name)), "", {}, {}};
     if (required == 0 && compilation.registry.find(from_abi(interface), use.name) == nullptr)
       return;
     const Component& component = compilation.require(from_abi(interface), use);
@@ -147,12 +144,22 @@ TenonStatus run_passes(TenonCall* call, TenonNode names, TenonNode module,
   });
 }
 
+int32_t report(TenonCall* call, TenonNode section) noexcept {
+  Compilation& compilation = call->compilation;
+  // What a sub-pipeline tries is not what the user gets.
+  if (!compilation.gathers_report || call->outermost->nesting != 0) return 0;
+  const std::lock_guard lock(compilation.report_mutex);
+  if (section != 0 && is_known(call, "report", section))
+    compilation.report_sections.push_back(section);
+  return 1;
+}
+
 }  // namespace
 
 const TenonHost* host_table() {
-  static constexpr TenonHost kTable{sizeof(TenonHost), view,      make,     equal,  kind_info,
-                                    find_kind,         options,   diagnose, metric, progress,
-                                    acquire,           run_passes};
+  static constexpr TenonHost kTable{sizeof(TenonHost), view,       make,     equal,  kind_info,
+                                    find_kind,         options,    diagnose, metric, progress,
+                                    acquire,           run_passes, report};
   return &kTable;
 }
 

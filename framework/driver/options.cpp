@@ -80,7 +80,10 @@ void check_setting(const Compilation& compilation, const Setting& setting) {
     }
   }
   const Place& place = setting.value.key_place;
-  if (targets.empty() && is_used) return;  // its plugin is missing, which matters only if it runs
+  // Its plugin may be missing, which matters only to the work that needs it.
+  const bool looks_right =
+      is_used || (!place.is_argument && nearest(setting.target, known) == nullptr);
+  if (targets.empty() && looks_right) return;
   if (targets.empty()) {
     fail(place, fmt::format("there is no step or component '{}'{}", setting.target,
                             suggestion(setting.target, known)));

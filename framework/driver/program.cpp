@@ -4,6 +4,7 @@
 #include <tenon/codegen.h>
 #include <tenon/importer.h>
 #include <tenon/pass.h>
+#include <tenon/reporter.h>
 
 #include <chrono>
 #include <filesystem>
@@ -33,6 +34,8 @@ auto announced(Compilation& compilation, std::string_view interface, const Use& 
   auto result = std::forward<Work>(work)();
   const std::chrono::duration<double, std::milli> took = std::chrono::steady_clock::now() - start;
   compilation.context->send(TENON_EVENT_END, name, component.plugin->name, took.count());
+  const std::lock_guard lock(compilation.report_mutex);
+  if (compilation.gathers_report) compilation.timings.push_back({name, took.count()});
   return result;
 }
 
@@ -124,6 +127,10 @@ void Program::compile(const Request& request) {
   const bool is_artifact = std::filesystem::is_directory(request.input, missing);
   if (missing) fail({request.input}, "cannot read it: " + missing.message());
   configure(request, is_artifact);
+  input_ = request.input;
+  compilation.gathers_report = request.has(TENON_COMPILE_REPORT);
+  if (compilation.gathers_report)
+    (void)compilation.require(TENON_REPORTER, compilation.service(TENON_REPORTER));
   if (is_artifact) return load(request);
 
   Pipeline& pipeline = compilation.pipeline;
@@ -222,6 +229,26 @@ Node Program::artifact() {
 }
 
 Node Program::text() { return print_module(compilation, module()); }
+
+Node Program::report() {
+  if (!compilation.gathers_report) fail_usage("compile with TENON_COMPILE_REPORT to get a report");
+  if (const auto timings = std::exchange(compilation.timings, {}); !timings.empty()) {
+    report::bars("Time per step", "ms", timings);
+  }
+  Nodes sections;
+  for (const std::lock_guard lock(compilation.report_mutex);
+       const TenonNode section : compilation.report_sections) {
+    sections.emplace_back(section);
+  }
+  const Use use = compilation.service(TENON_REPORTER);
+  TenonCall call(compilation, compilation.require(TENON_REPORTER, use), use);
+  const Node title = str(std::filesystem::path(input_).filename().string());
+  TenonNode page = 0;
+  call.invoke(call.table_as<TenonReporter>().draw,
+              map({{"title", title}, {"sections", list(sections)}}).handle(), &page);
+  if (!call.returned(page).is<Str>()) call.fault("it returned no text");
+  return Node(page);
+}
 
 void Program::save(const std::string& folder, uint64_t flags) {
   const bool precompiles = (flags & TENON_SAVE_PRECOMPILED) != 0;

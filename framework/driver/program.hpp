@@ -32,6 +32,7 @@ class Program {
   void compile(const Request& request);
 
   Node text();
+  Node report();
   void save(const std::string& folder, uint64_t flags);
   std::unique_ptr<Instance> instantiate();
 
@@ -50,6 +51,7 @@ class Program {
   Node module_;
   Node artifact_;
   Node params_;
+  std::string input_;
 };
 
 }  // namespace tenon::kernel

@@ -12,14 +12,6 @@
 #include "ir/verifier.hpp"
 
 namespace tenon::kernel {
-namespace {
-
-Use printer_of(const Pipeline& pipeline) {
-  const auto chosen = pipeline.services.find(TENON_PRINTER);
-  return chosen != pipeline.services.end() ? chosen->second : Use();
-}
-
-}  // namespace
 
 const Component& importer_for(const Registry& registry, const std::string& path) {
   std::string name = path;
@@ -58,7 +50,7 @@ Node import_module(Compilation& compilation, const Use& importer, const std::str
 }
 
 Node print_module(Compilation& compilation, Node module) {
-  const Use use = printer_of(compilation.pipeline);
+  const Use use = compilation.service(TENON_PRINTER);
   TenonCall call(compilation, compilation.require(TENON_PRINTER, use), use);
   TenonNode handle = 0;
   call.invoke(call.table_as<TenonPrinter>().print, module.handle(), &handle);
@@ -67,7 +59,7 @@ Node print_module(Compilation& compilation, Node module) {
 }
 
 void check_round_trip(Compilation& compilation, const std::string& step, Node module) {
-  const Component& printer = compilation.require(TENON_PRINTER, printer_of(compilation.pipeline));
+  const Component& printer = compilation.require(TENON_PRINTER, compilation.service(TENON_PRINTER));
   const std::string text(print_module(compilation, module).text());
   std::string problem = "it reads back as a different module";
   try {

@@ -4,47 +4,78 @@
 #include <tenon/packer.h>
 
 #include <cstdint>
+#include <span>
 #include <vector>
 
 namespace tenon::packer {
 
-// Time is counted in sections: stretches over which the set of live buffers does not change.
-struct Span {
-  uint32_t start;
-  uint32_t stop;
+using Index = uint32_t;
+using Order = std::vector<Index>;
+using Offsets = std::vector<int64_t>;
+
+// Bytes [low, high) of an item, held during the sections [start, stop). Sections are the largest
+// sets of items that are alive together; no other moment says anything new.
+struct Piece {
+  Index start;
+  Index stop;
+  int64_t low;
+  int64_t high;
 };
 
 struct Item {
   int64_t bytes = 0;
   int64_t alignment = 1;
-  std::vector<Span> spans;  // in order, and apart; none if it takes no space
+  int64_t pin = -1;
+  Index first_piece = 0;
+  Index piece_count = 0;  // 0 if it takes no space
+  Index start = 0;        // of all its pieces together
+  Index stop = 0;
+
+  [[nodiscard]] bool is_pinned() const { return pin >= 0; }
+  [[nodiscard]] int64_t length() const { return stop - start; }
 };
 
-struct Problem {
-  std::vector<Item> items;
-  uint32_t section_count = 0;
-
+class Problem {
+ public:
   explicit Problem(const TenonPackProblem& given);
 
-  // The most bytes that are live at once.
-  [[nodiscard]] int64_t load() const;
+  // Some items of another problem, in this order.
+  Problem(const Problem& whole, std::span<const Index> chosen);
+
+  [[nodiscard]] std::span<const Piece> pieces_of(Index item) const {
+    return {pieces_.data() + items[item].first_piece, items[item].piece_count};
+  }
+
+  // The items that take space and are free to move.
+  [[nodiscard]] Order movable() const;
+
+  // Pinned items at their pins, and the rest at 0.
+  [[nodiscard]] Offsets initial_offsets() const;
+
+  [[nodiscard]] int64_t height_of(const Offsets& offsets) const;
+
+  // Per section, a height that no plan stays under.
+  [[nodiscard]] std::vector<int64_t> loads() const;
+  [[nodiscard]] int64_t lower_bound() const;
+
+  std::vector<Item> items;
+  Index section_count = 0;
+  int64_t grid = 0;  // every offset is a multiple of it
+  int64_t step = 0;  // some optimal height is a multiple of it
+  bool has_pins = false;
+  bool has_windows = false;  // some piece is less than its whole item
+
+ private:
+  void set_lifetimes(std::vector<TenonLifetime> lifetimes);
+  void measure();
+
+  std::vector<Piece> pieces_;
 };
 
-using Offsets = std::vector<int64_t>;
-
-int64_t height_of(const Problem& problem, const Offsets& offsets);
-
 inline int64_t align_up(int64_t offset, int64_t alignment) {
-  return (offset + alignment - 1) / alignment * alignment;
+  const bool is_power_of_two = (alignment & (alignment - 1)) == 0;
+  return is_power_of_two ? (offset + alignment - 1) & -alignment
+                         : (offset + alignment - 1) / alignment * alignment;
 }
-
-// Largest first, each into the lowest hole that holds it.
-Offsets first_fit(const Problem& problem);
-
-// The same in order of birth, which suits a chain of layers: each lies opposite the one before.
-Offsets first_fit_by_birth(const Problem& problem);
-
-// Fills the lowest flat stretch with the longest-lived buffer that lies within it.
-Offsets skyline(const Problem& problem);
 
 }  // namespace tenon::packer

@@ -50,7 +50,7 @@ class Placer {
       item.alignment = std::max(item.alignment, candidates_.pools[pool].alignment);
       plan.alignment = std::max(plan.alignment, item.alignment);
     }
-    plan.packing = support::pack(items, algorithm_);
+    plan.packing = support::pack(items, {.algorithm = algorithm_});
     return plan;
   }
 

@@ -69,7 +69,8 @@ typedef struct TenonArgument {
 enum {
   TENON_COMPILE_VERIFY = 1,     /* run every stage on the checking device, and compare */
   TENON_COMPILE_ROUND_TRIP = 2, /* print and read back every stage, and compare */
-  TENON_COMPILE_TEXT_ONLY = 4   /* for printing: no default pipeline, and an entry is optional */
+  TENON_COMPILE_TEXT_ONLY = 4,  /* for printing: no default pipeline, and an entry is optional */
+  TENON_COMPILE_REPORT = 8      /* gather what tenon_program_report shows */
 };
 
 typedef struct TenonCompileOptions {
@@ -92,6 +93,9 @@ TENON_EXPORT void tenon_program_destroy(TenonProgram* program);
 
 /* The module after the last pass. The text lives as long as the program. */
 TENON_EXPORT TenonStatus tenon_program_print(TenonProgram* program, TenonStr* text);
+
+/* One HTML page about the work done so far. The text lives as long as the program. */
+TENON_EXPORT TenonStatus tenon_program_report(TenonProgram* program, TenonStr* page);
 
 enum { TENON_SAVE_PRECOMPILED = 1 /* add the binary, for machines with no compiler */ };
 

@@ -81,6 +81,12 @@ class Program {
     return {text.data, text.length};
   }
 
+  [[nodiscard]] std::string_view report() const {
+    TenonStr page{};
+    detail::check(tenon_program_report(self_.get(), &page));
+    return {page.data, page.length};
+  }
+
   void save(const std::string& folder, uint64_t flags = 0) const {
     detail::check(tenon_program_save(self_.get(), folder.c_str(), flags));
   }

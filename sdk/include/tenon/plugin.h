@@ -62,6 +62,10 @@ typedef struct TenonHost {
   /* Runs passes, given as a `list` of names, with the options that the pipeline gives them. The
    * status is the caller's to handle: a failure that it does not pass on is forgotten. */
   TenonStatus (*run_passes)(TenonCall* call, TenonNode names, TenonNode module, TenonNode* result);
+
+  /* Adds a section, as tenon/reporter.h describes, to the report. Gives 0 if the user asked for
+   * none; pass 0 just to find that out. */
+  int32_t (*report)(TenonCall* call, TenonNode section);
 } TenonHost;
 
 /* The one export. Gives the table, which must live as long as the process, of a component that the
