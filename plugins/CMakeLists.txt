@@ -1,9 +1,10 @@
 # Each folder is one plugin, built from the public SDK as an outsider's would be.
 set(CMAKE_LIBRARY_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}/lib/tenon")
 
-file(GLOB support_sources CONFIGURE_DEPENDS support/*.cpp)
+file(GLOB_RECURSE support_sources CONFIGURE_DEPENDS support/*.cpp)
 add_library(tenon_support STATIC ${support_sources})
 target_include_directories(tenon_support PUBLIC "${CMAKE_CURRENT_SOURCE_DIR}")
+target_include_directories(tenon_support SYSTEM PUBLIC "${TENON_FLATBUFFERS_INCLUDE}")
 target_link_libraries(tenon_support PUBLIC tenon::sdk tenon_fmt)
 
 # Builds the current folder's sources as the plugin that is named after the folder.

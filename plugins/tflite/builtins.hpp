@@ -6,7 +6,7 @@
 #include <variant>
 #include <vector>
 
-#include "model.hpp"
+#include "support/tflite/model.hpp"
 
 namespace tflite {
 

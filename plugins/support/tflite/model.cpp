@@ -1,6 +1,6 @@
 // Reads a .tflite file into a Model, checking everything that does not depend on an operator's
 // meaning: indices, shapes, buffer sizes, quantization tables and the order of execution.
-#include "model.hpp"
+#include "support/tflite/model.hpp"
 
 #include <fmt/core.h>
 
@@ -11,35 +11,11 @@
 #include <limits>
 #include <numeric>
 
-#include "builtin_names.hpp"
+#include "support/tflite/builtin_names.hpp"
+#include "support/tflite/fields.hpp"
 
 namespace tflite {
 namespace {
-
-// Slot numbers of the fields that are read.
-namespace model_field {
-constexpr int version = 0, operator_codes = 1, subgraphs = 2, buffers = 4;
-}
-namespace subgraph_field {
-constexpr int tensors = 0, inputs = 1, outputs = 2, operators = 3;
-}
-namespace tensor_field {
-constexpr int shape = 0, type = 1, buffer = 2, name = 3, quantization = 4, is_variable = 5;
-constexpr int sparsity = 6, external_buffer = 10;
-}  // namespace tensor_field
-namespace quantization_field {
-constexpr int scales = 2, zero_points = 3, details_type = 4, axis = 6;
-}
-namespace buffer_field {
-constexpr int data = 0, offset = 1, size = 2;
-}
-namespace code_field {
-constexpr int old_builtin = 0, custom = 1, builtin = 3;
-}
-namespace operator_field {
-constexpr int code = 0, inputs = 1, outputs = 2, options_type = 3, options = 4, custom_options = 5;
-constexpr int custom_options_offset = 9, custom_options_size = 10;
-}  // namespace operator_field
 
 constexpr auto kElementTypes = std::to_array<ElementType>(
     {{"float32", 4}, {"float16", 2},    {"int32", 4},   {"uint8", 1},  {"int64", 8},

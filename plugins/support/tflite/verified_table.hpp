@@ -57,6 +57,16 @@ class VerifiedTable {
     return table_->GetField<T>(field(slot), fallback);
   }
 
+  bool has(int slot) const { return table_ != nullptr && table_->CheckField(field(slot)); }
+
+  // Where in the file this table lies, and where what a field refers to does; null if absent.
+  const uint8_t* address() const { return reinterpret_cast<const uint8_t*>(table_); }
+  const uint8_t* target(int slot) const {
+    if (!has(slot)) return nullptr;
+    require(table_->VerifyOffset(file_->verifier(), field(slot)));
+    return table_->GetPointer<const uint8_t*>(field(slot));
+  }
+
   // A vector of bytes, as a view into the file.
   std::span<const uint8_t> bytes(int slot) const { return vector_bytes(slot, 1); }
 

@@ -8,7 +8,7 @@
 #include <string_view>
 #include <vector>
 
-#include "verified_table.hpp"
+#include "support/tflite/verified_table.hpp"
 
 namespace tflite {
 
