@@ -22,8 +22,7 @@ std::string constant_declaration(const ConstantData& data) {
   std::string members = rows == 0 ? "" : fmt::format("char rows[{}][{}]; ", rows, kRowBytes);
   const size_t rest = data.bytes.size() % kRowBytes;
   if (rest != 0) members += fmt::format("char rest[{}]; ", rest);
-  return fmt::format("struct {0} {{ {1}}};\nstatic _Alignas({2}) const struct {0} {0};\n",
-                     data.name, members, data.alignment);
+  return fmt::format("struct {0} {{ {1}}};\nstatic _Alignas({2}) const struct {0} {0}{3};\n", data.name, members, data.alignment, section_attribute(data.section));
 }
 
 void append_constant(std::string& text, const ConstantData& data) {

@@ -112,6 +112,31 @@ typedef struct {0} {{
              members.empty() ? "  char nothing; /* none is needed */\n" : members);
 }
 
+bool owns_pools(const Program& program) {
+  return std::any_of(program.workspaces.begin(), program.workspaces.end(), [](const WorkspacePool& each) { return !each.pool.section.empty(); });
+}
+
+std::string owned_pool_declarations(const Program& program) {
+  if (!owns_pools(program)) return "";
+  return fmt::format(R"(/* Points to the pools that name a linker section, which {}.c defines. Copy it, and set the rest. */
+extern const {} {};
+
+)", program.prefix, program.symbol("memory"), program.symbol("pools"));
+}
+
+std::string owned_pool_definitions(Program& program) {
+  if (!owns_pools(program)) return "";
+  std::string arrays;
+  std::vector<std::string> members;
+  for (const auto& [pool, member] : program.workspaces) {
+    if (pool.section.empty()) continue;
+    const std::string name = program.unit.names().fresh(program.symbol("pool_" + member));
+    arrays += fmt::format("static _Alignas({}) char {}[{}]{};\n", pool.alignment, name, std::max<int64_t>(pool.bytes, 1), section_attribute(pool.section));
+    members.push_back(fmt::format(".{} = {}", member, name));
+  }
+  return fmt::format("{}const {} {} = {{{}}};\n\n", arrays, program.symbol("memory"), program.symbol("pools"), join(members));
+}
+
 std::string param_declarations(const Program& program, const Param& param) {
   const std::string stem = program.macro(param.name);
   std::string text = fmt::format("/* {} */\n", describe(param.node));
@@ -258,13 +283,13 @@ const char* {7}(int code);
 #endif
 )",
                      c_comment(program.entry.text()), build_notes(program), program.macro("h_"),
-                     pool_declarations(program), params, usage, run,
+                     pool_declarations(program) + owned_pool_declarations(program), params, usage, run,
                      program.symbol("error_message"));
 }
 
 std::string interface_functions(Program& program) {
   const std::string invoke = invoke_function(program);  // adds messages
-  return error_function(program) + "\n" + invoke;
+  return owned_pool_definitions(program) + error_function(program) + "\n" + invoke;
 }
 
 }  // namespace tenon::c

@@ -17,6 +17,10 @@ support::CUnit unit_for(Node module) {
 
 }  // namespace
 
+std::string section_attribute(std::string_view section) {
+  return section.empty() ? "" : fmt::format(" __attribute__((section({})))", support::c_string(section));
+}
+
 Program::Program(Node source, std::string name_prefix)
     : module(source),
       entry(entry_of(source)),
@@ -24,7 +28,7 @@ Program::Program(Node source, std::string name_prefix)
       unit(unit_for(source)),
       cpu_features(features_of(unit.isa())) {
   for (const std::string_view name :
-       {"run", "invoke", "pool_sizes", "error_message", "memory", "runtime"}) {
+       {"run", "invoke", "pool_sizes", "error_message", "memory", "runtime", "pools"}) {
     unit.names().reserve(symbol(name));
   }
   for (size_t index = 0; index < entry.params().size(); ++index) {
@@ -39,7 +43,7 @@ Program::Program(Node source, std::string name_prefix)
   for (const support::Pool& pool : support::planned_pools(module)) {
     if (pool.is_constant) {
       constants.push_back({pool.name, unit.names().fresh(symbol(pool.name)),
-                           std::string(pool.bytes, '\0'), pool.alignment});
+                           std::string(pool.bytes, '\0'), pool.alignment, false, pool.section});
     } else {
       workspaces.push_back({pool, members.fresh(pool.name)});
     }

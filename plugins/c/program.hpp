@@ -33,7 +33,11 @@ struct ConstantData {
   std::string bytes;
   int64_t alignment = 1;
   bool is_used = false;
+  std::string section{};  // NOLINT(readability-redundant-member-init)
 };
+
+// What puts a definition in a linker section, or nothing.
+std::string section_attribute(std::string_view section);
 
 struct Program {
   Program(Node source, std::string name_prefix);

@@ -8,7 +8,8 @@ std::vector<Pool> planned_pools(Node module) {
     if (!info.attr("used")) continue;
     pools.push_back({std::string(info.attr("name").text()), info.attr("kind").text() == "constant",
                      info.attr("used").integer(),
-                     std::max<int64_t>(1, info.attr("alignment").integer())});
+                     std::max<int64_t>(1, info.attr("alignment").integer()),
+                     std::string(info.attr("section").text())});
   }
   return pools;
 }

@@ -15,6 +15,7 @@ struct Pool {
   bool is_constant = false;
   int64_t bytes = 0;      // as planned
   int64_t alignment = 1;  // of its start
+  std::string section;    // the linker's; empty if the pool names none
 };
 
 // The pools that hold something, in their declared order. Empty before planning.

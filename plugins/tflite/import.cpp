@@ -6,6 +6,7 @@
 #include <tenon/sdk.hpp>
 
 #include "builtins.hpp"
+#include "offline_plan.hpp"
 #include "support/lacks.hpp"
 
 namespace tflite {
@@ -160,6 +161,7 @@ Node read(std::string_view path, std::string_view contents) {
   try {
     VerifiedFile file(bytes);
     const Model model = read_model(file);
+    if (option("only_buffers").integer() != 0) return tabulate(model, contents);
     check_tensors(model, {str(path).handle(), 0, 0});
     return make(Module::kKind, {GraphBuilder(model).build()});
   } catch (const MalformedModel& fault) {
@@ -180,5 +182,11 @@ help = "Makes a graph of nn operators from a .tflite file."
 extensions = [".tflite"]
 pipeline = "host"
 options.float32_product = { type = "bool", default = false, help = "Round input scale times weight scale to float32 in a FULLY_CONNECTED with one weight scale, as older TFLite Micro does." }
+options.only_buffers = { type = "bool", default = false, help = "Read only the sizes and lifetimes of the tensors, whatever the operators." }
+
+[codegen.tflite]
+help = "Writes the model with an OfflineMemoryAllocation plan for TFLite Micro."
+requires = ["planned"]
 )toml",
-             tenon::importer<tflite::read>("tflite"));
+             tenon::importer<tflite::read>("tflite"),
+             tenon::codegen<tflite::write_offline_plan>("tflite"));

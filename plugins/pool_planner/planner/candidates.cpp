@@ -3,12 +3,18 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <array>
 #include <bit>
+#include <cfloat>
+#include <cmath>
 
 #include "support/pools.hpp"
 
 namespace tenon::planner {
 namespace {
+
+constexpr std::array<std::string_view, 4> kSpeeds{"read_bandwidth", "read_latency",
+                                                  "write_bandwidth", "write_latency"};
 
 std::string_view kind_word(bool is_constant) { return is_constant ? "constant" : "workspace"; }
 
@@ -22,11 +28,56 @@ Pool read_pool(Node info) {
   }
   const Pool pool{info, std::string(info.attr("name").text()), kind == "constant",
                   info.attr("size").constant(), info.attr("alignment").constant().value_or(1)};
+  const auto is_plain = [](unsigned char letter) {
+    return std::isalnum(letter) != 0 || letter == '.' || letter == '_' || letter == '-';
+  };
+  const std::string_view section = info.attr("section").text();
+  if (!std::all_of(section.begin(), section.end(), is_plain))
+    throw Error("a section's name may hold only letters, digits, '.', '_' and '-'");
   if (pool.name.empty()) throw Error("a pool needs a name");
   if (!std::has_single_bit(static_cast<uint64_t>(pool.alignment))) {
     throw Error(fmt::format("the alignment of pool '{}' must be a power of two", pool.name));
   }
+  for (const std::string_view key : kSpeeds) {
+    const double least = key.ends_with("bandwidth") ? DBL_MIN : 0;
+    if (info.attr(key) && !(info.attr(key).real() >= least && info.attr(key).real() < HUGE_VAL)) {
+      throw Error(fmt::format("the {} of pool '{}' must be {}", key, pool.name,
+                              least > 0 ? "above 0" : "0 or more"));
+    }
+  }
   return pool;
+}
+
+bool has_speeds(const Pool& pool) {
+  return std::any_of(kSpeeds.begin(), kSpeeds.end(),
+                     [&](std::string_view key) { return bool(pool.info.attr(key)); });
+}
+
+// A figure for writing that is not given is the one for reading, and the other way round.
+double modelled_cycles(const Storage& storage, const Pool& pool) {
+  const auto cycles = [&](const Traffic& traffic, size_t own, size_t other) {
+    const auto figure = [&](size_t which) {
+      const Node given = pool.info.attr(kSpeeds[own + which]);
+      return (given ? given : pool.info.attr(kSpeeds[other + which])).real();
+    };
+    return (figure(0) > 0 ? traffic.bytes / figure(0) : 0) + traffic.accesses * figure(1);
+  };
+  return cycles(storage.reads, 0, 2) + cycles(storage.writes, 2, 0);
+}
+
+// Drops the pools that one of the targets that use the storage cannot reach.
+void keep_reachable(std::vector<size_t>& candidates, const std::vector<Pool>& pools,
+                    const Storage& storage) {
+  for (const std::string_view target : storage.targets) {
+    std::erase_if(candidates, [&](size_t pool) {
+      const Node reaching = pools[pool].info.attr("targets");
+      return reaching && std::count(reaching.begin(), reaching.end(), str(target)) == 0;
+    });
+    if (!candidates.empty()) continue;
+    throw Error(storage.node.location(),
+                fmt::format("'{}' is used by the target '{}', which reaches none of its pools",
+                            storage.name(), target));
+  }
 }
 
 class Finder {
@@ -117,10 +168,36 @@ class Finder {
 
 Candidates find_candidates(Node module, const std::vector<Storage>& storages) {
   Finder finder(module);
-  Candidates candidates;
-  for (const Storage& storage : storages)
-    candidates.of_storage.push_back(finder.candidates_of(storage));
-  candidates.pools = std::move(finder.pools);
+  std::vector<std::vector<size_t>> allowed;
+  std::vector<size_t> rivals;
+  for (const Storage& storage : storages) {
+    std::vector<size_t>& pools = allowed.emplace_back(finder.candidates_of(storage));
+    keep_reachable(pools, finder.pools, storage);
+    if (pools.size() > 1) rivals.insert(rivals.end(), pools.begin(), pools.end());
+  }
+  Candidates candidates{std::move(finder.pools), {}};
+  const auto is_timed = [&](size_t pool) { return has_speeds(candidates.pools[pool]); };
+  const auto untimed = std::find_if_not(rivals.begin(), rivals.end(), is_timed);
+  candidates.costs_are_cycles =
+      untimed == rivals.end() &&
+      std::any_of(candidates.pools.begin(), candidates.pools.end(), has_speeds);
+  if (untimed != rivals.end() && std::any_of(rivals.begin(), rivals.end(), is_timed)) {
+    const Pool& pool = candidates.pools[*untimed];
+    warn(pool.info.location(),
+         fmt::format("pool '{}' has no bandwidth or latency, so pools are chosen by their order",
+                     pool.name));
+  }
+  for (size_t index = 0; index < storages.size(); ++index) {
+    std::vector<Candidate>& ranked = candidates.of_storage.emplace_back();
+    for (const size_t pool : allowed[index]) {
+      const double cost = candidates.costs_are_cycles
+                              ? modelled_cycles(storages[index], candidates.pools[pool])
+                              : static_cast<double>(ranked.size() * storages[index].bytes);
+      const auto dearer = std::find_if(ranked.begin(), ranked.end(),
+                                       [&](const Candidate& each) { return each.cost > cost; });
+      ranked.insert(dearer, {pool, cost});
+    }
+  }
   return candidates;
 }
 

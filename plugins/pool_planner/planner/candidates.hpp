@@ -14,12 +14,19 @@ struct Pool {
   std::string name;
   bool is_constant = false;
   std::optional<int64_t> capacity;
-  int64_t alignment = 1;  // of everything in it
+  int64_t alignment = 1;        // of everything in it
+  bool is_only_to_fit = false;  // any height within the capacity will do
+};
+
+struct Candidate {
+  size_t pool;
+  double cost;  // modelled cycles, or else bytes times the position in the order of preference
 };
 
 struct Candidates {
   std::vector<Pool> pools;
-  std::vector<std::vector<size_t>> of_storage;  // most preferred first; never empty
+  std::vector<std::vector<Candidate>> of_storage;  // cheapest first; never empty
+  bool costs_are_cycles = false;
 };
 
 Candidates find_candidates(Node module, const std::vector<Storage>& storages);

@@ -29,9 +29,18 @@ bool is_concurrent(Node statement) {
   return !statement.is<While, If, Block>();
 }
 
+double trips_of(Node statement) {
+  constexpr double kGuess = 16;
+  const For loop(statement);
+  if (!loop.start().is<Int>() || !loop.stop().is<Int>())
+    return statement.is<For, While>() ? kGuess : 1;
+  return std::max(0.0, static_cast<double>(loop.stop().integer()) -
+                           static_cast<double>(loop.start().integer()));
+}
+
 class Timeline {
  public:
-  explicit Timeline(Node module) : effects_(module) {}
+  explicit Timeline(Node module) : module_(module), effects_(module) {}
 
   std::vector<Storage> trace(Func entry, bool with_params) {
     Scope scope;
@@ -78,7 +87,10 @@ class Timeline {
       const DType element = node.is<Buffer>() ? node.dtype() : node[0].type()[0].dtype();
       storages_.push_back(
           {{*support::constant_bytes(node), std::max<int64_t>(1, element.scalar().bytes()), {}},
-           node});
+           node,
+           {},
+           {},
+           {}});
     }
     return entry->second;
   }
@@ -114,7 +126,9 @@ class Timeline {
 
   void walk_function(Func function, Scope& scope) {
     callers_.push_back(function);
+    targets_.push_back(target_of(module_, function).name().text());
     walk(function.body(), scope);
+    targets_.pop_back();
     callers_.pop_back();
   }
 
@@ -138,7 +152,9 @@ class Timeline {
     evaluate_operands(statement, scope);
     const bool was_concurrent = is_concurrent_;
     is_concurrent_ = is_concurrent_ || (!bodies.empty() && is_concurrent(statement));
+    const double outer_trips = std::exchange(trips_, trips_ * trips_of(statement));
     for (const Node body : bodies) walk(body, scope);
+    trips_ = outer_trips;
     is_concurrent_ = was_concurrent;
     if (!repeats) return;
     for (const size_t life : loops_.back().carried)
@@ -170,16 +186,35 @@ class Timeline {
     const bool stands_alone =
         statement.is<Evaluate>() && calls == Nodes{statement[0]} && can_follow(calls[0]);
     if (!stands_alone) parts.insert(parts.end(), calls.begin(), calls.end());
-    const auto touch_parts = [&] {
-      for (const Node part : parts) {
-        effects_.direct(part, [&](Node owner, Access access) {
-          for (const size_t life : scope[owner]) touch(life, access);
-        });
-      }
-    };
-    touch_parts();
+    std::vector<size_t> touched;
+    for (const Node part : parts) {
+      effects_.direct(part, [&](Node owner, Access access) {
+        for (const size_t life : scope[owner]) {
+          touch(touched.emplace_back(life), access);
+          if (!part.is<Call>()) count_use(storages_[lives_[life].storage], part, access);
+        }
+      });
+    }
     for (const Node call : calls) follow(Call(call), scope);
-    if (!calls.empty()) touch_parts();
+    for (const size_t life : touched) touch(life);
+  }
+
+  void count_use(Storage& storage, Node use, Access access) const {
+    // A C function is taken to go through all of it, and a plugin's kind through a vector of it.
+    constexpr int64_t kVector = 16;
+    const int64_t bytes = use.is<Load>()         ? use.dtype().bytes()
+                          : use.is<Store>()      ? Store(use).value().dtype().bytes()
+                          : use.is<CallExtern>() ? storage.bytes
+                                                 : kVector;
+    for (const auto& [mask, traffic] :
+         {std::pair(kRead, &storage.reads), {kWrite, &storage.writes}}) {
+      if ((access & mask) == 0) continue;
+      traffic->accesses += trips_;
+      traffic->bytes += trips_ * static_cast<double>(bytes);
+    }
+    const std::string_view target = targets_.back();
+    if (!target.empty() && std::count(storage.targets.begin(), storage.targets.end(), target) == 0)
+      storage.targets.push_back(target);
   }
 
   [[nodiscard]] bool can_follow(Node call) const {
@@ -229,6 +264,7 @@ class Timeline {
     return std::move(storages_);
   }
 
+  Node module_;
   Effects effects_;
   std::vector<Storage> storages_;
   std::unordered_map<Node, size_t> numbers_;
@@ -237,7 +273,9 @@ class Timeline {
   std::vector<Life> lives_;
   std::vector<Loop> loops_;
   Nodes callers_;
+  std::vector<std::string_view> targets_;  // theirs
   bool is_concurrent_ = false;
+  double trips_ = 1;  // how often the current statement runs
   int64_t now_ = 0;
 };
 

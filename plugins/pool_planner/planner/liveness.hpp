@@ -9,8 +9,18 @@
 
 namespace tenon::planner {
 
+// Estimated from the loops' bounds.
+struct Traffic {
+  double accesses = 0;
+  double bytes = 0;
+};
+
 struct Storage : support::PackItem {
   Node node;  // an `allocate`, an `allocate_const` or one of the entry's buffers
+
+  Traffic reads;
+  Traffic writes;
+  std::vector<std::string_view> targets;  // the names of those whose functions use it
 
   [[nodiscard]] Node pointer() const { return node[0]; }
   [[nodiscard]] bool is_constant() const { return node.is<AllocateConst>(); }

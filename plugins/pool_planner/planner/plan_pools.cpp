@@ -2,9 +2,12 @@
 
 #include <fmt/core.h>
 
+#include <algorithm>
 #include <bit>
 
 #include "planner/placement.hpp"
+#include "planner/plan_table.hpp"
+#include "support/buffer_table.hpp"
 
 namespace tenon::planner {
 namespace {
@@ -20,24 +23,41 @@ int64_t least_alignment(Node module, Node entry) {
   return asked;
 }
 
-void report(const std::vector<Pool>& pools, const std::vector<PoolPlan>& plans) {
+void report_plans(const std::vector<Storage>& storages, const Candidates& candidates,
+                  const std::vector<PoolPlan>& plans) {
   int64_t height = 0;
   int64_t lower_bound = 0;
-  for (size_t index = 0; index < pools.size(); ++index) {
-    const support::Packing& packing = plans[index].packing;
-    metric(fmt::format("pools.{}.bytes", pools[index].name), static_cast<double>(packing.height));
-    if (pools[index].is_constant) continue;
-    height += packing.height;
-    lower_bound += packing.lower_bound;
+  double cost = 0;
+  for (size_t index = 0; index < plans.size(); ++index) {
+    const Pool& pool = candidates.pools[index];
+    const PoolPlan& plan = plans[index];
+    std::vector<std::string> names;
+    for (const size_t member : plan.members) {
+      names.emplace_back(storages[member].name());
+      const auto is_chosen = [&](const Candidate& each) { return each.pool == index; };
+      cost += std::find_if(candidates.of_storage[member].begin(),
+                           candidates.of_storage[member].end(), is_chosen)
+                  ->cost;
+    }
+    metric(fmt::format("pools.{}.bytes", pool.name), static_cast<double>(plan.packing.height));
+    if (!names.empty())
+      support::report_packing("Pool " + pool.name, names, plan.items, plan.packing, pool.capacity);
+    if (pool.is_constant) continue;
+    height += plan.packing.height;
+    lower_bound += plan.packing.lower_bound;
   }
-  metric("pack.height", static_cast<double>(height));
-  metric("pack.lower_bound", static_cast<double>(lower_bound));
-  metric("pack.optimal", height == lower_bound ? 1 : 0);
+  report_height(height, lower_bound);
+  if (candidates.costs_are_cycles) metric("pools.modelled_cycles", cost);
 }
 
 }  // namespace
 
 Node plan_pools(Node module) {
+  const support::PackOptions options{.algorithm = option("algorithm").text(),
+                                     .effort = option("effort").real()};
+  const std::optional<int64_t> capacity = option("capacity").constant();
+  if (support::table_info(module))
+    return plan_table(module, {options.algorithm, capacity, options.effort});
   const Func entry(entry_of(module));
   if (!entry)
     throw Error(
@@ -46,9 +66,13 @@ Node plan_pools(Node module) {
   std::vector<Storage> storages = find_storage(module, entry, option("place_io").integer() != 0);
   const int64_t alignment = least_alignment(module, entry);
   for (Storage& storage : storages) storage.alignment = std::max(storage.alignment, alignment);
-  const Candidates candidates = find_candidates(module, storages);
-  const std::vector<PoolPlan> plans = place(storages, candidates, option("algorithm").text());
-  report(candidates.pools, plans);
+  Candidates candidates = find_candidates(module, storages);
+  for (Pool& pool : candidates.pools) {
+    pool.is_only_to_fit = capacity && !pool.is_constant && !pool.capacity;
+    if (pool.is_only_to_fit) pool.capacity = capacity;
+  }
+  const std::vector<PoolPlan> plans = place(storages, candidates, options);
+  report_plans(storages, candidates, plans);
 
   Substitution pointers;
   std::unordered_map<Node, int64_t> offsets;

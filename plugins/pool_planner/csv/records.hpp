@@ -1,0 +1,43 @@
+// CSV as spreadsheets save it, and cells as they should be written for one.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace tenon::csv {
+
+// UTF-8 without a byte-order mark, from that or from UTF-16.
+std::string decode(std::string_view file);
+
+class RecordReader {
+ public:
+  RecordReader(std::string_view text, char separator) : rest_(text), separator_(separator) {}
+
+  // Skips blank rows. Cells are trimmed, unquoted, and lose what `quote` adds. False at the end.
+  bool next(std::vector<std::string>& cells);
+
+  // Of the last record.
+  [[nodiscard]] uint32_t line() const { return line_; }
+  [[nodiscard]] bool has_open_quote() const { return has_open_quote_; }
+
+ private:
+  std::string read_cell();
+
+  std::string_view rest_;
+  char separator_;
+  uint32_t line_ = 0;
+  uint32_t next_line_ = 1;
+  bool has_open_quote_ = false;
+};
+
+// Also takes "0x400", "1024.0" and "1,024", but nothing that may have been rounded or could mean
+// two things, such as "1E+06" or "1.024".
+std::optional<int64_t> parse_integer(std::string_view cell, char separator);
+
+// Text that a spreadsheet would run as a formula gets an apostrophe in front.
+std::string quote(std::string_view text);
+
+}  // namespace tenon::csv

@@ -1,0 +1,60 @@
+#include "planner/plan_table.hpp"
+
+#include <fmt/core.h>
+
+#include "planner/placement.hpp"
+#include "support/buffer_table.hpp"
+
+namespace tenon::planner {
+namespace {
+
+// Gives whether every buffer is pinned, as in someone else's plan that is only to be checked.
+bool check_pins(const support::BufferTable& table, TenonNode file) {
+  std::vector<size_t> rows;
+  std::vector<support::PackItem> pinned;
+  std::vector<int64_t> offsets;
+  for (size_t row = 0; row < table.items.size(); ++row) {
+    if (!table.items[row].pin) continue;
+    rows.push_back(row);
+    offsets.push_back(*pinned.emplace_back(table.items[row]).pin);
+  }
+  if (const auto pair = support::find_overlap(pinned, offsets)) {
+    const auto [first, second] = std::minmax(rows[pair->first], rows[pair->second]);
+    throw Error(
+        {file, static_cast<uint32_t>(table.lines[second]), 0},
+        fmt::format("at the given offsets, '{}' overlaps '{}' of line {} while both are alive",
+                    table.names[second], table.names[first], table.lines[first]));
+  }
+  return rows.size() == table.items.size();
+}
+
+}  // namespace
+
+void report_height(int64_t height, int64_t lower_bound) {
+  metric("pack.height", static_cast<double>(height));
+  metric("pack.lower_bound", static_cast<double>(lower_bound));
+  metric("pack.optimal", height == lower_bound ? 1 : 0);
+}
+
+Node plan_table(Node module, const support::PackOptions& options) {
+  support::BufferTable table = support::read_table(support::table_info(module));
+  const bool is_given = check_pins(table, module.location().file);
+  support::Packing packing = support::pack(table.items, options);
+  const bool is_too_high = options.capacity && packing.height > *options.capacity;
+  const std::string excess = is_too_high ? describe_excess(packing, *options.capacity) : "";
+  if (is_given) {
+    // What its author wants to know is how far it is from the best.
+    for (support::PackItem& item : table.items) item.pin.reset();
+    packing.lower_bound = support::pack(table.items, {.effort = 0}).lower_bound;
+  }
+  report_height(packing.height, packing.lower_bound);
+  if (is_too_high)
+    throw Error(
+        fmt::format("the capacity is {} bytes, and the buffers {}", *options.capacity, excess));
+  support::report_packing("Buffers", table.names, table.items, packing, options.capacity);
+  const Node pool = make(find_kind("memory.pool"), {},
+                         {{"name", str("workspace")}, {"used", integer(packing.height)}});
+  return with_global_infos(support::with_offsets(module, packing.offsets), "pools", {pool});
+}
+
+}  // namespace tenon::planner

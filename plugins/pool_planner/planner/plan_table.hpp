@@ -1,0 +1,15 @@
+// `plan-pools` for a module that holds a table of buffers.
+#pragma once
+
+#include <tenon/node.hpp>
+
+#include "support/packing.hpp"
+
+namespace tenon::planner {
+
+Node plan_table(Node module, const support::PackOptions& options);
+
+// Sets the metrics pack.height, pack.lower_bound and pack.optimal.
+void report_height(int64_t height, int64_t lower_bound);
+
+}  // namespace tenon::planner

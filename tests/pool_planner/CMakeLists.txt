@@ -1,0 +1,6 @@
+add_executable(packer_tests brute_force_test.cpp)
+target_include_directories(packer_tests PRIVATE ../kernel)
+target_compile_definitions(packer_tests PRIVATE PROBE_FOLDER="$<TARGET_FILE_DIR:probe>")
+target_link_libraries(packer_tests PRIVATE tenon tenon_support GTest::gtest_main)
+add_dependencies(packer_tests probe pool_planner_plugin)
+add_test(NAME pool_planner/brute_force COMMAND packer_tests --gtest_brief=1)
