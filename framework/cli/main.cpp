@@ -33,14 +33,14 @@ void execute(const Arguments& arguments, Report& report) {
   if (arguments.command == "opt") report.add_result("module", program.print());
   if (arguments.command == "build")
     program.save(arguments.destination, arguments.precompile ? TENON_SAVE_PRECOMPILED : 0);
-  if (!arguments.report_path.empty())
+  if (!arguments.report_path.empty() && !report.is_follower())
     write_all({{arguments.report_path, std::string(program.report())}});
 }
 
 int execute_and_report(const Arguments& arguments) {
   Report report(arguments);
   const auto failed = [&](int status, const std::string& message) {
-    std::fprintf(stderr, "%s\n", message.c_str());
+    if (!report.is_follower()) std::fprintf(stderr, "%s\n", message.c_str());
     report.finish(message);
     return status;
   };

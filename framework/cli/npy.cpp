@@ -1,6 +1,7 @@
 #include "npy.hpp"
 
 #include <fmt/core.h>
+#include <sys/mman.h>
 
 #include <algorithm>
 #include <charconv>
@@ -64,13 +65,23 @@ std::optional<size_t> count_bytes(DType dtype, const std::vector<int64_t>& shape
 
 }  // namespace
 
+std::shared_ptr<char> map_bytes(size_t size, int descriptor) {
+  void* const start = mmap(nullptr, size, PROT_READ | PROT_WRITE,
+                           MAP_PRIVATE | (descriptor < 0 ? MAP_ANONYMOUS : 0), descriptor, 0);
+  if (start == MAP_FAILED) return nullptr;
+  return {static_cast<char*>(start), [size](char* bytes) { munmap(bytes, size); }};
+}
+
 Array::Array(DType dtype, std::vector<int64_t> shape)
     : dtype_(dtype),
       shape_(std::move(shape)),
       size_(count_bytes(dtype_, shape_).value()),
-      lines_(size_ / sizeof(Line) + 1) {}
+      bytes_(map_bytes(size_ + 1)) {
+  if (!bytes_) throw std::bad_alloc();
+}
 
-Array Array::parse(std::string_view file, const std::string& path) {
+Array Array::parse(std::string_view file, const std::string& path,
+                   const std::shared_ptr<char>& mapping) {
   constexpr size_t kShortest = 12;
   if (!file.starts_with(kMagic) || file.size() < kShortest) {
     fail_file(path, "this is not a .npy file; save one array with numpy.save");
@@ -103,6 +114,8 @@ Array Array::parse(std::string_view file, const std::string& path) {
   Array array(*dtype, *shape);
   if (value_of(header, "fortran_order").starts_with("True")) {
     array.fill_from_fortran_order(bytes);
+  } else if (mapping && *size != 0 && (bytes.data() - mapping.get()) % 64 == 0) {
+    array.bytes_ = {mapping, mapping.get() + (bytes.data() - mapping.get())};
   } else {
     std::copy(bytes.begin(), bytes.end(), array.data());
   }

@@ -4,6 +4,7 @@
 #include <dlpack/dlpack.h>
 
 #include <cstdint>
+#include <memory>
 #include <string>
 #include <string_view>
 #include <tenon/dtype.hpp>
@@ -11,13 +12,18 @@
 
 namespace tenon::cli {
 
+// A private mapping of a file, or of zeros if the descriptor is -1. Null on failure.
+std::shared_ptr<char> map_bytes(size_t size, int descriptor = -1);
+
 // Little-endian and row-major.
 class Array {
  public:
   Array(DType dtype, std::vector<int64_t> shape);
 
-  // Any version, byte order and layout. `path` is for messages.
-  static Array parse(std::string_view file, const std::string& path);
+  // Any version, byte order and layout. `path` is for messages. If `mapping` owns the file's bytes,
+  // they are used where they lie if they can be, so that only what is touched is ever read.
+  static Array parse(std::string_view file, const std::string& path,
+                     const std::shared_ptr<char>& mapping = {});
   [[nodiscard]] std::string to_npy() const;
 
   // The dtype, the shape and the first elements, on one line.
@@ -26,18 +32,13 @@ class Array {
   DLTensor tensor();
 
  private:
-  struct alignas(64) Line {
-    char bytes[64];
-  };
-
-  [[nodiscard]] char* data() { return reinterpret_cast<char*>(lines_.data()); }
-  [[nodiscard]] const char* data() const { return reinterpret_cast<const char*>(lines_.data()); }
+  [[nodiscard]] char* data() const { return bytes_.get(); }
   void fill_from_fortran_order(std::string_view bytes);
 
   DType dtype_;
   std::vector<int64_t> shape_;
   size_t size_;
-  std::vector<Line> lines_;
+  std::shared_ptr<char> bytes_;
 };
 
 }  // namespace tenon::cli

@@ -5,6 +5,7 @@
 
 #include <cmath>
 #include <cstdio>
+#include <cstdlib>
 #include <nlohmann/json.hpp>
 
 #include "signals.hpp"
@@ -21,6 +22,11 @@ void fail_file(const std::string& path, const std::string& cause) {
 }
 
 void Report::on_event(const TenonEvent& event) {
+  // The process that this one replaced has compiled the same program, and said all this.
+  const auto say = [](const std::string& text) {
+    static const bool kIsRestarted = std::getenv(TENON_ENV_RESTARTED) != nullptr;
+    if (!kIsRestarted) cli::say(text);
+  };
   if (std::exchange(shows_progress_, false)) say("\r\33[K");
   switch (event.type) {
     case TENON_EVENT_WARNING: return say(warnings_.emplace_back(event.text) + "\n");
@@ -56,6 +62,7 @@ void Report::add_result(const std::string& key, std::string_view text) {
 }
 
 void Report::finish(const std::string& error) {
+  if (is_follower()) return;
   using Json = nlohmann::json;
   Json object{{"metrics", Json::object()}, {"warnings", warnings_}};
   if (arguments_.timings) {

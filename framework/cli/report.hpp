@@ -1,6 +1,8 @@
 // Shows the library's events as they come, and gathers the result that --json prints.
 #pragma once
 
+#include <tenon/device.h>
+
 #include <map>
 #include <string>
 #include <string_view>
@@ -17,6 +19,9 @@ class Report {
 
   void on_event(const TenonEvent& event);
   void set_metric(const std::string& name, double value) { metrics_[name] = value; }
+
+  // Whether another process of the same job delivers this one's results and errors.
+  [[nodiscard]] bool is_follower() const { return metrics_.contains(TENON_METRIC_FOLLOWER); }
 
   // Goes to standard output, or into the JSON object under `key`.
   void add_result(const std::string& key, std::string_view text);

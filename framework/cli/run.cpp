@@ -1,7 +1,10 @@
 #include <fmt/core.h>
+#include <sys/stat.h>
+#include <unistd.h>
 
 #include <algorithm>
 #include <chrono>
+#include <cstdlib>
 #include <map>
 
 #include "commands.hpp"
@@ -37,6 +40,19 @@ std::vector<size_t> match_outputs(const host::Program& program,
   return indices;
 }
 
+// A pipe cannot be read a second time.
+void allow_restart(const Arguments& arguments) {
+  const auto can_be_reread = [](const std::string& path) {
+    struct stat status{};
+    return stat(path.c_str(), &status) == 0 && (S_ISREG(status.st_mode) || S_ISDIR(status.st_mode));
+  };
+  for (const std::string& input : arguments.inputs) {
+    if (!can_be_reread(TensorFile(input).path)) return;
+  }
+  if (can_be_reread(arguments.compile.input))
+    setenv(TENON_ENV_RESTARTABLE, std::to_string(getpid()).c_str(), 1);
+}
+
 double median_microseconds(host::Instance& instance, int repeat) {
   std::vector<double> times;
   for (int count = 0; count < repeat; ++count) {
@@ -67,12 +83,14 @@ void run(const Arguments& arguments, const host::Program& program, const Inputs&
     outputs.push_back({nullptr, array.tensor()});
   }
 
+  allow_restart(arguments);
   host::Instance instance = program.instantiate();
   instance.bind(inputs.arguments(), outputs);
   blame_crashes_on(
       "the running program or its device; `-p interpret` finds accesses out of bounds");
   const double median = median_microseconds(instance, arguments.repeat);
   blame_crashes_on("tenon");
+  if (report.is_follower()) return;
   report.set_metric("run.median_us", median);
 
   std::vector<std::pair<std::string, std::string>> contents;

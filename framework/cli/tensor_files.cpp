@@ -1,5 +1,6 @@
 #include "tensor_files.hpp"
 
+#include <fcntl.h>
 #include <fmt/core.h>
 #include <unistd.h>
 
@@ -29,6 +30,16 @@ std::string read_whole(const std::string& path) {
   return contents;
 }
 
+Array read_array(const std::string& path) {
+  std::error_code is_no_file;
+  const size_t size = fs::file_size(path, is_no_file);
+  const int descriptor = is_no_file ? -1 : open(path.c_str(), O_RDONLY | O_CLOEXEC);
+  const std::shared_ptr<char> mapping = descriptor < 0 ? nullptr : map_bytes(size, descriptor);
+  if (descriptor >= 0) close(descriptor);
+  return mapping ? Array::parse({mapping.get(), size}, path, mapping)
+                 : Array::parse(read_whole(path), path);
+}
+
 bool write_whole(const std::string& path, const std::string& contents) {
   std::FILE* file = std::fopen(path.c_str(), "wbe");
   if (file == nullptr) return false;
@@ -54,8 +65,7 @@ TensorFile::TensorFile(const std::string& argument) : path(argument) {
 Inputs::Inputs(const host::Strings& arguments) {
   for (const std::string& argument : arguments) {
     const TensorFile file(argument);
-    auto& [name, array] =
-        arrays_.emplace_back(file.name, Array::parse(read_whole(file.path), file.path));
+    auto& [name, array] = arrays_.emplace_back(file.name, read_array(file.path));
     arguments_.push_back({name.c_str(), array.tensor()});
   }
 }

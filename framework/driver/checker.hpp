@@ -14,6 +14,7 @@ class Checker {
   // Without inputs, it seeds its own.
   Checker(Compilation& compilation, const Signature& signature, Arguments inputs);
 
+  void use(const Use& device) { device_ = device; }
   void check(const std::string& step, Node module);
 
  private:

@@ -154,12 +154,14 @@ int32_t report(TenonCall* call, TenonNode section) noexcept {
   return 1;
 }
 
+TenonStr last_failure(TenonCall* call) noexcept { return to_abi(call->outermost->inner_error); }
+
 }  // namespace
 
 const TenonHost* host_table() {
-  static constexpr TenonHost kTable{sizeof(TenonHost), view,       make,     equal,  kind_info,
-                                    find_kind,         options,    diagnose, metric, progress,
-                                    acquire,           run_passes, report};
+  static constexpr TenonHost kTable{sizeof(TenonHost), view,       make,     equal,       kind_info,
+                                    find_kind,         options,    diagnose, metric,      progress,
+                                    acquire,           run_passes, report,   last_failure};
   return &kTable;
 }
 

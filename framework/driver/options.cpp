@@ -135,7 +135,7 @@ Node options_for(const Pipeline& pipeline, const Component& component, const Use
   std::vector<const Setting*> settings;
   for (const Setting& own : use.options) {
     if (declaration_of(component, own.value.key) == nullptr) {
-      const Names step_keys{"use", "name", "before", "after", "replace", "if_present"};
+      const Names step_keys{"use", "name", "before", "after", "replace", "if_present", "runs_on"};
       fail_option({&component}, own.value,
                   component.interface == TENON_PASS ? step_keys : Names{"use"});
     }

@@ -118,9 +118,10 @@ class Reader {
     Step step;
     step.name = entry.require("use").as_string();
     if (step.name.empty()) fail(entry.place, "'use' must name a pass");
-    read_use(entry, step, {"name", "before", "after", "replace", "if_present"});
+    read_use(entry, step, {"name", "before", "after", "replace", "if_present", "runs_on"});
     step.alias = entry.find("name") != nullptr ? entry.string_at("name") : step.name;
     step.if_present = entry.string_at("if_present");
+    step.runs_on = entry.string_at("runs_on");
     return step;
   }
 

@@ -27,6 +27,7 @@ struct Use {
 
 struct Step : Use {
   std::string if_present;  // a namespace of kinds
+  std::string runs_on;     // the device that the module needs once this step has run
 };
 
 struct Pipeline {

@@ -136,7 +136,7 @@ void Program::compile(const Request& request) {
   Pipeline& pipeline = compilation.pipeline;
   for (const std::string& name : request.passes) {
     if (name.empty()) fail_usage("a pass needs a name");
-    pipeline.steps.push_back({{name, name, Place::argument("--pass " + name), {}}, ""});
+    pipeline.steps.push_back({{name, name, Place::argument("--pass " + name), {}}, "", ""});
   }
   // Passes that are picked by hand may get a module that an earlier run prepared.
   check_order(compilation, request.passes.empty());
@@ -186,6 +186,10 @@ void Program::run_steps(const Request& request) {
     if (params_ && !entry_of(module_)) {
       throw Failure(TENON_FAULT, fmt::format("error: a fault in the {}: it lost the entry",
                                              compilation.require(TENON_PASS, step).title()));
+    }
+    if (!step.runs_on.empty()) {
+      const Use& device = compilation.pipeline.device = {step.runs_on, "run", step.place, {}};
+      if (checker && runs_modules(compilation.require(TENON_DEVICE, device))) checker->use(device);
     }
     observe(step.alias);
   }

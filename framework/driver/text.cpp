@@ -2,7 +2,10 @@
 
 #include <fmt/core.h>
 #include <tenon/importer.h>
+#include <tenon/kind_services.h>
 #include <tenon/printer.h>
+
+#include <set>
 
 #include <algorithm>
 #include <cctype>
@@ -12,6 +15,24 @@
 #include "ir/verifier.hpp"
 
 namespace tenon::kernel {
+namespace {
+
+// A plugin's rules may span the module, as between an info and those who cite it.
+void validate_infos(Compilation& compilation, Node module) {
+  std::set<std::string_view> kinds;
+  for (const auto& [key, infos] : module.attr("infos").attrs()) {
+    for (const Node info : infos) kinds.insert(info.kind_name());
+  }
+  for (const std::string_view kind : kinds) {
+    const Use use{std::string(kind), "", {}, {}};
+    const Component* validator = compilation.registry.find(TENON_VALIDATOR, use.name);
+    if (validator == nullptr) continue;
+    TenonCall call(compilation, *validator, use);
+    call.invoke(call.table_as<TenonValidator>().validate, module.handle());
+  }
+}
+
+}  // namespace
 
 const Component& importer_for(const Registry& registry, const std::string& path) {
   std::string name = path;
@@ -46,6 +67,7 @@ Node import_module(Compilation& compilation, const Use& importer, const std::str
   if (!module.is<Module>()) call.fault("it returned no module");
   const At at({str(path).handle(), 0, 0});
   verify_module(compilation.ir.kinds, module);
+  validate_infos(compilation, module);
   return module;
 }
 

@@ -49,6 +49,11 @@ inline void check(TenonStatus status) {
   if (status != TENON_OK) throw Reported{status};
 }
 
+// The message of the failure that a service or `run_passes` has just reported.
+inline std::string last_failure() {
+  return std::string(from_abi(detail::host->last_failure(detail::state.call)));
+}
+
 // While it lives, new nodes and errors without a location of their own get this one.
 class At {
  public:

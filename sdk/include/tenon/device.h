@@ -7,6 +7,15 @@
 
 #define TENON_DEVICE "tenon.device/1"
 
+/* A device may run one program in several processes. It sets this metric to 1 in those whose
+ * outputs and errors another process delivers. */
+#define TENON_METRIC_FOLLOWER "run.is_follower"
+
+/* A host that may be replaced by several copies of itself, started with the same arguments, sets
+ * the first of these environment variables to its process id. The copies get the second. */
+#define TENON_ENV_RESTARTABLE "TENON_RESTARTABLE"
+#define TENON_ENV_RESTARTED "TENON_RESTARTED"
+
 /* The kernel has checked all of this against the entry's signature. */
 typedef struct TenonArguments {
   uint64_t size;

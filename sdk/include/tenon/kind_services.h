@@ -1,6 +1,6 @@
 /* Services that give a plugin's kind its syntax, meaning and code. Each is named after its kind
- * and listed under `services` in that kind's row. The kernel knows none of them: readers, devices
- * and code generators ask for them. */
+ * and listed under `services` in that kind's row. Readers, devices and code generators ask for
+ * them; the kernel knows only the validator. */
 #ifndef TENON_KIND_SERVICES_H
 #define TENON_KIND_SERVICES_H
 
@@ -51,5 +51,13 @@ typedef struct TenonSyntax {
   TenonStatus (*parse)(TenonCall* call, TenonStr spelling, TenonNode arguments, TenonNode* node);
   TenonStatus (*print)(TenonCall* call, TenonNode node, TenonNode* arguments);
 } TenonSyntax;
+
+/* For a kind of global info whose rules span the module. The kernel calls it once on each module
+ * that it has read and verified and that holds such an info. */
+#define TENON_VALIDATOR "tenon.validator/1"
+typedef struct TenonValidator {
+  uint64_t size;
+  TenonStatus (*validate)(TenonCall* call, TenonNode module);
+} TenonValidator;
 
 #endif

@@ -82,4 +82,14 @@ Component syntax(std::string_view kind) {
   return {TENON_SYNTAX, kind, &kTable};
 }
 
+// void validate(Node module), which throws an Error at what is wrong.
+template <auto Validate>
+Component validator(std::string_view kind) {
+  static constexpr TenonValidator kTable{sizeof(TenonValidator),
+                                         [](TenonCall* call, TenonNode module) {
+                                           return guarded(call, [&] { Validate(Node(module)); });
+                                         }};
+  return {TENON_VALIDATOR, kind, &kTable};
+}
+
 }  // namespace tenon

@@ -66,6 +66,9 @@ typedef struct TenonHost {
   /* Adds a section, as tenon/reporter.h describes, to the report. Gives 0 if the user asked for
    * none; pass 0 just to find that out. */
   int32_t (*report)(TenonCall* call, TenonNode section);
+
+  /* The message of the last failure of a service or of `run_passes`, valid until the next. */
+  TenonStr (*last_failure)(TenonCall* call);
 } TenonHost;
 
 /* The one export. Gives the table, which must live as long as the process, of a component that the

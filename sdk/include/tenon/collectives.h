@@ -1,0 +1,71 @@
+/* The service that moves data among the ranks of a job. A rank stands for one device. */
+#ifndef TENON_COLLECTIVES_H
+#define TENON_COLLECTIVES_H
+
+#include <dlpack/dlpack.h>
+#include <tenon/plugin.h>
+
+#define TENON_COLLECTIVES "tenon.collectives/1"
+
+/* Bytes in host memory, to or from a rank of the job. */
+typedef struct TenonMessage {
+  int64_t peer;
+  void* data;
+  uint64_t bytes;
+} TenonMessage;
+
+/* "Each" is one message per member of the group, in its order and end to end in memory. The sizes
+ * may differ, and may be 0. */
+enum {
+  TENON_ALL_GATHER = 0,     /* sends one, receives each */
+  TENON_ALL_TO_ALL = 1,     /* sends each, receives each */
+  TENON_REDUCE_SCATTER = 2, /* sends each, receives one */
+  TENON_ALL_REDUCE = 3,     /* sends one, receives one */
+  TENON_POINT_TO_POINT = 4  /* any messages; those between two ranks match in order */
+};
+
+enum { TENON_REDUCE_SUM = 0, TENON_REDUCE_PROD = 1, TENON_REDUCE_MIN = 2, TENON_REDUCE_MAX = 3 };
+
+/* One rank's part in a collective. What it sends never overlaps what it receives. */
+typedef struct TenonCollective {
+  uint64_t size;
+  int64_t rank;
+  int64_t type;
+  int64_t partition; /* from `split`; 0 has all ranks in one group, and serves point to point */
+  int32_t reduction; /* of the two types that reduce, as is `dtype` */
+  DLDataType dtype;
+  const TenonMessage* sends;
+  uint64_t send_count;
+  const TenonMessage* receives;
+  uint64_t receive_count;
+} TenonCollective;
+
+typedef struct TenonJob {
+  uint64_t size;
+  void* self;
+  int64_t rank_count;
+  int64_t first_local; /* this process runs that rank and the ones that follow it */
+  int64_t local_count;
+} TenonJob;
+
+/* Every process of a job makes the same calls in the same order. */
+typedef struct TenonCollectives {
+  uint64_t size;
+
+  /* Joins or starts a job of at least that many ranks. To start one it may replace the process, if
+   * the host allows that: see TENON_ENV_RESTARTABLE in tenon/device.h. */
+  TenonStatus (*join)(TenonCall* call, int64_t ranks, TenonJob* job);
+
+  /* Forms groups of `group_size` from the ranks listed, group after group. */
+  TenonStatus (*split)(TenonCall* call, void* self, const int64_t* ranks, uint64_t rank_count,
+                       uint64_t group_size, int64_t* partition);
+
+  /* Runs one collective to its end. There is a part for each local rank that is in a group. */
+  TenonStatus (*run)(TenonCall* call, void* self, const TenonCollective* const* parts,
+                     uint64_t part_count);
+
+  /* `in_step` is 0 if other processes may be waiting for this one, which must then not wait. */
+  void (*leave)(void* self, int32_t in_step);
+} TenonCollectives;
+
+#endif
