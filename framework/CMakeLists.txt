@@ -1,4 +1,4 @@
-file(GLOB kernel_sources CONFIGURE_DEPENDS *.cpp ir/*.cpp loader/*.cpp driver/*.cpp)
+file(GLOB kernel_sources CONFIGURE_DEPENDS *.cpp ir/*.cpp loader/*.cpp driver/*.cpp memory/*.cpp)
 add_library(tenon SHARED ${kernel_sources})
 add_library(tenon::tenon ALIAS tenon)
 target_compile_definitions(tenon PRIVATE TENON_VERSION="${PROJECT_VERSION}")

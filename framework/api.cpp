@@ -1,20 +1,17 @@
-// tenon/host.h: the library's only exports. Exceptions end here.
+// tenon/host.h
+#include "api.hpp"
+
 #include <fmt/core.h>
 #include <tenon/host.h>
 
 #include <algorithm>
-#include <cstring>
+#include <tenon/abi.hpp>
 #include <tenon/views.hpp>
 
 #include "driver/describe.hpp"
-#include "driver/program.hpp"
+
 
 using namespace tenon::kernel;
-
-struct TenonContext {
-  std::shared_ptr<Context> shared = std::make_shared<Context>();
-  std::string description;
-};
 
 struct TenonProgram {
   std::shared_ptr<Program> shared;
@@ -22,49 +19,9 @@ struct TenonProgram {
   std::vector<TenonParam> params;
 };
 
-struct TenonInstance {
-  std::shared_ptr<Program> program;
-  std::unique_ptr<Instance> instance;
-};
-
 namespace {
 
 thread_local std::string last_error;
-
-template <typename Work>
-TenonStatus status_of(std::initializer_list<const void*> required, Work&& work) noexcept {
-  try {
-    if (std::count(required.begin(), required.end(), nullptr) != 0) fail_usage("a pointer is null");
-    std::forward<Work>(work)();
-    return TENON_OK;
-  } catch (const Failure& failure) {
-    last_error = failure.what();
-    return failure.status();
-  } catch (const std::bad_alloc&) {
-    last_error = "error: out of memory";
-    return TENON_BAD_INPUT;
-  } catch (const std::exception& error) {
-    last_error = fmt::format("error: a fault in tenon: {}", error.what());
-    return TENON_FAULT;
-  }
-}
-
-// What an older host did not know of is zero.
-template <typename Options>
-Options complete(const Options* given) {
-  Options options{};
-  if (given != nullptr)
-    std::memcpy(&options, given, std::min<uint64_t>(given->size, sizeof(Options)));
-  return options;
-}
-
-std::string text_of(const char* text) { return text != nullptr ? text : ""; }
-
-Names names_of(const char* const* list) {
-  Names names;
-  for (; list != nullptr && *list != nullptr; ++list) names.emplace_back(*list);
-  return names;
-}
 
 Arguments arguments_of(const TenonArgument* arguments, uint64_t count) {
   if (arguments == nullptr && count != 0) fail_usage("a pointer is null");
@@ -83,13 +40,38 @@ void list_params(TenonProgram& program) {
 
 }  // namespace
 
+TenonStatus tenon::kernel::status_of_exception() noexcept {
+  try {
+    throw;
+  } catch (const Failure& failure) {
+    last_error = failure.what();
+    return failure.status();
+  } catch (const std::bad_alloc&) {
+    last_error = "error: out of memory";
+    return TENON_BAD_INPUT;
+  } catch (const std::exception& error) {
+    last_error = fmt::format("error: a fault in tenon: {}", error.what());
+  } catch (...) {
+    last_error = "error: an exception came out of a plugin or a listener";
+  }
+  return TENON_FAULT;
+}
+
+std::string tenon::kernel::text_of(const char* text) { return text != nullptr ? text : ""; }
+
+Names tenon::kernel::names_of(const char* const* list) {
+  Names names;
+  for (; list != nullptr && *list != nullptr; ++list) names.emplace_back(*list);
+  return names;
+}
+
 const char* tenon_last_error() { return last_error.c_str(); }
 
 const char* tenon_version() { return TENON_VERSION; }
 
 TenonStatus tenon_context_create(const TenonContextOptions* options, TenonContext** context) {
   return status_of({context}, [&] {
-    const TenonContextOptions given = complete(options);
+    const TenonContextOptions given = tenon::completed(options);
     auto made = std::make_unique<TenonContext>();
     made->shared->plugin_paths = names_of(given.plugin_paths);
     made->shared->on_event = given.on_event;
@@ -98,7 +80,12 @@ TenonStatus tenon_context_create(const TenonContextOptions* options, TenonContex
   });
 }
 
-void tenon_context_destroy(TenonContext* context) { delete context; }
+void tenon_context_destroy(TenonContext* context) {
+  if (context == nullptr) return;
+  context->shared->has_handle = false;
+  context->shared->kept_heaps.clear();
+  delete context;
+}
 
 void tenon_context_cancel(TenonContext* context) {
   if (context != nullptr) context->shared->cancelled = true;
@@ -114,7 +101,7 @@ TenonStatus tenon_context_describe(TenonContext* context, const char* name, cons
 TenonStatus tenon_compile(TenonContext* context, const TenonCompileOptions* options,
                           TenonProgram** program) {
   return status_of({context, options, program}, [&] {
-    const TenonCompileOptions given = complete(options);
+    const TenonCompileOptions given = tenon::completed(options);
     const Request request{text_of(given.input),
                           text_of(given.pipeline),
                           text_of(given.entry),

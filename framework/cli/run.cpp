@@ -6,6 +6,7 @@
 #include <chrono>
 #include <cstdlib>
 #include <map>
+#include <tenon/heap.hpp>
 
 #include "commands.hpp"
 #include "signals.hpp"
@@ -53,6 +54,14 @@ void allow_restart(const Arguments& arguments) {
     setenv(TENON_ENV_RESTARTABLE, std::to_string(getpid()).c_str(), 1);
 }
 
+void report_usage(const TenonUsage& usage, Report& report) {
+  for (const auto& [name, figure] : {std::pair("requested_bytes", usage.requested_bytes), {"live_bytes", usage.live_bytes},
+        {"reserved_bytes", usage.reserved_bytes}, {"peak_bytes", usage.peak_bytes}, {"peak_reserved_bytes", usage.peak_reserved_bytes},
+        {"device_allocations", usage.device_allocations}}) {
+    report.set_metric(fmt::format("allocator.{}", name), static_cast<double>(figure));
+  }
+}
+
 double median_microseconds(host::Instance& instance, int repeat) {
   std::vector<double> times;
   for (int count = 0; count < repeat; ++count) {
@@ -92,6 +101,7 @@ void run(const Arguments& arguments, const host::Program& program, const Inputs&
   blame_crashes_on("tenon");
   if (report.is_follower()) return;
   report.set_metric("run.median_us", median);
+  if (const auto heap = host::Heap::of(instance)) report_usage(heap->usage(), report);
 
   std::vector<std::pair<std::string, std::string>> contents;
   for (size_t file = 0; file < files.size(); ++file) {

@@ -1,8 +1,8 @@
 // One use of one component, and the kernel's way into it and back out with a verdict.
 #pragma once
 
-#include <algorithm>
-#include <cstring>
+#include <tenon/abi.hpp>
+
 #include <functional>
 #include <map>
 #include <memory>
@@ -28,10 +28,7 @@ struct TenonCall {
   // A copy, in which what the plugin's older SDK lacked is null.
   template <typename Table>
   [[nodiscard]] Table table_as() const {
-    Table copy{};
-    std::memcpy(&copy, table,
-                std::min<uint64_t>(sizeof(Table), *static_cast<const uint64_t*>(table)));
-    return copy;
+    return tenon::completed(static_cast<const Table*>(table));
   }
 
   // Calls one of the table's functions, and throws Failure unless all went well.

@@ -43,10 +43,7 @@ Checker::Checker(Compilation& compilation, const Signature& signature, Arguments
       signature_(signature),
       device_(compilation.pipeline.checker),
       inputs_(inputs.begin(), inputs.end()) {
-  for (const Component* device : compilation.registry.all(TENON_DEVICE)) {
-    const Config* checks = device->row->find("checks");
-    if (device_.name.empty() && checks != nullptr && checks->as_bool()) device_.name = device->name;
-  }
+  if (device_.name.empty()) device_.name = compilation.registry.name_marked(TENON_DEVICE, "checks");
   if (device_.name.empty() || !runs_modules(compilation.require(TENON_DEVICE, device_))) {
     fail(device_.place, "verifying needs a device that runs modules, such as an interpreter" +
                             compilation.registry.where_sought());

@@ -4,12 +4,16 @@
 #include <tenon/host.h>
 
 #include <atomic>
+#include <map>
+#include <memory>
 #include <mutex>
 #include <string>
 
 #include "failure.hpp"
 
 namespace tenon::kernel {
+
+class Heap;
 
 struct Context {
   Names plugin_paths;
@@ -18,6 +22,11 @@ struct Context {
   std::atomic<bool> cancelled = false;
   std::atomic<bool> heeded = false;  // a component has been told of the cancellation
   std::mutex one_event_at_a_time;
+
+  // The heaps hold the context, so it keeps them only while the host holds it too.
+  std::map<std::string, std::weak_ptr<Heap>> heaps;
+  std::vector<std::shared_ptr<Heap>> kept_heaps;
+  bool has_handle = true;
 
   void send(int64_t type, const std::string& name, const std::string& text = {}, double value = 0) {
     if (on_event == nullptr) return;

@@ -17,17 +17,6 @@ bool overlap(const DLTensor& a, const DLTensor& b) {
   return std::max(first, second) < std::min(first + byte_size(a), second + byte_size(b));
 }
 
-std::shared_ptr<const TenonMemory> create_memory(Compilation& compilation, const TenonMemory* raw) {
-  const Use& use = compilation.pipeline.allocator;
-  TenonCall call(compilation, compilation.require(TENON_ALLOCATOR, use), use);
-  const auto allocator = call.table_as<TenonAllocator>();
-  const TenonMemory* memory = nullptr;
-  call.invoke(allocator.create, raw, &memory);
-  if (memory == nullptr || allocator.destroy == nullptr)
-    call.fault("it made no allocator, or cannot destroy one");
-  return {memory, allocator.destroy};
-}
-
 }  // namespace
 
 bool runs_modules(const Component& device) { return device.row->string_at("runs") == "module"; }
@@ -44,9 +33,9 @@ Instance::Instance(Compilation& compilation, const Signature& signature, const U
       call_(compilation, compilation.require(TENON_DEVICE, device), device),
       device_(call_.table_as<TenonDevice>()) {
   if (device_.close == nullptr) call_.fault("its table lacks `close`");
-  if (device_.raw_memory != nullptr) memory_ = create_memory(compilation, device_.raw_memory);
+  if (device_.raw_memory != nullptr) heap_ = Heap::shared(compilation, call_.name, *device_.raw_memory);
   void* opened = nullptr;
-  call_.invoke(device_.open, program.handle(), memory_.get(), &opened);
+  call_.invoke(device_.open, program.handle(), heap_ ? &heap_->global() : nullptr, &opened);
   opened_ = std::shared_ptr<void>(opened, device_.close);
 }
 

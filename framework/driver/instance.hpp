@@ -8,6 +8,7 @@
 
 #include "driver/call.hpp"
 #include "driver/signature.hpp"
+#include "memory/heap.hpp"
 
 namespace tenon::kernel {
 
@@ -21,6 +22,9 @@ class Instance {
   void bind(Arguments inputs, Arguments outputs);
   void run();
 
+// Null if the device takes no memory from an allocator.
+[[nodiscard]] const std::shared_ptr<Heap>& heap() const { return heap_; }
+
  private:
   struct Copy {
     void* to;
@@ -31,7 +35,7 @@ class Instance {
   const Signature& signature_;
   TenonCall call_;
   TenonDevice device_;
-  std::shared_ptr<const TenonMemory> memory_;
+  std::shared_ptr<Heap> heap_;
   std::shared_ptr<void> opened_;
 
   bool is_bound_ = false;

@@ -122,6 +122,14 @@ Names Registry::names(std::string_view interface) const {
   return known;
 }
 
+std::string Registry::name_marked(std::string_view interface, std::string_view key) const {
+  for (const Component* component : all(interface)) {
+    const Config* mark = component->row->find(key);
+    if (mark != nullptr && mark->as_bool()) return component->name;
+  }
+  return {};
+}
+
 bool Registry::looks_misspelt(std::string_view interface, std::string_view name) const {
   return nearest(name, names(interface)) != nullptr;
 }

@@ -23,7 +23,9 @@ class Registry {
 
   [[nodiscard]] const std::vector<std::unique_ptr<Plugin>>& plugins() const { return plugins_; }
 
-  // In the order that they were found.
+  [[nodiscard]] const Names& folders() const { return folders_; }
+
+// In the order that they were found.
   [[nodiscard]] std::vector<const Component*> all(std::string_view interface) const;
 
   // Null if there is none. An empty name means the first.
@@ -31,7 +33,10 @@ class Registry {
   [[nodiscard]] const Component& require(std::string_view interface, std::string_view name,
                                          const Place& place) const;
 
-  [[nodiscard]] bool looks_misspelt(std::string_view interface, std::string_view name) const;
+  // Of the first component whose manifest sets this key to true; empty if there is none.
+[[nodiscard]] std::string name_marked(std::string_view interface, std::string_view key) const;
+
+[[nodiscard]] bool looks_misspelt(std::string_view interface, std::string_view name) const;
 
   // A line for the end of a message about something missing.
   [[nodiscard]] std::string where_sought() const;

@@ -11,7 +11,7 @@
 #include <cstdlib>
 #include <tenon/call.hpp>
 
-#include "c/files.hpp"
+#include "support/files.hpp"
 
 namespace tenon::c {
 namespace {
@@ -44,7 +44,7 @@ Cache::Cache() {
   // Whoever can write there could have their code run.
   struct stat status{};
   if (stat(folder.c_str(), &status) != 0) {
-    warn({}, system_message("nothing is cached: cannot make the folder", folder));
+    warn({}, support::system_message("nothing is cached: cannot make the folder", folder));
   } else if (!S_ISDIR(status.st_mode) || status.st_uid != geteuid() ||
              (status.st_mode & (S_IWGRP | S_IWOTH)) != 0) {
     warn({},
@@ -60,7 +60,7 @@ std::string Cache::path_of(const std::string& key) const {
 
 std::optional<std::string> Cache::find(const std::string& key) const {
   if (folder_.empty()) return std::nullopt;
-  const std::optional<std::string> entry = read_file(path_of(key));
+  const std::optional<std::string> entry = support::read_file(path_of(key));
   if (!entry || !entry->starts_with(key)) return std::nullopt;
   const size_t end = entry->find('\n', key.size());
   if (end == std::string::npos) return std::nullopt;
@@ -74,11 +74,11 @@ void Cache::keep(const std::string& key, std::string_view binary) const {
   std::string draft = folder_ + "/draft-XXXXXX";
   const int descriptor = mkostemp(draft.data(), O_CLOEXEC);
   if (descriptor < 0)
-    return warn({}, system_message("nothing is cached: cannot write in", folder_));
+    return warn({}, support::system_message("nothing is cached: cannot write in", folder_));
   const bool is_written =
-      write_all(descriptor, key + fingerprint(binary) + "\n") && write_all(descriptor, binary);
+      support::write_all(descriptor, key + fingerprint(binary) + "\n") && support::write_all(descriptor, binary);
   if (close(descriptor) != 0 || !is_written || rename(draft.c_str(), path_of(key).c_str()) != 0) {
-    warn({}, system_message("nothing is cached: cannot write in", folder_));
+    warn({}, support::system_message("nothing is cached: cannot write in", folder_));
     unlink(draft.c_str());
   }
 }

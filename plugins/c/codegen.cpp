@@ -5,7 +5,7 @@
 
 #include <algorithm>
 
-#include "c/files.hpp"
+#include "support/files.hpp"
 #include "c/function_printer.hpp"
 #include "c/interface.hpp"
 
@@ -124,8 +124,8 @@ void add_sources(Attrs& files) {
                     [&](const auto& file) { return file.first == name; })) {
       throw Error({}, fmt::format("the artifact would hold two files named '{}'", name));
     }
-    const std::optional<std::string> contents = read_file(std::string(path.text()));
-    if (!contents) throw Error({}, system_message("cannot read the source", path.text()));
+    const std::optional<std::string> contents = support::read_file(std::string(path.text()));
+    if (!contents) throw Error({}, support::system_message("cannot read the source", path.text()));
     files.emplace_back(name, str(*contents));
   }
 }

@@ -12,7 +12,7 @@
 #include <vector>
 
 #include "c/cache.hpp"
-#include "c/files.hpp"
+#include "support/files.hpp"
 #include "support/c_printer.hpp"
 
 namespace tenon::c {
@@ -88,7 +88,7 @@ bool run(Words command, const std::string& log) {
   pid_t child = 0;
   errno = posix_spawnp(&child, arguments[0], &actions, nullptr, arguments.data(), environ);
   if (errno != 0) {
-    const std::string message = system_message("cannot start the C compiler", command[0]);
+    const std::string message = support::system_message("cannot start the C compiler", command[0]);
     posix_spawn_file_actions_destroy(&actions);
     throw Error({}, message);
   }
@@ -103,14 +103,14 @@ bool is_source(std::string_view name) { return name.ends_with(".c") || name.ends
 
 std::string compile(Node artifact, Words command, const Words& flags) {
   constexpr size_t kLongestLog = 4000;
-  const ScratchFolder folder;
+  const support::ScratchFolder folder;
   const std::string library = folder.path("library.so");
   const std::string log = folder.path("log");
   command.insert(command.end(), {"-o", library});
   for (const auto& [name, contents] : artifact.attr("files").attrs()) {
     if (!is_source(name) || name.find('/') != std::string_view::npos) continue;
-    if (!write_file(folder.path(name), contents.text())) {
-      throw Error({}, system_message("cannot write", folder.path(name)));
+    if (!support::write_file(folder.path(name), contents.text())) {
+      throw Error({}, support::system_message("cannot write", folder.path(name)));
     }
     if (name.ends_with(".c")) command.push_back(folder.path(name));
   }
@@ -122,11 +122,11 @@ std::string compile(Node artifact, Words command, const Words& flags) {
   if (!wants_threads || !run(threaded, log)) {
     if (!run(command, log)) {
       throw Error({}, fmt::format("the C compiler '{}' failed:\n{}", command[0],
-                                  read_file(log).value_or("").substr(0, kLongestLog)));
+                                  support::read_file(log).value_or("").substr(0, kLongestLog)));
     }
     if (wants_threads) warn({}, "the C compiler has no OpenMP, so all loops run on one thread");
   }
-  std::optional<std::string> binary = read_file(library);
+  std::optional<std::string> binary = support::read_file(library);
   if (!binary) throw Error({}, fmt::format("the C compiler '{}' made no library", command[0]));
   return *std::move(binary);
 }

@@ -11,7 +11,8 @@
 
 #include "c/cache.hpp"
 #include "c/compiler.hpp"
-#include "c/files.hpp"
+#include "support/files.hpp"
+#include "support/host_memory.hpp"
 #include "c/targets.hpp"
 #include "support/c_printer.hpp"
 
@@ -62,10 +63,10 @@ std::string library_for(Node artifact) {
 Library::Library(std::string_view binary)
     : descriptor_(memfd_create("tenon", MFD_CLOEXEC)),
       path_(fmt::format("/proc/self/fd/{}", descriptor_)) {
-  const bool is_written = descriptor_ >= 0 && write_all(descriptor_, binary);
+  const bool is_written = descriptor_ >= 0 && support::write_all(descriptor_, binary);
   if (is_written) handle_ = dlopen(path_.c_str(), RTLD_NOW | RTLD_LOCAL);
   if (handle_ == nullptr) {
-    std::string cause = is_written ? dlerror() : system_message("cannot write", "memfd:tenon");
+    std::string cause = is_written ? dlerror() : support::system_message("cannot write", "memfd:tenon");
     if (cause.starts_with(path_)) cause.erase(0, path_.size() + 2);
     if (cause.starts_with("undefined symbol")) cause += "; the option c.sources adds C files";
     if (descriptor_ >= 0) close(descriptor_);
@@ -124,20 +125,7 @@ void HostInstance::run(const TenonArguments& arguments) {
   if (code != 0) throw Error({}, error_message_(code));
 }
 
-const TenonMemory* HostInstance::raw_memory() {
-  static constexpr TenonMemory kHeap{
-      sizeof(TenonMemory), nullptr,
-      [](void* /*self*/, uint64_t bytes, uint64_t alignment) -> void* {
-        constexpr uint64_t kAddressSpace = uint64_t{1} << 48;
-        void* data = nullptr;
-        const bool failed = bytes > kAddressSpace ||
-                            posix_memalign(&data, std::max<uint64_t>(alignment, sizeof(void*)),
-                                           std::max<uint64_t>(bytes, 1)) != 0;
-        return failed ? nullptr : data;
-      },
-      [](void* /*self*/, void* data) { std::free(data); }, nullptr};
-  return &kHeap;
-}
+const TenonMemory* HostInstance::raw_memory() { return support::host_memory(); }
 
 Node HostInstance::precompile(Node artifact) {
   const std::string file = prefix_of(artifact) + ".so";

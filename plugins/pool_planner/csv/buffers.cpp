@@ -6,7 +6,7 @@
 #include <array>
 #include <cctype>
 
-#include "csv/records.hpp"
+#include "support/csv.hpp"
 #include "support/buffer_table.hpp"
 #include "support/pools.hpp"
 

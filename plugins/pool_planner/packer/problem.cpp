@@ -148,8 +148,12 @@ void Problem::measure() {
     }
   }
   step = std::max<int64_t>(step, 1);
-  for (const Item& item : items) {
-    if (step % item.alignment != 0 && item.alignment % step != 0) step = 1;
+  // Aligning a multiple of the step must give one.
+  for (int64_t before = 0; before != step;) {
+    before = step;
+    for (const Item& item : items) {
+      if (step % item.alignment != 0) step = std::gcd(step, item.alignment);
+    }
   }
   grid = has_windows ? 1 : std::max<int64_t>(grid, 1);
 }

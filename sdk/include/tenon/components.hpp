@@ -11,6 +11,7 @@
 #include <initializer_list>
 #include <mutex>
 #include <string_view>
+#include <tenon/abi.hpp>
 #include <tenon/views.hpp>
 
 namespace tenon {
@@ -40,6 +41,43 @@ inline const void* find_table(const TenonHost* kernel, std::string_view interfac
     if (component.interface == interface && component.name == name) return component.table;
   }
   return nullptr;
+}
+
+template <typename Allocator, typename... Args>
+void* try_allocate(void* self, Args... args) noexcept {
+  try {
+    return static_cast<Allocator*>(self)->allocate(args...);
+  } catch (...) {
+    return nullptr;
+  }
+}
+
+template <typename Allocator>
+void describe_memory(TenonMemory& memory, Allocator& allocator) {
+  static constexpr auto kOf = [](void* self) -> Allocator& { return *static_cast<Allocator*>(self); };
+  memory.size = sizeof(memory);
+  memory.self = &allocator;
+  memory.allocate = try_allocate<Allocator, uint64_t, uint64_t>;
+  memory.release = [](void* self, void* data) noexcept { kOf(self).release(data); };
+  memory.used_bytes = [](void* self) noexcept -> uint64_t { return kOf(self).used_bytes(); };
+  if constexpr (requires { allocator.clear(); }) memory.clear = [](void* self) noexcept { kOf(self).clear(); };
+  if constexpr (requires { allocator.allows_scope(""); }) {
+    memory.allows_scope = [](void* self, TenonStr scope) noexcept -> int32_t { return kOf(self).allows_scope(from_abi(scope)); };
+  }
+  if constexpr (requires { allocator.free_view(nullptr); }) {
+    memory.free_view = [](void* self, void* view) noexcept { kOf(self).free_view(view); };
+    memory.create_view = [](void* self, void* data, const int64_t* shape, int32_t ndim, uint32_t dtype, TenonStr scope) noexcept -> void* {
+      return kOf(self).create_view(data, std::span(shape, ndim), DType::unpack(dtype), from_abi(scope));
+    };
+  }
+  if constexpr (requires { allocator.usage(); }) {
+    static constexpr TenonStreamMemory kStreams{
+        sizeof(TenonStreamMemory), try_allocate<Allocator, uint64_t, uint64_t, uint32_t, TenonStream>,
+        [](void* self, void* data, TenonStream stream) noexcept -> TenonStatus { return kOf(self).release(data, stream) ? TENON_OK : TENON_BAD_USAGE; },
+        [](void* self, const void* data) noexcept -> int64_t { return kOf(self).size_of(data); },
+        [](void* self, TenonUsage* usage) noexcept { fill_in(usage, kOf(self).usage()); }};
+    memory.streams = &kStreams;
+  }
 }
 
 }  // namespace detail
@@ -74,30 +112,22 @@ Component importer(std::string_view name) {
 
 // A thread-safe class, made from `const TenonMemory& raw`, with `allocate(bytes, alignment)`,
 // `release(data)` and `used_bytes()`. An exception from `allocate` counts as no memory.
+// It may also have `clear()`, `allows_scope(std::string_view)`, the pair `create_view(data, shape,
+// dtype, scope)` and `free_view(view)`, and the four functions of TenonStreamMemory, where `release`
+// gives a bool and `usage()` gives the figures.
 template <typename Allocator>
 Component allocator(std::string_view name) {
-  struct Instance {
+  struct Instance : TenonMemory {
     Allocator allocator;
-    TenonMemory memory{sizeof(TenonMemory), this, allocate, release, used_bytes};
 
-    explicit Instance(const TenonMemory& raw) : allocator(raw) {}
-    static Allocator& of(void* self) { return static_cast<Instance*>(self)->allocator; }
-    static void release(void* self, void* data) noexcept { of(self).release(data); }
-    static uint64_t used_bytes(void* self) noexcept { return of(self).used_bytes(); }
-    static void* allocate(void* self, uint64_t bytes, uint64_t alignment) noexcept {
-      try {
-        return of(self).allocate(bytes, alignment);
-      } catch (...) {
-        return nullptr;
-      }
-    }
+    explicit Instance(const TenonMemory& raw) : TenonMemory(), allocator(raw) { detail::describe_memory(*this, allocator); }
   };
   static constexpr TenonAllocator kTable{
       sizeof(TenonAllocator),
       [](TenonCall* call, const TenonMemory* raw, const TenonMemory** memory) {
-        return guarded(call, [&] { *memory = &(new Instance(*raw))->memory; });
+        return guarded(call, [&] { *memory = new Instance(*raw); });
       },
-      [](const TenonMemory* memory) { delete static_cast<Instance*>(memory->self); }};
+      [](const TenonMemory* memory) { delete static_cast<const Instance*>(memory); }};
   return {TENON_ALLOCATOR, name, &kTable};
 }
 

@@ -67,7 +67,8 @@ class Instance {
   void run() { detail::check(tenon_instance_run(self_.get())); }
 
  private:
-  friend class Program;
+  friend class Heap;
+ friend class Program;
   explicit Instance(std::shared_ptr<TenonInstance> self) : self_(std::move(self)) {}
 
   std::shared_ptr<TenonInstance> self_;
@@ -187,6 +188,8 @@ class Context {
   }
 
  private:
+ friend class Heap;
+
   std::shared_ptr<TenonContext> self_;
 };
 

@@ -1,4 +1,4 @@
-#include "csv/records.hpp"
+#include "support/csv.hpp"
 
 #include <algorithm>
 #include <charconv>

@@ -1,4 +1,4 @@
-#include "c/files.hpp"
+#include "support/files.hpp"
 
 #include <dirent.h>
 #include <fcntl.h>
@@ -11,7 +11,7 @@
 #include <cstring>
 #include <tenon/call.hpp>
 
-namespace tenon::c {
+namespace tenon::support {
 
 std::optional<std::string> read_file(const std::string& path) {
   const int descriptor = open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK);
@@ -72,4 +72,4 @@ std::string ScratchFolder::path(std::string_view name) const {
   return fmt::format("{}/{}", path_, name);
 }
 
-}  // namespace tenon::c
+}  // namespace tenon::support

@@ -1,11 +1,11 @@
-// The little of the file system that this plugin needs.
+// The little of the file system that plugins need.
 #pragma once
 
 #include <optional>
 #include <string>
 #include <string_view>
 
-namespace tenon::c {
+namespace tenon::support {
 
 // On failure these leave the cause in errno.
 std::optional<std::string> read_file(const std::string& path);
@@ -29,4 +29,4 @@ class ScratchFolder {
   std::string path_;
 };
 
-}  // namespace tenon::c
+}  // namespace tenon::support

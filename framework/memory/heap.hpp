@@ -1,0 +1,71 @@
+// An allocator on a device, as tenon/heap.h describes it: scopes, layouts and views.
+#pragma once
+
+#include <tenon/heap.h>
+
+#include <atomic>
+#include <map>
+#include <memory>
+#include <mutex>
+#include <string>
+#include <vector>
+
+#include "memory/managed_memory.hpp"
+
+namespace tenon::kernel {
+
+// A tensor over part of a buffer, with the arrays that it points to.
+struct View {
+  DLTensor tensor{};
+  std::vector<int64_t> shape;
+  std::vector<int64_t> strides;
+  TenonBuffer buffer{};
+};
+
+class Heap {
+ public:
+  // The context's heap for this device and the pipeline's allocator, which is made on first use.
+  // Must run `inside` the compilation.
+  static std::shared_ptr<Heap> shared(Compilation& compilation, const std::string& device, const TenonMemory& raw);
+
+  Heap(const Compilation& like, const TenonMemory& raw);
+
+  [[nodiscard]] const std::string& type() const { return home_.pipeline.allocator.name; }
+  [[nodiscard]] const TenonMemory& global() const { return global_->second->table(); }
+  [[nodiscard]] bool allows_scope(std::string_view scope) const;
+
+  TenonBuffer allocate(uint64_t bytes, uint64_t alignment, DLDataType hint, const char* scope, TenonStream stream);
+  TenonBuffer allocate_for(const TenonLayout& layout, TenonStream stream);
+  void free(const TenonBuffer& buffer, TenonStream stream);
+
+  const DLTensor* create_view(const TenonBuffer& buffer, int64_t offset, const TenonLayout& layout);
+  void free_view(const DLTensor* view);
+
+  void clear();
+  TenonUsage usage(const char* scope);
+
+ private:
+  using Scopes = std::map<std::string, std::unique_ptr<ManagedMemory>, std::less<>>;
+
+  struct Extent {
+    uint64_t bytes;
+    uint64_t alignment;
+    int64_t row_elements;  // with padding
+  };
+
+  // The allocator that serves a scope.
+  Scopes::const_iterator memory_for(const char* scope);
+  [[nodiscard]] Extent measure(const TenonLayout& layout) const;
+  void require_scope(std::string_view scope) const;
+
+  Compilation home_;  // of its own, so that no program has to outlive its use
+  const TenonMemory& raw_;
+  std::mutex mutex_;
+  Scopes scopes_;
+  Scopes::const_iterator global_;
+  std::map<const DLTensor*, std::unique_ptr<View>> views_;
+  std::map<const void*, size_t> views_of_;  // by buffer
+  std::atomic<bool> has_views_ = false;
+};
+
+}  // namespace tenon::kernel

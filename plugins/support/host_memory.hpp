@@ -1,0 +1,10 @@
+// This process's memory, as the raw memory of any device that runs here.
+#pragma once
+
+#include <tenon/allocator.h>
+
+namespace tenon::support {
+
+const TenonMemory* host_memory();
+
+}  // namespace tenon::support
