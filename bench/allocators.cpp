@@ -6,6 +6,8 @@
 #include <dlfcn.h>
 #include <fmt/core.h>
 
+#include <span>
+
 #include "replay.hpp"
 
 namespace {
@@ -28,21 +30,28 @@ void replay(benchmark::State& state, const Steps& steps, Allocate allocate, Free
   };
   once();
   for ([[maybe_unused]] auto iteration : state) once();
-  const auto flags = benchmark::Counter::kIsIterationInvariantRate | benchmark::Counter::kInvert | benchmark::Counter::kAvgThreads;
-  state.counters["per_pair"] = benchmark::Counter(static_cast<double>(blocks.size()), static_cast<benchmark::Counter::Flags>(flags));
+  const auto flags = benchmark::Counter::kIsIterationInvariantRate | benchmark::Counter::kInvert |
+                     benchmark::Counter::kAvgThreads;
+  state.counters["per_pair"] = benchmark::Counter(static_cast<double>(blocks.size()),
+                                                  static_cast<benchmark::Counter::Flags>(flags));
 }
 
 template <typename Allocate, typename Free>
 void add(const std::string& name, const Steps& steps, Allocate allocate, Free free) {
   const auto run = [=](benchmark::State& state) { replay(state, steps, allocate, free); };
-  benchmark::RegisterBenchmark(name.c_str(), run)->Threads(1)->Threads(2)->UseRealTime()->Unit(benchmark::kMicrosecond);
+  benchmark::RegisterBenchmark(name.c_str(), run)
+      ->Threads(1)
+      ->Threads(2)
+      ->UseRealTime()
+      ->Unit(benchmark::kMicrosecond);
 }
 
 void print_footprints(const std::string& name, const Steps& steps) {
   const auto best_fit = tenon::test::measure_footprint(steps, "best-fit");
   const auto planned = tenon::test::measure_planned(steps);
-  fmt::print("{}: best-fit {:.4f} (mapped {:.4f}), planned {:.4f} (mapped {:.4f}), pooled {:.4f}\n", name, best_fit.high_water,
-             best_fit.reserved, planned.high_water, planned.reserved, tenon::test::measure_footprint(steps, "pooled").reserved);
+  fmt::print("{}: best-fit {:.4f} (mapped {:.4f}), planned {:.4f} (mapped {:.4f}), pooled {:.4f}\n",
+             name, best_fit.high_water, best_fit.reserved, planned.high_water, planned.reserved,
+             tenon::test::measure_footprint(steps, "pooled").reserved);
 }
 
 void run_all(std::span<char*> paths) {
@@ -56,8 +65,12 @@ void run_all(std::span<char*> paths) {
     const Steps steps = tenon::test::read_trace(path);
     const std::string name = path.stem();
     print_footprints(name, steps);
-    add(name + "/tenon", steps, [&heap](size_t bytes) { return heap.allocate(bytes, 64).data; }, [&heap](void* data) { heap.free({data, 0, nullptr}); });
-    add(name + "/glibc", steps, [](size_t bytes) { return std::malloc(bytes); }, [](void* data) { std::free(data); });
+    add(
+        name + "/tenon", steps, [&heap](size_t bytes) { return heap.allocate(bytes, 64).data; },
+        [&heap](void* data) { heap.free({data, 0, nullptr}); });
+    add(
+        name + "/glibc", steps, [](size_t bytes) { return std::malloc(bytes); },
+        [](void* data) { std::free(data); });
     add(name + "/mimalloc", steps, mi_malloc, mi_free);
   }
   benchmark::RunSpecifiedBenchmarks();

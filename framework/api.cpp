@@ -10,7 +10,6 @@
 
 #include "driver/describe.hpp"
 
-
 using namespace tenon::kernel;
 
 struct TenonProgram {

@@ -3,7 +3,6 @@
 
 #include <tenon/host.h>
 
-#include <algorithm>
 #include <memory>
 #include <string>
 
@@ -27,7 +26,10 @@ TenonStatus status_of_exception() noexcept;
 template <typename Work>
 TenonStatus status_of(std::initializer_list<const void*> required, Work&& work) noexcept {
   try {
-    if (std::count(required.begin(), required.end(), nullptr) != 0) fail_usage("a pointer is null");
+#pragma GCC unroll 4
+    for (const void* pointer : required) {
+      if (pointer == nullptr) fail_usage("a pointer is null");
+    }
     std::forward<Work>(work)();
     return TENON_OK;
   } catch (...) {

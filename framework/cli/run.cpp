@@ -55,9 +55,12 @@ void allow_restart(const Arguments& arguments) {
 }
 
 void report_usage(const TenonUsage& usage, Report& report) {
-  for (const auto& [name, figure] : {std::pair("requested_bytes", usage.requested_bytes), {"live_bytes", usage.live_bytes},
-        {"reserved_bytes", usage.reserved_bytes}, {"peak_bytes", usage.peak_bytes}, {"peak_reserved_bytes", usage.peak_reserved_bytes},
-        {"device_allocations", usage.device_allocations}}) {
+  for (const auto& [name, figure] : {std::pair("requested_bytes", usage.requested_bytes),
+                                     {"live_bytes", usage.live_bytes},
+                                     {"reserved_bytes", usage.reserved_bytes},
+                                     {"peak_bytes", usage.peak_bytes},
+                                     {"peak_reserved_bytes", usage.peak_reserved_bytes},
+                                     {"device_allocations", usage.device_allocations}}) {
     report.set_metric(fmt::format("allocator.{}", name), static_cast<double>(figure));
   }
 }

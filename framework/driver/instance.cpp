@@ -33,7 +33,8 @@ Instance::Instance(Compilation& compilation, const Signature& signature, const U
       call_(compilation, compilation.require(TENON_DEVICE, device), device),
       device_(call_.table_as<TenonDevice>()) {
   if (device_.close == nullptr) call_.fault("its table lacks `close`");
-  if (device_.raw_memory != nullptr) heap_ = Heap::shared(compilation, call_.name, *device_.raw_memory);
+  if (device_.raw_memory != nullptr)
+    heap_ = Heap::shared(compilation, call_.name, *device_.raw_memory);
   void* opened = nullptr;
   call_.invoke(device_.open, program.handle(), heap_ ? &heap_->global() : nullptr, &opened);
   opened_ = std::shared_ptr<void>(opened, device_.close);

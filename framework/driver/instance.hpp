@@ -22,8 +22,8 @@ class Instance {
   void bind(Arguments inputs, Arguments outputs);
   void run();
 
-// Null if the device takes no memory from an allocator.
-[[nodiscard]] const std::shared_ptr<Heap>& heap() const { return heap_; }
+  // Null if the device takes no memory from an allocator.
+  [[nodiscard]] const std::shared_ptr<Heap>& heap() const { return heap_; }
 
  private:
   struct Copy {

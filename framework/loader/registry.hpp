@@ -25,7 +25,7 @@ class Registry {
 
   [[nodiscard]] const Names& folders() const { return folders_; }
 
-// In the order that they were found.
+  // In the order that they were found.
   [[nodiscard]] std::vector<const Component*> all(std::string_view interface) const;
 
   // Null if there is none. An empty name means the first.
@@ -34,9 +34,9 @@ class Registry {
                                          const Place& place) const;
 
   // Of the first component whose manifest sets this key to true; empty if there is none.
-[[nodiscard]] std::string name_marked(std::string_view interface, std::string_view key) const;
+  [[nodiscard]] std::string name_marked(std::string_view interface, std::string_view key) const;
 
-[[nodiscard]] bool looks_misspelt(std::string_view interface, std::string_view name) const;
+  [[nodiscard]] bool looks_misspelt(std::string_view interface, std::string_view name) const;
 
   // A line for the end of a message about something missing.
   [[nodiscard]] std::string where_sought() const;

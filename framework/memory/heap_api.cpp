@@ -18,7 +18,8 @@ struct TenonStorage {
   std::shared_ptr<const TenonBuffer> buffer;  // frees it
 
   TenonStorage(std::shared_ptr<Heap> from, const TenonBuffer& allocated)
-      : heap(std::move(from)), buffer(new TenonBuffer(allocated), [owner = heap](const TenonBuffer* held) {
+      : heap(std::move(from)),
+        buffer(new TenonBuffer(allocated), [owner = heap](const TenonBuffer* held) {
           status_of({}, [&] { owner->free(*held, nullptr); });
           delete held;
         }) {}
@@ -40,7 +41,8 @@ struct TenonStorage {
   }
 };
 
-TenonStatus tenon_heap_get(TenonContext* context, const char* device, const char* type, const char* const* settings, TenonHeap** heap) {
+TenonStatus tenon_heap_get(TenonContext* context, const char* device, const char* type,
+                           const char* const* settings, TenonHeap** heap) {
   return status_of({context, device, heap}, [&] {
     const auto compilation = std::make_unique<Compilation>();
     compilation->context = context->shared;
@@ -51,9 +53,11 @@ TenonStatus tenon_heap_get(TenonContext* context, const char* device, const char
     for (const std::string& setting : names_of(settings)) pipeline.set(setting);
     inside(*compilation, [&] {
       check_options(*compilation);
-      const TenonCall call(*compilation, compilation->require(TENON_DEVICE, pipeline.device), pipeline.device);
+      const TenonCall call(*compilation, compilation->require(TENON_DEVICE, pipeline.device),
+                           pipeline.device);
       const TenonMemory* const raw = call.table_as<TenonDevice>().raw_memory;
-      if (raw == nullptr) fail_usage(fmt::format("the device '{}' has no memory for an allocator", device));
+      if (raw == nullptr)
+        fail_usage(fmt::format("the device '{}' has no memory for an allocator", device));
       *heap = new TenonHeap{Heap::shared(*compilation, call.name, *raw)};
     });
   });
@@ -68,26 +72,36 @@ TenonStatus tenon_instance_heap(TenonInstance* instance, TenonHeap** heap) {
 
 void tenon_heap_release(TenonHeap* heap) { delete heap; }
 
-const char* tenon_heap_type(const TenonHeap* heap) { return heap != nullptr ? heap->shared->type().c_str() : ""; }
+const char* tenon_heap_type(const TenonHeap* heap) {
+  return heap != nullptr ? heap->shared->type().c_str() : "";
+}
 
 int32_t tenon_heap_allows_scope(const TenonHeap* heap, const char* scope) {
-  return heap != nullptr && heap->shared->allows_scope(scope != nullptr && *scope != '\0' ? scope : "global");
+  return heap != nullptr &&
+         heap->shared->allows_scope(scope != nullptr && *scope != '\0' ? scope : "global");
 }
 
-TenonStatus tenon_heap_allocate(TenonHeap* heap, uint64_t bytes, uint64_t alignment, DLDataType hint, TenonStream stream, TenonBuffer* buffer) {
-  return status_of({heap, buffer}, [&] { *buffer = heap->shared->allocate(bytes, alignment, hint, nullptr, stream); });
+TenonStatus tenon_heap_allocate(TenonHeap* heap, uint64_t bytes, uint64_t alignment,
+                                DLDataType hint, TenonStream stream, TenonBuffer* buffer) {
+  return status_of({heap, buffer}, [&] {
+    *buffer = heap->shared->allocate(bytes, alignment, hint, nullptr, stream);
+  });
 }
 
-TenonStatus tenon_heap_allocate_for(TenonHeap* heap, const TenonLayout* layout, TenonStream stream, TenonBuffer* buffer) {
-  return status_of({heap, layout, buffer}, [&] { *buffer = heap->shared->allocate_for(*layout, stream); });
+TenonStatus tenon_heap_allocate_for(TenonHeap* heap, const TenonLayout* layout, TenonStream stream,
+                                    TenonBuffer* buffer) {
+  return status_of({heap, layout, buffer},
+                   [&] { *buffer = heap->shared->allocate_for(*layout, stream); });
 }
 
 TenonStatus tenon_heap_free(TenonHeap* heap, const TenonBuffer* buffer, TenonStream stream) {
   return status_of({heap, buffer}, [&] { heap->shared->free(*buffer, stream); });
 }
 
-TenonStatus tenon_heap_create_view(TenonHeap* heap, const TenonBuffer* buffer, const TenonLayout* layout, const DLTensor** view) {
-  return status_of({heap, buffer, layout, view}, [&] { *view = heap->shared->create_view(*buffer, 0, *layout); });
+TenonStatus tenon_heap_create_view(TenonHeap* heap, const TenonBuffer* buffer,
+                                   const TenonLayout* layout, const DLTensor** view) {
+  return status_of({heap, buffer, layout, view},
+                   [&] { *view = heap->shared->create_view(*buffer, 0, *layout); });
 }
 
 TenonStatus tenon_heap_free_view(TenonHeap* heap, const DLTensor* view) {
@@ -104,18 +118,22 @@ TenonStatus tenon_heap_usage(TenonHeap* heap, const char* scope, TenonUsage* usa
 
 TenonStatus tenon_heap_empty(TenonHeap* heap, const TenonLayout* layout, DLManagedTensor** tensor) {
   return status_of({heap, layout, tensor}, [&] {
-    *tensor = TenonStorage(heap->shared, heap->shared->allocate_for(*layout, nullptr)).tensor(0, *layout);
+    *tensor =
+        TenonStorage(heap->shared, heap->shared->allocate_for(*layout, nullptr)).tensor(0, *layout);
   });
 }
 
-TenonStatus tenon_storage_create(TenonHeap* heap, uint64_t bytes, uint64_t alignment, const char* scope, TenonStorage** storage) {
+TenonStatus tenon_storage_create(TenonHeap* heap, uint64_t bytes, uint64_t alignment,
+                                 const char* scope, TenonStorage** storage) {
   return status_of({heap, storage}, [&] {
-    *storage = new TenonStorage(heap->shared, heap->shared->allocate(bytes, alignment, {}, scope, nullptr));
+    *storage = new TenonStorage(heap->shared,
+                                heap->shared->allocate(bytes, alignment, {}, scope, nullptr));
   });
 }
 
 void tenon_storage_release(TenonStorage* storage) { delete storage; }
 
-TenonStatus tenon_storage_tensor(TenonStorage* storage, int64_t offset, const TenonLayout* layout, DLManagedTensor** tensor) {
+TenonStatus tenon_storage_tensor(TenonStorage* storage, int64_t offset, const TenonLayout* layout,
+                                 DLManagedTensor** tensor) {
   return status_of({storage, layout, tensor}, [&] { *tensor = storage->tensor(offset, *layout); });
 }

@@ -11,7 +11,8 @@ ManagedMemory& of(void* self) { return *static_cast<ManagedMemory*>(self); }
 
 }  // namespace
 
-ManagedMemory::ManagedMemory(Compilation& compilation, const TenonMemory& raw) : traits_(completed(completed(&raw).traits)), raw_self_(raw.self) {
+ManagedMemory::ManagedMemory(Compilation& compilation, const TenonMemory& raw)
+    : traits_(completed(completed(&raw).traits)), raw_self_(raw.self) {
   const Use& use = compilation.pipeline.allocator;
   TenonCall call(compilation, compilation.require(TENON_ALLOCATOR, use), use);
   const auto allocator = call.table_as<TenonAllocator>();
@@ -27,7 +28,9 @@ ManagedMemory::ManagedMemory(Compilation& compilation, const TenonMemory& raw) :
   if (own_.clear == nullptr) table_.clear = [](void*) {};
   if (own_.allows_scope == nullptr) table_.allows_scope = [](void*, TenonStr) { return 1; };
   if (own_.create_view == nullptr || own_.free_view == nullptr) {
-    table_.create_view = [](void*, void* data, const int64_t*, int32_t, uint32_t, TenonStr) { return data; };
+    table_.create_view = [](void*, void* data, const int64_t*, int32_t, uint32_t, TenonStr) {
+      return data;
+    };
     table_.free_view = [](void*, void*) {};
   }
 }
@@ -43,13 +46,16 @@ void ManagedMemory::keep_books() {
         if (data == nullptr) return data;
         memory.live_[data] = bytes;
         memory.usage_.requested_bytes += bytes;
-        memory.usage_.peak_bytes = std::max(memory.usage_.peak_bytes, memory.own_.used_bytes(memory.own_.self));
+        memory.usage_.peak_bytes =
+            std::max(memory.usage_.peak_bytes, memory.own_.used_bytes(memory.own_.self));
         return data;
       },
       [](void* self, void* data, TenonStream stream) noexcept -> TenonStatus {
         ManagedMemory& memory = of(self);
         const TenonEvents* events = memory.traits_.events;
-        if (void* event = stream != nullptr && events != nullptr ? events->record(memory.raw_self_, stream) : nullptr) {
+        if (void* event = stream != nullptr && events != nullptr
+                              ? events->record(memory.raw_self_, stream)
+                              : nullptr) {
           events->wait(memory.raw_self_, event);
           events->destroy(memory.raw_self_, event);
         }
@@ -75,15 +81,22 @@ void ManagedMemory::keep_books() {
       }};
   table_.self = this;
   table_.streams = &kStreams;
-  table_.allocate = [](void* self, uint64_t bytes, uint64_t alignment) { return kStreams.allocate(self, bytes, alignment, 0, nullptr); };
+  table_.allocate = [](void* self, uint64_t bytes, uint64_t alignment) {
+    return kStreams.allocate(self, bytes, alignment, 0, nullptr);
+  };
   table_.release = [](void* self, void* data) { kStreams.release(self, data, nullptr); };
   table_.used_bytes = [](void* self) { return of(self).own_.used_bytes(of(self).own_.self); };
   table_.clear = [](void* self) { of(self).own_.clear(of(self).own_.self); };
-  table_.allows_scope = [](void* self, TenonStr scope) { return of(self).own_.allows_scope(of(self).own_.self, scope); };
-  table_.create_view = [](void* self, void* data, const int64_t* shape, int32_t ndim, uint32_t dtype, TenonStr scope) {
+  table_.allows_scope = [](void* self, TenonStr scope) {
+    return of(self).own_.allows_scope(of(self).own_.self, scope);
+  };
+  table_.create_view = [](void* self, void* data, const int64_t* shape, int32_t ndim,
+                          uint32_t dtype, TenonStr scope) {
     return of(self).own_.create_view(of(self).own_.self, data, shape, ndim, dtype, scope);
   };
-  table_.free_view = [](void* self, void* view) { of(self).own_.free_view(of(self).own_.self, view); };
+  table_.free_view = [](void* self, void* view) {
+    of(self).own_.free_view(of(self).own_.self, view);
+  };
 }
 
 }  // namespace tenon::kernel

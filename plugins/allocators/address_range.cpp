@@ -8,7 +8,8 @@ AddressRange::AddressRange(Device& device) : device_(device) {
   // Addresses cost nothing, but a process may be limited in them.
   constexpr uint64_t kMost = uint64_t{1} << 38;
   constexpr uint64_t kLeast = uint64_t{1} << 28;
-  for (uint64_t bytes = kMost; device.page_bytes() != 0 && bytes >= kLeast && start_ == nullptr; bytes /= 4) {
+  for (uint64_t bytes = kMost; device.page_bytes() != 0 && bytes >= kLeast && start_ == nullptr;
+       bytes /= 4) {
     start_ = device.reserve(bytes);
     if (start_ != nullptr) holes_[bytes_ = bytes] = 0;
   }
@@ -24,7 +25,8 @@ bool AddressRange::map_holes(uint64_t first, uint64_t end) {
   first &= -device_.page_bytes();
   end = round_up(end, device_.page_bytes());
   bool is_mapped = true;
-  for (auto hole = holes_.upper_bound(first); is_mapped && hole != holes_.end() && hole->second < end;) {
+  for (auto hole = holes_.upper_bound(first);
+       is_mapped && hole != holes_.end() && hole->second < end;) {
     const auto [hole_end, hole_start] = *hole;
     const uint64_t from = std::max(hole_start, first);
     const uint64_t to = std::min(hole_end, end);
@@ -44,7 +46,8 @@ void AddressRange::discard(const char* data, uint64_t bytes) {
   if (first >= end) return;
   uint64_t mapped_from = first;
   const uint64_t mapped_to = end;
-  for (auto hole = holes_.lower_bound(first); hole != holes_.end() && hole->second <= mapped_to; hole = holes_.erase(hole)) {
+  for (auto hole = holes_.lower_bound(first); hole != holes_.end() && hole->second <= mapped_to;
+       hole = holes_.erase(hole)) {
     if (hole->second > mapped_from) device_.unmap(start_ + mapped_from, hole->second - mapped_from);
     mapped_from = hole->first;
     first = std::min(first, hole->second);

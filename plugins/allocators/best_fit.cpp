@@ -42,7 +42,8 @@ class BestFit final : public Strategy {
   explicit BestFit(Device& device) : device_(device), range_(device), spans_(1) {
     if (range_.bytes() == 0) return;
     end_ = new_span();
-    spans_[end_] = {.data = range_.start(), .bytes = range_.bytes(), .is_free = true, .is_in_range = true};
+    spans_[end_] = {
+        .data = range_.start(), .bytes = range_.bytes(), .is_free = true, .is_in_range = true};
   }
   ~BestFit() override { BestFit::trim(); }
 
@@ -50,7 +51,9 @@ class BestFit final : public Strategy {
     bytes = round_up(bytes, kUnit);
     Link link = find(bytes, alignment);
     // The end must keep a unit, so that there always is one.
-    if (link == 0) link = end_ != 0 && holds(end_, bytes + kUnit, alignment) ? end_ : add_segment(bytes, alignment);
+    if (link == 0)
+      link =
+          end_ != 0 && holds(end_, bytes + kUnit, alignment) ? end_ : add_segment(bytes, alignment);
     if (link == 0) return {};
     const uint64_t lead = lead_of(link, alignment);
     if (spans_[link].is_in_range && !range_.ensure(spans_[link].data + lead, bytes)) return {};
@@ -146,7 +149,11 @@ class BestFit final : public Strategy {
   Link split_front(Link link, uint64_t bytes) {
     const Link front = new_span();
     Span& rest = spans_[link];
-    spans_[front] = {.data = rest.data, .bytes = bytes, .below = rest.below, .above = link, .is_in_range = rest.is_in_range};
+    spans_[front] = {.data = rest.data,
+                     .bytes = bytes,
+                     .below = rest.below,
+                     .above = link,
+                     .is_in_range = rest.is_in_range};
     if (rest.below != 0) spans_[rest.below].above = front;
     rest.below = front;
     rest.data += bytes;
@@ -168,8 +175,10 @@ class BestFit final : public Strategy {
     Span& span = spans_[link];
     const size_t size_class = span.size_class = class_of(span.bytes);
     span.is_free = true;
-    span.previous = 0;
-    span.next = std::exchange(heads_[size_class], link);
+    // Taking the lowest of equal spans keeps the top free, so the lowest seen stays in front.
+    const Link head = heads_[size_class];
+    span.previous = head != 0 && spans_[head].data < span.data ? head : 0;
+    span.next = std::exchange(span.previous != 0 ? spans_[head].next : heads_[size_class], link);
     spans_[span.next].previous = link;
     classes_[size_class / 64] |= uint64_t{1} << size_class % 64;
     words_ |= uint64_t{1} << size_class / 64;
@@ -181,7 +190,8 @@ class BestFit final : public Strategy {
     (span.previous != 0 ? spans_[span.previous].next : heads_[size_class]) = span.next;
     spans_[span.next].previous = span.previous;
     if (heads_[size_class] != 0) return;
-    if ((classes_[size_class / 64] &= ~(uint64_t{1} << size_class % 64)) == 0) words_ &= ~(uint64_t{1} << size_class / 64);
+    if ((classes_[size_class / 64] &= ~(uint64_t{1} << size_class % 64)) == 0)
+      words_ &= ~(uint64_t{1} << size_class / 64);
   }
 
   void relist(Link link) {
@@ -193,15 +203,17 @@ class BestFit final : public Strategy {
   Device& device_;
   AddressRange range_;
   std::vector<Span> spans_;
-  Link end_ = 0;      // free, but in no list
-  Link retired_ = 0;  // entries to use again, chained by `next`
-  uint64_t words_ = 0;  // which words of `classes_` are not 0
+  Link end_ = 0;                            // free, but in no list
+  Link retired_ = 0;                        // entries to use again, chained by `next`
+  uint64_t words_ = 0;                      // which words of `classes_` are not 0
   std::array<uint64_t, kWords> classes_{};  // which heads are not 0
   std::array<Link, kWords * 64> heads_{};
 };
 
 }  // namespace
 
-std::unique_ptr<Strategy> make_best_fit(Device& device) { return std::make_unique<BestFit>(device); }
+std::unique_ptr<Strategy> make_best_fit(Device& device) {
+  return std::make_unique<BestFit>(device);
+}
 
 }  // namespace tenon::allocators

@@ -25,12 +25,19 @@ class Device {
   }
 
   // 0 if the device has no virtual memory.
-  [[nodiscard]] uint64_t page_bytes() const { return traits_.pages != nullptr ? traits_.pages->page_bytes : 0; }
-  [[nodiscard]] char* reserve(uint64_t bytes) const { return static_cast<char*>(traits_.pages->reserve(raw_.self, bytes)); }
-  void unreserve(char* start, uint64_t bytes) const { traits_.pages->unreserve(raw_.self, start, bytes); }
+  [[nodiscard]] uint64_t page_bytes() const {
+    return traits_.pages != nullptr ? traits_.pages->page_bytes : 0;
+  }
+  [[nodiscard]] char* reserve(uint64_t bytes) const {
+    return static_cast<char*>(traits_.pages->reserve(raw_.self, bytes));
+  }
+  void unreserve(char* start, uint64_t bytes) const {
+    traits_.pages->unreserve(raw_.self, start, bytes);
+  }
 
   bool map(char* start, uint64_t bytes) {
-    const bool is_mapped = may_take(bytes) && traits_.pages->map(raw_.self, start, bytes) == TENON_OK;
+    const bool is_mapped =
+        may_take(bytes) && traits_.pages->map(raw_.self, start, bytes) == TENON_OK;
     if (is_mapped) count(bytes);
     return is_mapped;
   }
@@ -42,7 +49,9 @@ class Device {
 
   // Null if the stream has nothing pending.
   void* record(TenonStream stream) const {
-    return stream != nullptr && traits_.events != nullptr ? traits_.events->record(raw_.self, stream) : nullptr;
+    return stream != nullptr && traits_.events != nullptr
+               ? traits_.events->record(raw_.self, stream)
+               : nullptr;
   }
   bool is_done(void* event) const { return traits_.events->is_done(raw_.self, event) != 0; }
   void wait(void* event) const { traits_.events->wait(raw_.self, event); }

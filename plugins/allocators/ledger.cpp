@@ -17,14 +17,21 @@ size_t home_of(const void* data, size_t slots) {
 // Waiting a while lets the holder go on with the books in its own cache.
 void Ledger::Lock::contend() {
   constexpr int kYieldsBeforeSleep = 200;
-  for (int tries = 0; is_held_.load(std::memory_order_relaxed) || is_held_.exchange(true, std::memory_order_acquire); ++tries) {
-    tries < kYieldsBeforeSleep ? std::this_thread::yield() : std::this_thread::sleep_for(std::chrono::microseconds(50));
+  for (int tries = 0; is_held_.load(std::memory_order_relaxed) ||
+                      is_held_.exchange(true, std::memory_order_acquire);
+       ++tries) {
+    tries < kYieldsBeforeSleep ? std::this_thread::yield()
+                               : std::this_thread::sleep_for(std::chrono::microseconds(50));
   }
 }
 
-Ledger::Ledger(const TenonMemory& raw, const std::function<std::unique_ptr<Strategy>(Device&)>& make_strategy)
-    : device_(raw, option("capacity").constant().value_or(INT64_MAX)), strategy_(make_strategy(device_)), live_(64) {
-  if (const std::string plan(option("plan").text()); !plan.empty()) strategy_ = make_planned(std::move(strategy_), plan);
+Ledger::Ledger(const TenonMemory& raw,
+               const std::function<std::unique_ptr<Strategy>(Device&)>& make_strategy)
+    : device_(raw, option("capacity").constant().value_or(INT64_MAX)),
+      strategy_(make_strategy(device_)),
+      live_(64) {
+  if (const std::string plan(option("plan").text()); !plan.empty())
+    strategy_ = make_planned(std::move(strategy_), plan);
   if (const std::string path(option("trace").text()); !path.empty()) trace_.emplace(path);
 }
 
@@ -35,27 +42,27 @@ Ledger::~Ledger() {
   }
   collect(true);
   for (const Live& live : live_) {
-    if (live.key != nullptr) strategy_->give({static_cast<char*>(const_cast<void*>(live.key)), live.bytes, live.tag});
+    if (live.key != nullptr)
+      strategy_->give({static_cast<char*>(const_cast<void*>(live.key)), live.bytes, live.tag});
   }
 }
 
 // Where it is, or else where it would go.
-size_t Ledger::slot_of(const void* data) const {
+inline size_t Ledger::slot_of(const void* data) const {
   size_t slot = home_of(data, live_.size());
-  while (live_[slot].key != nullptr && live_[slot].key != data) slot = (slot + 1) & (live_.size() - 1);
+  while (live_[slot].key != nullptr && live_[slot].key != data)
+    slot = (slot + 1) & (live_.size() - 1);
   return slot;
 }
 
-void Ledger::remember(const Live& live) {
-  live_[slot_of(live.key)] = live;
-  if (++live_count_ * 4 <= live_.size()) return;
+void Ledger::grow() {
   for (const Live& each : std::exchange(live_, std::vector<Live>(2 * live_.size()))) {
     if (each.key != nullptr) live_[slot_of(each.key)] = each;
   }
 }
 
 // Moves back whatever had to pass this slot on its way in.
-void Ledger::forget(size_t slot) {
+inline void Ledger::forget(size_t slot) {
   const size_t mask = live_.size() - 1;
   for (size_t next = (slot + 1) & mask; live_[next].key != nullptr; next = (next + 1) & mask) {
     if (((next - home_of(live_[next].key, live_.size())) & mask) < ((next - slot) & mask)) continue;
@@ -88,7 +95,8 @@ Block Ledger::take_pending(uint64_t bytes, uint64_t alignment, TenonStream strea
     if (queue.stream != stream) continue;
     const auto last = queue.pending.rbegin() + std::min(kMostTried, std::ssize(queue.pending));
     const auto found = std::find_if(queue.pending.rbegin(), last, [&](const Pending& each) {
-      return each.block.bytes >= bytes && each.block.bytes - bytes < std::max(bytes / 8, kPage) && is_aligned(each.block.data, alignment);
+      return each.block.bytes >= bytes && each.block.bytes - bytes < std::max(bytes / 8, kPage) &&
+             is_aligned(each.block.data, alignment);
     });
     if (found == last) break;
     const Block block = found->block;
@@ -99,9 +107,11 @@ Block Ledger::take_pending(uint64_t bytes, uint64_t alignment, TenonStream strea
   return {};
 }
 
-void* Ledger::allocate(uint64_t bytes, uint64_t alignment, uint32_t /*dtype_hint*/, TenonStream stream) {
+void* Ledger::allocate(uint64_t bytes, uint64_t alignment, uint32_t /*dtype_hint*/,
+                       TenonStream stream) {
   constexpr uint64_t kLargest = uint64_t{1} << 60;
-  if (bytes > kLargest || alignment > kLargest || !std::has_single_bit(alignment)) return nullptr;
+  if (bytes > kLargest || alignment - 1 >= kLargest || (alignment & (alignment - 1)) != 0)
+    return nullptr;
   const uint64_t needed = std::max<uint64_t>(bytes, 1);
   const std::lock_guard guard(lock_);
   Block block;
@@ -116,7 +126,10 @@ void* Ledger::allocate(uint64_t bytes, uint64_t alignment, uint32_t /*dtype_hint
     block = strategy_->take(needed, alignment);
     if (block.data == nullptr) return nullptr;
   }
-  remember({block.data, bytes, block.bytes, block.tag, static_cast<uint32_t>(trace_ ? trace_->begin(needed, alignment) : 0)});
+  if (++live_count_ * 4 > live_.size()) grow();
+  live_[slot_of(block.data)] = {
+      block.data, bytes, block.bytes, block.tag,
+      static_cast<uint32_t>(trace_ ? trace_->begin(needed, alignment) : 0)};
   usage_.requested_bytes += bytes;
   usage_.peak_bytes = std::max(usage_.peak_bytes, usage_.live_bytes += block.bytes);
   return block.data;
@@ -130,8 +143,10 @@ void Ledger::release_after_streams(const Block& block, TenonStream stream) {
   }
   void* const event = device_.record(stream);
   if (event == nullptr) return strategy_->give(block);
-  const auto queue = std::find_if(queues_.begin(), queues_.end(), [&](const Queue& each) { return each.stream == stream; });
-  (queue != queues_.end() ? *queue : queues_.emplace_back(Queue{stream, {}})).pending.push_back({block, event});
+  const auto queue = std::find_if(queues_.begin(), queues_.end(),
+                                  [&](const Queue& each) { return each.stream == stream; });
+  (queue != queues_.end() ? *queue : queues_.emplace_back(Queue{stream, {}}))
+      .pending.push_back({block, event});
 }
 
 bool Ledger::release(void* data, TenonStream stream) {
@@ -144,7 +159,8 @@ bool Ledger::release(void* data, TenonStream stream) {
   usage_.live_bytes -= live.bytes;
   if (trace_) trace_->end(live.trace_row);
   const Block block{static_cast<char*>(data), live.bytes, live.tag};
-  stream == nullptr && inherited_.empty() ? strategy_->give(block) : release_after_streams(block, stream);
+  stream == nullptr&& inherited_.empty() ? strategy_->give(block)
+                                         : release_after_streams(block, stream);
   return true;
 }
 

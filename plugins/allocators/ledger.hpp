@@ -1,4 +1,5 @@
-// What all three allocators share: the lock, the live blocks, the figures, and the rules of streams.
+// What all three allocators share: the lock, the live blocks, the figures, and the rules of
+// streams.
 #pragma once
 
 #include <atomic>
@@ -16,13 +17,15 @@ namespace tenon::allocators {
 class Ledger {
  public:
   // Reads the options `capacity`, `plan` and `trace`.
-  Ledger(const TenonMemory& raw, const std::function<std::unique_ptr<Strategy>(Device&)>& make_strategy);
+  Ledger(const TenonMemory& raw,
+         const std::function<std::unique_ptr<Strategy>(Device&)>& make_strategy);
   Ledger(const Ledger&) = delete;
   Ledger& operator=(const Ledger&) = delete;
   ~Ledger();
 
   // As TenonStreamMemory describes them.
-  void* allocate(uint64_t bytes, uint64_t alignment, uint32_t dtype_hint = 0, TenonStream stream = nullptr);
+  void* allocate(uint64_t bytes, uint64_t alignment, uint32_t dtype_hint = 0,
+                 TenonStream stream = nullptr);
   bool release(void* data, TenonStream stream = nullptr);
   int64_t size_of(const void* data);
   TenonUsage usage();
@@ -71,7 +74,7 @@ class Ledger {
   };
 
   size_t slot_of(const void* data) const;
-  void remember(const Live& live);
+  void grow();
   void forget(size_t slot);
   Block take_pending(uint64_t bytes, uint64_t alignment, TenonStream stream);
   void collect(bool waits);

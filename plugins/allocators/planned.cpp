@@ -1,6 +1,6 @@
 // Replays a plan: request after request gets the next row's offset in one block. The plan is only a
-// hint. A row is used if it suits the request and its bytes are free, so nothing can overlap, however
-// far the workload departs from it.
+// hint. A row is used if it suits the request and its bytes are free, so nothing can overlap,
+// however far the workload departs from it.
 #include <fmt/core.h>
 
 #include <map>
@@ -32,20 +32,28 @@ std::vector<Row> read_plan(const std::string& path) {
   for (std::vector<std::string> cells; records.next(cells);) {
     const auto number = [&](std::string_view column) {
       const size_t at = std::find(header.begin(), header.end(), column) - header.begin();
-      const auto value = at < std::min(header.size(), cells.size()) ? csv::parse_integer(cells[at], ',') : std::nullopt;
+      const auto value = at < std::min(header.size(), cells.size())
+                             ? csv::parse_integer(cells[at], ',')
+                             : std::nullopt;
       if (value && *value >= 0 && *value < int64_t{1} << 58) return *value;
-      throw Error({str(path).handle(), records.line(), 0},
-                  fmt::format("this row has no valid '{}'; a plan is what `tenon build TRACE.csv` writes", column));
+      throw Error(
+          {str(path).handle(), records.line(), 0},
+          fmt::format("this row has no valid '{}'; a plan is what `tenon build TRACE.csv` writes",
+                      column));
     };
-    rows.push_back({number("lower"), std::max<uint64_t>(number("size"), 1), static_cast<uint64_t>(number("offset"))});
+    rows.push_back({number("lower"), std::max<uint64_t>(number("size"), 1),
+                    static_cast<uint64_t>(number("offset"))});
   }
-  std::sort(rows.begin(), rows.end(), [](const Row& a, const Row& b) { return std::pair(a.lower, a.offset) < std::pair(b.lower, b.offset); });
+  std::sort(rows.begin(), rows.end(), [](const Row& a, const Row& b) {
+    return std::pair(a.lower, a.offset) < std::pair(b.lower, b.offset);
+  });
   return rows;
 }
 
 class Planned final : public Strategy {
  public:
-  Planned(std::unique_ptr<Strategy> others, std::vector<Row> rows) : others_(std::move(others)), rows_(std::move(rows)) {
+  Planned(std::unique_ptr<Strategy> others, std::vector<Row> rows)
+      : others_(std::move(others)), rows_(std::move(rows)) {
     for (const Row& row : rows_) height_ = std::max(height_, row.offset + row.bytes);
   }
   ~Planned() override { Planned::trim(); }
@@ -55,13 +63,16 @@ class Planned final : public Strategy {
     constexpr int kMostSkipped = 8;
     constexpr uint64_t kBlockAlignment = 4096;
     int skipped = 0;
-    for (size_t step = 0; step < rows_.size() && skipped < kMostSkipped && alignment <= kBlockAlignment; ++step) {
+    for (size_t step = 0;
+         step < rows_.size() && skipped < kMostSkipped && alignment <= kBlockAlignment; ++step) {
       const size_t index = (next_ + step) % rows_.size();
       Row& row = rows_[index];
       if (row.is_live) continue;
       ++skipped;
       const auto above = live_.lower_bound(row.offset + bytes);
-      if (row.bytes != bytes || row.offset % alignment != 0 || (above != live_.begin() && std::prev(above)->second > row.offset)) continue;
+      if (row.bytes != bytes || row.offset % alignment != 0 ||
+          (above != live_.begin() && std::prev(above)->second > row.offset))
+        continue;
       if (whole_.data == nullptr) whole_ = others_->take(height_, kBlockAlignment);
       if (whole_.data == nullptr) break;
       live_.emplace_hint(above, row.offset, row.offset + bytes);
@@ -73,7 +84,8 @@ class Planned final : public Strategy {
   }
 
   void give(const Block& block) override {
-    const uintptr_t offset = reinterpret_cast<uintptr_t>(block.data) - reinterpret_cast<uintptr_t>(whole_.data);
+    const uintptr_t offset =
+        reinterpret_cast<uintptr_t>(block.data) - reinterpret_cast<uintptr_t>(whole_.data);
     if (whole_.data == nullptr || offset >= height_) return others_->give(block);
     live_.erase(offset);
     rows_[block.tag].is_live = false;

@@ -20,12 +20,13 @@ std::unique_ptr<Strategy> pooled(Device& device) {
 }  // namespace
 }  // namespace tenon::allocators
 
-#define COMMON_OPTIONS \
-  "options.capacity = { type = 'size', help = 'The most that it takes from the device.' }\n" \
+#define COMMON_OPTIONS                                                                         \
+  "options.capacity = { type = 'size', help = 'The most that it takes from the device.' }\n"   \
   "options.trace = { type = 'path', help = 'Write the requests here, as buffers to pack.' }\n" \
   "options.plan = { type = 'path', help = 'Serve requests at the offsets in this plan.csv.' }\n"
 
-TENON_PLUGIN(R"toml(
+TENON_PLUGIN(
+    R"toml(
 name = "allocators"
 version = "0.1.0"
 help = "Run-time allocators."
@@ -41,6 +42,6 @@ options.cache = { type = "size", default = "1 GiB", help = "The most that it kee
 [allocator.naive]
 help = "Passes every request on to the device."
 )toml" COMMON_OPTIONS,
-             tenon::allocator<tenon::allocators::With<tenon::allocators::make_best_fit>>("best-fit"),
-             tenon::allocator<tenon::allocators::With<tenon::allocators::pooled>>("pooled"),
-             tenon::allocator<tenon::allocators::With<tenon::allocators::naive>>("naive"));
+    tenon::allocator<tenon::allocators::With<tenon::allocators::make_best_fit>>("best-fit"),
+    tenon::allocator<tenon::allocators::With<tenon::allocators::pooled>>("pooled"),
+    tenon::allocator<tenon::allocators::With<tenon::allocators::naive>>("naive"));

@@ -11,7 +11,8 @@ namespace {
 
 class Pooled final : public Strategy {
  public:
-  Pooled(Device& device, uint64_t unit, uint64_t cache_bytes) : device_(device), unit_(unit), cache_bytes_(cache_bytes) {}
+  Pooled(Device& device, uint64_t unit, uint64_t cache_bytes)
+      : device_(device), unit_(unit), cache_bytes_(cache_bytes) {}
   ~Pooled() override { shrink_to(0); }
 
   Block take(uint64_t bytes, uint64_t alignment) override {
@@ -19,7 +20,8 @@ class Pooled final : public Strategy {
     bytes = round_up(bytes, unit_);
     if (const auto found = by_size_.find(bytes); found != by_size_.end()) {
       std::deque<Blocks::iterator>& same = found->second;
-      const auto fits = std::find_if(same.rbegin(), same.rend(), [&](auto each) { return is_aligned(each->data, alignment); });
+      const auto fits = std::find_if(same.rbegin(), same.rend(),
+                                     [&](auto each) { return is_aligned(each->data, alignment); });
       if (fits != same.rend()) {
         const Block block = **fits;
         spare_.splice(spare_.end(), by_age_, *fits);
@@ -65,7 +67,7 @@ class Pooled final : public Strategy {
   uint64_t cache_bytes_;
   uint64_t cached_ = 0;
   Blocks by_age_;
-  Blocks spare_;  // nodes to use again
+  Blocks spare_;                                                        // nodes to use again
   std::unordered_map<uint64_t, std::deque<Blocks::iterator>> by_size_;  // each by age too
 };
 

@@ -28,9 +28,13 @@ class Strategy {
   virtual void trim() = 0;
 };
 
-inline uint64_t round_up(uint64_t value, uint64_t power_of_two) { return (value + power_of_two - 1) & -power_of_two; }
+inline uint64_t round_up(uint64_t value, uint64_t power_of_two) {
+  return (value + power_of_two - 1) & -power_of_two;
+}
 
-inline bool is_aligned(const void* data, uint64_t alignment) { return (reinterpret_cast<uintptr_t>(data) & (alignment - 1)) == 0; }
+inline bool is_aligned(const void* data, uint64_t alignment) {
+  return (reinterpret_cast<uintptr_t>(data) & (alignment - 1)) == 0;
+}
 
 // Caches blocks by size, up to `cache_bytes` in all. With 0 and a unit of 1, it is naive.
 std::unique_ptr<Strategy> make_pooled(Device& device, uint64_t unit, uint64_t cache_bytes);

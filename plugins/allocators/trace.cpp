@@ -12,7 +12,8 @@
 namespace tenon::allocators {
 
 Trace::Trace(std::string path)
-    : path_(std::move(path)), staged_(fmt::format("{}.{}-{}", path_, getpid(), static_cast<void*>(this))) {
+    : path_(std::move(path)),
+      staged_(fmt::format("{}.{}-{}", path_, getpid(), static_cast<void*>(this))) {
   std::FILE* const file = std::fopen(staged_.c_str(), "we");
   if (file == nullptr) throw Error({}, support::system_message("cannot write the trace", path_));
   std::fclose(file);
@@ -25,11 +26,12 @@ Trace::~Trace() {
   if (file == nullptr) return;
   std::fputs("id,lower,upper,size,alignment\n", file);
   for (const Row& row : rows_) {
-    std::fprintf(file, "%td,%" PRIu64 ",%" PRIu64 ",%" PRIu64 ",%" PRIu64 "\n", &row - rows_.data(), row.lower,
-                 row.upper != 0 ? row.upper : now_, row.bytes, row.alignment);
+    std::fprintf(file, "%td,%" PRIu64 ",%" PRIu64 ",%" PRIu64 ",%" PRIu64 "\n", &row - rows_.data(),
+                 row.lower, row.upper != 0 ? row.upper : now_, row.bytes, row.alignment);
   }
   const bool has_failed = std::ferror(file) != 0;
-  if (std::fclose(file) != 0 || has_failed || std::rename(staged_.c_str(), path_.c_str()) != 0) std::remove(staged_.c_str());
+  if (std::fclose(file) != 0 || has_failed || std::rename(staged_.c_str(), path_.c_str()) != 0)
+    std::remove(staged_.c_str());
 }
 
 }  // namespace tenon::allocators

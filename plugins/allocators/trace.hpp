@@ -1,4 +1,5 @@
-// Records requests, and writes them as the packer's CSV when it ends. Time counts requests and frees.
+// Records requests, and writes them as the packer's CSV when it ends. Time counts requests and
+// frees.
 #pragma once
 
 #include <cstdint>

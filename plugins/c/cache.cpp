@@ -75,8 +75,8 @@ void Cache::keep(const std::string& key, std::string_view binary) const {
   const int descriptor = mkostemp(draft.data(), O_CLOEXEC);
   if (descriptor < 0)
     return warn({}, support::system_message("nothing is cached: cannot write in", folder_));
-  const bool is_written =
-      support::write_all(descriptor, key + fingerprint(binary) + "\n") && support::write_all(descriptor, binary);
+  const bool is_written = support::write_all(descriptor, key + fingerprint(binary) + "\n") &&
+                          support::write_all(descriptor, binary);
   if (close(descriptor) != 0 || !is_written || rename(draft.c_str(), path_of(key).c_str()) != 0) {
     warn({}, support::system_message("nothing is cached: cannot write in", folder_));
     unlink(draft.c_str());

@@ -5,9 +5,9 @@
 
 #include <algorithm>
 
-#include "support/files.hpp"
 #include "c/function_printer.hpp"
 #include "c/interface.hpp"
+#include "support/files.hpp"
 
 namespace tenon::c {
 namespace {
@@ -22,7 +22,8 @@ std::string constant_declaration(const ConstantData& data) {
   std::string members = rows == 0 ? "" : fmt::format("char rows[{}][{}]; ", rows, kRowBytes);
   const size_t rest = data.bytes.size() % kRowBytes;
   if (rest != 0) members += fmt::format("char rest[{}]; ", rest);
-  return fmt::format("struct {0} {{ {1}}};\nstatic _Alignas({2}) const struct {0} {0}{3};\n", data.name, members, data.alignment, section_attribute(data.section));
+  return fmt::format("struct {0} {{ {1}}};\nstatic _Alignas({2}) const struct {0} {0}{3};\n",
+                     data.name, members, data.alignment, section_attribute(data.section));
 }
 
 void append_constant(std::string& text, const ConstantData& data) {

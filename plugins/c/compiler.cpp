@@ -12,8 +12,8 @@
 #include <vector>
 
 #include "c/cache.hpp"
-#include "support/files.hpp"
 #include "support/c_printer.hpp"
+#include "support/files.hpp"
 
 namespace tenon::c {
 namespace {

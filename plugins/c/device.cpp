@@ -11,10 +11,10 @@
 
 #include "c/cache.hpp"
 #include "c/compiler.hpp"
-#include "support/files.hpp"
-#include "support/host_memory.hpp"
 #include "c/targets.hpp"
 #include "support/c_printer.hpp"
+#include "support/files.hpp"
+#include "support/host_memory.hpp"
 
 namespace tenon::c {
 namespace {
@@ -66,7 +66,8 @@ Library::Library(std::string_view binary)
   const bool is_written = descriptor_ >= 0 && support::write_all(descriptor_, binary);
   if (is_written) handle_ = dlopen(path_.c_str(), RTLD_NOW | RTLD_LOCAL);
   if (handle_ == nullptr) {
-    std::string cause = is_written ? dlerror() : support::system_message("cannot write", "memfd:tenon");
+    std::string cause =
+        is_written ? dlerror() : support::system_message("cannot write", "memfd:tenon");
     if (cause.starts_with(path_)) cause.erase(0, path_.size() + 2);
     if (cause.starts_with("undefined symbol")) cause += "; the option c.sources adds C files";
     if (descriptor_ >= 0) close(descriptor_);

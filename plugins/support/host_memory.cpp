@@ -13,14 +13,17 @@ constexpr uint64_t kAddressSpace = uint64_t{1} << 48;
 
 void* allocate(void* /*self*/, uint64_t bytes, uint64_t alignment) {
   void* data = nullptr;
-  const bool failed = bytes > kAddressSpace ||
-                      posix_memalign(&data, std::max<uint64_t>(alignment, sizeof(void*)), std::max<uint64_t>(bytes, 1)) != 0;
+  const bool failed =
+      bytes > kAddressSpace || posix_memalign(&data, std::max<uint64_t>(alignment, sizeof(void*)),
+                                              std::max<uint64_t>(bytes, 1)) != 0;
   return failed ? nullptr : data;
 }
 
 // With no access, pages count against no limit but that on addresses.
 void* map_empty(void* start, uint64_t bytes) {
-  void* const mapped = mmap(start, bytes, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS | (start != nullptr ? MAP_FIXED : 0), -1, 0);
+  void* const mapped =
+      mmap(start, bytes, PROT_NONE,
+           MAP_PRIVATE | MAP_ANONYMOUS | (start != nullptr ? MAP_FIXED : 0), -1, 0);
   return mapped != MAP_FAILED ? mapped : nullptr;
 }
 
@@ -40,7 +43,8 @@ void* allocate_pinned(void* /*self*/, uint64_t bytes, uint64_t alignment) {
     munmap(start, size);
     return nullptr;
   }
-  void* const data = static_cast<char*>(start) + alignment - reinterpret_cast<uintptr_t>(start) % alignment;
+  void* const data =
+      static_cast<char*>(start) + alignment - reinterpret_cast<uintptr_t>(start) % alignment;
   static_cast<Mapping*>(data)[-1] = {start, size};
   return data;
 }
@@ -50,7 +54,8 @@ void release_pinned(void* /*self*/, void* data) {
   munmap(mapping.start, mapping.bytes);
 }
 
-TenonMemory memory_of(decltype(allocate)* take, decltype(release_pinned)* give, const TenonMemoryTraits* traits) {
+TenonMemory memory_of(decltype(allocate)* take, decltype(release_pinned)* give,
+                      const TenonMemoryTraits* traits) {
   TenonMemory memory{};
   memory.size = sizeof(memory);
   memory.allocate = take;
@@ -63,14 +68,19 @@ TenonMemory memory_of(decltype(allocate)* take, decltype(release_pinned)* give, 
 
 const TenonMemory* host_memory() {
   static const TenonPages kPages{
-      sizeof(TenonPages), static_cast<uint64_t>(sysconf(_SC_PAGESIZE)),
+      sizeof(TenonPages),
+      static_cast<uint64_t>(sysconf(_SC_PAGESIZE)),
       [](void*, uint64_t bytes) { return map_empty(nullptr, bytes); },
       [](void*, void* start, uint64_t bytes) { munmap(start, bytes); },
-      [](void*, void* start, uint64_t bytes) -> TenonStatus { return mprotect(start, bytes, PROT_READ | PROT_WRITE) == 0 ? TENON_OK : TENON_BAD_INPUT; },
+      [](void*, void* start, uint64_t bytes) -> TenonStatus {
+        return mprotect(start, bytes, PROT_READ | PROT_WRITE) == 0 ? TENON_OK : TENON_BAD_INPUT;
+      },
       [](void*, void* start, uint64_t bytes) { map_empty(start, bytes); }};
   static const TenonMemory kPinned = memory_of(allocate_pinned, release_pinned, nullptr);
-  static const TenonMemoryTraits kTraits{sizeof(TenonMemoryTraits), 0, 0, &kPages, nullptr, &kPinned};
-  static const TenonMemory kMemory = memory_of(allocate, [](void*, void* data) { std::free(data); }, &kTraits);
+  static const TenonMemoryTraits kTraits{
+      sizeof(TenonMemoryTraits), 0, 0, &kPages, nullptr, &kPinned};
+  static const TenonMemory kMemory =
+      memory_of(allocate, [](void*, void* data) { std::free(data); }, &kTraits);
   return &kMemory;
 }
 

@@ -27,14 +27,16 @@ uintptr_t address(const TenonBuffer& buffer) { return reinterpret_cast<uintptr_t
 
 TenonUsage after_growing_a_tensor(const host::Heap& heap) {
   TenonBuffer tensor = heap.allocate(8192);
-  for (uint64_t step = 2; step <= 2048; ++step) heap.free(std::exchange(tensor, heap.allocate(step * 8192)));
+  for (uint64_t step = 2; step <= 2048; ++step)
+    heap.free(std::exchange(tensor, heap.allocate(step * 8192)));
   return heap.usage();
 }
 
 TEST(Weakness1, AGrowingTensorLeavesNoHoard) {
   MockDevice device(2 * kMiB);
   EXPECT_LE(after_growing_a_tensor(device.heap("best-fit")).peak_reserved_bytes, 3 * (16 * kMiB));
-  EXPECT_LE(after_growing_a_tensor(device.heap("pooled", {"pooled.cache=16M"})).peak_reserved_bytes, 3 * (16 * kMiB));
+  EXPECT_LE(after_growing_a_tensor(device.heap("pooled", {"pooled.cache=16M"})).peak_reserved_bytes,
+            3 * (16 * kMiB));
 }
 
 TEST(Weakness2, ACachedBlockMustBeAlignedToo) {
@@ -54,7 +56,8 @@ TEST(Weakness3, FiguresAreSeparateAndClearSparesLiveBlocks) {
   heap.free(heap.allocate(5000));
   const auto figures = [&] {
     const TenonUsage usage = heap.usage();
-    return std::vector{usage.requested_bytes, usage.live_bytes, usage.reserved_bytes, usage.peak_bytes};
+    return std::vector{usage.requested_bytes, usage.live_bytes, usage.reserved_bytes,
+                       usage.peak_bytes};
   };
   EXPECT_THAT(figures(), testing::ElementsAre(100, 4096, 12288, 12288));
   heap.clear();
@@ -83,14 +86,17 @@ TEST(Weakness5, BadFreesAndSizesAreErrors) {
     MockDevice device(4096);
     const host::Heap heap = device.heap(type);
     const TenonBuffer buffer = heap.allocate(64);
-    EXPECT_THAT(error_of([&] { heap.free({static_cast<char*>(buffer.data) + 8, 8, nullptr}); }), HasSubstr("not live"));
+    EXPECT_THAT(error_of([&] { heap.free({static_cast<char*>(buffer.data) + 8, 8, nullptr}); }),
+                HasSubstr("not live"));
     EXPECT_THAT(error_of([&] { device.heap(type).free(buffer); }), HasSubstr("not live"));
     heap.free(buffer);
     EXPECT_THAT(error_of([&] { heap.free(buffer); }), HasSubstr("freed already"));
     EXPECT_THAT(error_of([&] { (void)heap.allocate(UINT64_MAX - 100); }), HasSubstr("overflows"));
-    EXPECT_THAT(error_of([&] { (void)heap.empty({{int64_t{1} << 40, int64_t{1} << 40}, kFloat}); }), HasSubstr("overflows"));
+    EXPECT_THAT(error_of([&] { (void)heap.empty({{int64_t{1} << 40, int64_t{1} << 40}, kFloat}); }),
+                HasSubstr("overflows"));
     EXPECT_THAT(error_of([&] { (void)heap.allocate(8, 24); }), HasSubstr("not a power of two"));
-    EXPECT_THAT(error_of([&] { (void)heap.empty({{1}, kFloat, "shared"}); }), HasSubstr("scope 'shared' is not allowed"));
+    EXPECT_THAT(error_of([&] { (void)heap.empty({{1}, kFloat, "shared"}); }),
+                HasSubstr("scope 'shared' is not allowed"));
     EXPECT_EQ(device.misuses, 0);
   }
 }
@@ -103,13 +109,15 @@ TEST(Weakness6, TensorsAreCutAtCheckedOffsets) {
   EXPECT_THAT(error_of([&] { (void)storage.tensor(-4, {{1}, kFloat}); }), HasSubstr("past"));
   EXPECT_THAT(error_of([&] { (void)storage.tensor(2, {{1}, kFloat}); }), HasSubstr("not aligned"));
   EXPECT_EQ(storage.tensor(0, {{2, 3}, kFloat, "global.pitched"})->dl_tensor.strides[0], 128);
-  EXPECT_THAT(error_of([&] { (void)storage.tensor(0, {{3, 3}, kFloat, "global.pitched"}); }), HasSubstr("1536 bytes"));
+  EXPECT_THAT(error_of([&] { (void)storage.tensor(0, {{3, 3}, kFloat, "global.pitched"}); }),
+              HasSubstr("1536 bytes"));
 }
 
 TEST(Weakness7, ShapedRequestsUseThePoolToo) {
   MockDevice device(0);
   const host::Heap heap = device.heap("pooled");
-  for (int round = 0; round < 5; ++round) heap.free(heap.allocate_for({{30, 7}, kFloat, "global.pitched"}));
+  for (int round = 0; round < 5; ++round)
+    heap.free(heap.allocate_for({{30, 7}, kFloat, "global.pitched"}));
   EXPECT_EQ(heap.usage().device_allocations, 1);
 }
 

@@ -1,12 +1,12 @@
-// A device that has addresses but no memory. It counts, checks how it is used, has streams whose work
-// ends only when told to, and fails on request.
+// A device that has addresses but no memory. It counts, checks how it is used, has streams whose
+// work ends only when told to, and fails on request.
 #pragma once
 
 #include <cstdlib>
 #include <functional>
 #include <map>
-#include <utility>
 #include <tenon/heap.hpp>
+#include <utility>
 
 namespace tenon::test {
 
@@ -22,7 +22,8 @@ class Ranges {
     auto range = ends_.upper_bound(start);
     if (range == ends_.begin()) return false;
     uintptr_t reached = start;
-    for (--range; range != ends_.end() && range->first <= reached && reached < start + bytes; ++range) {
+    for (--range; range != ends_.end() && range->first <= reached && reached < start + bytes;
+         ++range) {
       reached = std::max(reached, range->second);
     }
     return reached >= start + bytes;
@@ -33,7 +34,8 @@ class Ranges {
   void remove(uintptr_t start, uint64_t bytes) {
     for (const uintptr_t cut : {start, start + bytes}) {
       const auto above = ends_.lower_bound(cut);
-      if (above != ends_.begin() && std::prev(above)->second > cut) ends_[cut] = std::exchange(std::prev(above)->second, cut);
+      if (above != ends_.begin() && std::prev(above)->second > cut)
+        ends_[cut] = std::exchange(std::prev(above)->second, cut);
     }
     ends_.erase(ends_.lower_bound(start), ends_.lower_bound(start + bytes));
   }
@@ -62,7 +64,8 @@ class MockDevice {
     memory_.allocate = [](void* self, uint64_t bytes, uint64_t alignment) -> void* {
       MockDevice& device = of(self);
       // Never aligned better than it was asked to.
-      const uintptr_t start = (device.next_ + 2 * alignment) / (2 * alignment) * (2 * alignment) + alignment;
+      const uintptr_t start =
+          (device.next_ + 2 * alignment) / (2 * alignment) * (2 * alignment) + alignment;
       if (!device.take(start, bytes)) return nullptr;
       device.next_ = start + bytes;
       device.sizes_[start] = bytes;
@@ -113,32 +116,40 @@ class MockDevice {
   }
 
   TenonPages pages_{
-      sizeof(TenonPages), 0,
+      sizeof(TenonPages),
+      0,
       [](void* self, uint64_t bytes) {
         ++of(self).open_objects;
-        return reinterpret_cast<void*>(std::exchange(of(self).next_range_, of(self).next_range_ + bytes));
+        return reinterpret_cast<void*>(
+            std::exchange(of(self).next_range_, of(self).next_range_ + bytes));
       },
       [](void* self, void*, uint64_t) { --of(self).open_objects; },
       [](void* self, void* start, uint64_t bytes) -> TenonStatus {
-        of(self).misuses += (reinterpret_cast<uintptr_t>(start) | bytes) % of(self).pages_.page_bytes != 0 ? 1 : 0;
-        return of(self).take(reinterpret_cast<uintptr_t>(start), bytes) ? TENON_OK : TENON_BAD_INPUT;
+        of(self).misuses +=
+            (reinterpret_cast<uintptr_t>(start) | bytes) % of(self).pages_.page_bytes != 0 ? 1 : 0;
+        return of(self).take(reinterpret_cast<uintptr_t>(start), bytes) ? TENON_OK
+                                                                        : TENON_BAD_INPUT;
       },
-      [](void* self, void* start, uint64_t bytes) { of(self).give(reinterpret_cast<uintptr_t>(start), bytes); }};
-  TenonEvents events_{
-      sizeof(TenonEvents),
-      [](void* self, TenonStream stream) -> void* {
-        ++of(self).open_objects;
-        return new Event{static_cast<MockStream*>(stream), static_cast<MockStream*>(stream)->queued};
-      },
-      [](void*, void* event) -> int32_t { return event_of(event).stream->done >= event_of(event).position; },
-      [](void*, void* event) {
-        const auto [stream, position] = event_of(event);
-        stream->done = std::max(stream->done, position);
-      },
-      [](void* self, void* event) {
-        --of(self).open_objects;
-        delete &event_of(event);
+      [](void* self, void* start, uint64_t bytes) {
+        of(self).give(reinterpret_cast<uintptr_t>(start), bytes);
       }};
+  TenonEvents events_{sizeof(TenonEvents),
+                      [](void* self, TenonStream stream) -> void* {
+                        ++of(self).open_objects;
+                        return new Event{static_cast<MockStream*>(stream),
+                                         static_cast<MockStream*>(stream)->queued};
+                      },
+                      [](void*, void* event) -> int32_t {
+                        return event_of(event).stream->done >= event_of(event).position;
+                      },
+                      [](void*, void* event) {
+                        const auto [stream, position] = event_of(event);
+                        stream->done = std::max(stream->done, position);
+                      },
+                      [](void* self, void* event) {
+                        --of(self).open_objects;
+                        delete &event_of(event);
+                      }};
   TenonMemoryTraits traits_{sizeof(TenonMemoryTraits), kDLCUDA, 512, nullptr, &events_, nullptr};
   TenonMemory memory_{};
   std::map<uintptr_t, uint64_t> sizes_;

@@ -31,7 +31,8 @@ struct Textured : Minimal {
   using Minimal::Minimal;
 
   static bool allows_scope(std::string_view scope) { return scope != "global.forbidden"; }
-  void* create_view(void* data, std::span<const int64_t> /*shape*/, tenon::DType /*dtype*/, std::string_view /*scope*/) {
+  void* create_view(void* data, std::span<const int64_t> /*shape*/, tenon::DType /*dtype*/,
+                    std::string_view /*scope*/) {
     blocks += 100;
     return static_cast<char*>(data) + 1;
   }
@@ -43,7 +44,8 @@ tenon::Component mock_device() {
   const char* const address = std::getenv("TENON_MOCK_MEMORY");
   table.size = sizeof(table);
   // NOLINTNEXTLINE(performance-no-int-to-ptr)
-  table.raw_memory = reinterpret_cast<const TenonMemory*>(address != nullptr ? std::strtoull(address, nullptr, 10) : 0);
+  table.raw_memory = reinterpret_cast<const TenonMemory*>(
+      address != nullptr ? std::strtoull(address, nullptr, 10) : 0);
   return {TENON_DEVICE, "mock", &table};
 }
 
@@ -55,4 +57,5 @@ name = "mock"
 [allocator.minimal]
 [allocator.textured]
 )",
-             mock_device(), tenon::allocator<Minimal>("minimal"), tenon::allocator<Textured>("textured"));
+             mock_device(), tenon::allocator<Minimal>("minimal"),
+             tenon::allocator<Textured>("textured"));

@@ -24,10 +24,12 @@ class Workload {
   void run() {
     for (int step = 0; step < 600 && !testing::Test::HasFailure(); ++step) {
       const unsigned choice = random_() % 100;
-      MockStream* const stream = random_() % 3 == 0 ? nullptr : &streams_[random_() % streams_.size()];
+      MockStream* const stream =
+          random_() % 3 == 0 ? nullptr : &streams_[random_() % streams_.size()];
       if (choice < 48) allocate(stream);
       if (choice >= 48 && choice < 90 && !live_.empty()) free(random_() % live_.size(), stream);
-      if (choice >= 90 && choice < 99 && stream != nullptr) stream->done += (stream->queued - stream->done + 1) / 2;
+      if (choice >= 90 && choice < 99 && stream != nullptr)
+        stream->done += (stream->queued - stream->done + 1) / 2;
       if (choice == 99) heap_->clear();
       EXPECT_EQ(heap_->usage().requested_bytes, requested_);
     }
@@ -52,13 +54,15 @@ class Workload {
   void expect_idle(uintptr_t start, uint64_t bytes, const MockStream* but_for) {
     std::erase_if(uses_, [](const Use& use) { return use.stream->done >= use.position; });
     for (const Use& use : uses_) {
-      EXPECT_TRUE(use.stream == but_for || use.start >= start + bytes || start >= use.start + use.bytes)
+      EXPECT_TRUE(use.stream == but_for || use.start >= start + bytes ||
+                  start >= use.start + use.bytes)
           << "memory was reused before its stream allows";
     }
   }
 
   void allocate(MockStream* stream) {
-    const uint64_t bytes = random_() % 3 == 0 ? 1000 * (random_() % 4) : random_() % (uint64_t{2} << random_() % 20);
+    const uint64_t bytes =
+        random_() % 3 == 0 ? 1000 * (random_() % 4) : random_() % (uint64_t{2} << random_() % 20);
     const uint64_t alignment = uint64_t{1} << random_() % 14;
     try {
       live_.push_back(heap_->allocate(bytes, alignment, {}, stream));
@@ -79,8 +83,8 @@ class Workload {
 
   void free(size_t index, MockStream* stream) {
     const TenonBuffer buffer = live_[index];
-    const Use use{reinterpret_cast<uintptr_t>(buffer.data), std::max<uint64_t>(buffer.bytes, 1), stream,
-                  stream != nullptr ? ++stream->queued : 0};
+    const Use use{reinterpret_cast<uintptr_t>(buffer.data), std::max<uint64_t>(buffer.bytes, 1),
+                  stream, stream != nullptr ? ++stream->queued : 0};
     live_.erase(live_.begin() + static_cast<ptrdiff_t>(index));
     live_ranges_.remove(use.start, use.bytes);
     if (stream != nullptr) uses_.push_back(use);
@@ -108,7 +112,8 @@ TEST_P(EachAllocator, NeverOverlapsLeaksOrReusesTooEarly) {
   for (unsigned seed = 0; seed < 60 && !HasFailure(); ++seed) {
     SCOPED_TRACE(seed);
     const bool is_capped = seed % 3 == 0 && GetParam() != "minimal";
-    Workload workload(seed, GetParam(), is_capped ? host::Strings{GetParam() + ".capacity=2M"} : host::Strings{});
+    Workload workload(seed, GetParam(),
+                      is_capped ? host::Strings{GetParam() + ".capacity=2M"} : host::Strings{});
     workload.run();
     EXPECT_TRUE(!is_capped || workload.peak_backed() <= 2 << 20);
   }
@@ -127,9 +132,12 @@ TEST_P(EachAllocator, ServesEightThreads) {
           host::Tensor& tensor = tensors[random() % tensors.size()];
           if (tensor) {
             const char* const bytes = static_cast<char*>(tensor->dl_tensor.data);
-            ASSERT_EQ(std::count(bytes, bytes + tensor->dl_tensor.shape[0], mark), tensor->dl_tensor.shape[0]);
+            ASSERT_EQ(std::count(bytes, bytes + tensor->dl_tensor.shape[0], mark),
+                      tensor->dl_tensor.shape[0]);
           }
-          tensor = heap.empty({{static_cast<int64_t>(random() % 5000)}, {kDLInt, 8, 1}, step % 4 == 0 ? "global.side" : ""});
+          tensor = heap.empty({{static_cast<int64_t>(random() % 5000)},
+                               {kDLInt, 8, 1},
+                               step % 4 == 0 ? "global.side" : ""});
           std::memset(tensor->dl_tensor.data, mark, tensor->dl_tensor.shape[0]);
           if (step % 200 == 0) heap.clear();
         }
@@ -139,16 +147,20 @@ TEST_P(EachAllocator, ServesEightThreads) {
   EXPECT_EQ(heap.usage().live_bytes, 0);
 }
 
-INSTANTIATE_TEST_SUITE_P(, EachAllocator, testing::Values("naive", "pooled", "best-fit", "minimal"));
+INSTANTIATE_TEST_SUITE_P(, EachAllocator,
+                         testing::Values("naive", "pooled", "best-fit", "minimal"));
 
 TEST(Planned, IsSafeWhateverTheWorkloadDoes) {
   const std::string folder = testing::TempDir() + "tenon-planned-" + std::to_string(getpid());
   std::filesystem::create_directory(folder);
   Workload(0, "best-fit", {"best-fit.trace=" + folder + "/trace.csv"}).run();
-  host::Context().compile({.input = folder + "/trace.csv", .settings = {"plan-pools.effort=0"}}).save(folder);
+  host::Context()
+      .compile({.input = folder + "/trace.csv", .settings = {"plan-pools.effort=0"}})
+      .save(folder);
   for (unsigned seed = 0; seed < 30 && !HasFailure(); ++seed) {
     const std::string type = seed % 3 == 0 ? "best-fit" : "pooled";
-    Workload(seed, type, {std::string(type).append(".plan=").append(folder).append("/plan.csv")}).run();
+    Workload(seed, type, {std::string(type).append(".plan=").append(folder).append("/plan.csv")})
+        .run();
   }
   std::filesystem::remove_all(folder);
 }

@@ -27,7 +27,8 @@ inline std::vector<TraceStep> read_trace(const std::string& path) {
   int64_t lower = 0;
   int64_t upper = 0;
   uint64_t bytes = 0;
-  for (char comma = 0; std::getline(file, skipped, ',') && file >> lower >> comma >> upper >> comma >> bytes;) {
+  for (char comma = 0;
+       std::getline(file, skipped, ',') && file >> lower >> comma >> upper >> comma >> bytes;) {
     const size_t block = steps.size() / 2;
     steps.insert(steps.end(), {{lower, true, block, bytes}, {upper, false, block, bytes}});
   }
@@ -43,7 +44,8 @@ struct Footprint {
 };
 
 // As PyTorch asks for memory, on a device that maps as CUDA does.
-inline Footprint measure_footprint(const std::vector<TraceStep>& steps, const std::string& type, const host::Strings& settings = {}) {
+inline Footprint measure_footprint(const std::vector<TraceStep>& steps, const std::string& type,
+                                   const host::Strings& settings = {}) {
   MockDevice device(uint64_t{2} << 20);
   const host::Heap heap = device.heap(type, settings);
   std::vector<TenonBuffer> buffers(steps.size() / 2);
@@ -58,9 +60,12 @@ inline Footprint measure_footprint(const std::vector<TraceStep>& steps, const st
       continue;
     }
     buffers[step.block] = heap.allocate(step.bytes, 256);
-    top = std::max(top, reinterpret_cast<uintptr_t>(buffers[step.block].data) + step.bytes - MockDevice::kRangeStart);
+    top = std::max(top, reinterpret_cast<uintptr_t>(buffers[step.block].data) + step.bytes -
+                            MockDevice::kRangeStart);
   }
-  const auto over_peak = [&](uint64_t bytes) { return static_cast<double>(bytes) / static_cast<double>(peak); };
+  const auto over_peak = [&](uint64_t bytes) {
+    return static_cast<double>(bytes) / static_cast<double>(peak);
+  };
   return {over_peak(top), over_peak(heap.usage().peak_reserved_bytes)};
 }
 
@@ -69,8 +74,11 @@ inline Footprint measure_planned(const std::vector<TraceStep>& steps) {
   std::string folder = std::filesystem::temp_directory_path() / "tenon-plan-XXXXXX";
   if (mkdtemp(folder.data()) == nullptr) throw std::runtime_error("cannot make a folder");
   measure_footprint(steps, "best-fit", {"best-fit.trace=" + folder + "/trace.csv"});
-  host::Context().compile({.input = folder + "/trace.csv"}).save(folder);
-  const Footprint footprint = measure_footprint(steps, "best-fit", {"best-fit.plan=" + folder + "/plan.csv"});
+  host::Context()
+      .compile({.input = folder + "/trace.csv", .settings = {"plan-pools.effort=0.1"}})
+      .save(folder);
+  const Footprint footprint =
+      measure_footprint(steps, "best-fit", {"best-fit.plan=" + folder + "/plan.csv"});
   std::filesystem::remove_all(folder);
   return footprint;
 }

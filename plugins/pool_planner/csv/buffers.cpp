@@ -6,8 +6,8 @@
 #include <array>
 #include <cctype>
 
-#include "support/csv.hpp"
 #include "support/buffer_table.hpp"
+#include "support/csv.hpp"
 #include "support/pools.hpp"
 
 namespace tenon::csv {

@@ -24,7 +24,7 @@ typedef struct TenonUsage {
 typedef struct TenonPages {
   uint64_t size;
   uint64_t page_bytes;
-  void* (*reserve)(void* self, uint64_t bytes); /* addresses alone; null on failure */
+  void* (*reserve)(void* self, uint64_t bytes);               /* addresses alone; null on failure */
   void (*unreserve)(void* self, void* start, uint64_t bytes); /* with nothing mapped */
   TenonStatus (*map)(void* self, void* start, uint64_t bytes);
   void (*unmap)(void* self, void* start, uint64_t bytes); /* any pages that are mapped */
@@ -44,8 +44,8 @@ typedef struct TenonMemory TenonMemory;
 /* What a device adds to its raw memory. Any member may be 0. Functions get that memory's `self`. */
 typedef struct TenonMemoryTraits {
   uint64_t size;
-  int64_t device_type;       /* a DLDeviceType; 0 is the CPU */
-  uint64_t row_alignment;    /* of the scope "global.pitched"; 0 is 64 */
+  int64_t device_type;    /* a DLDeviceType; 0 is the CPU */
+  uint64_t row_alignment; /* of the scope "global.pitched"; 0 is 64 */
   const TenonPages* pages;
   const TenonEvents* events;
   const TenonMemory* pinned; /* host memory that is never paged out: the scope "host.pinned" */
@@ -66,10 +66,10 @@ struct TenonMemory {
   /* Only raw memory has these, and it may leave them null. */
   const TenonMemoryTraits* traits;
 
-  /* An allocator may leave any of the rest null, and the kernel supplies a safe default. In the memory
-   * that a device is handed, `streams` is never null. */
+  /* An allocator may leave any of the rest null, and the kernel supplies a safe default. In the
+   * memory that a device is handed, `streams` is never null. */
   const struct TenonStreamMemory* streams;
-  void (*clear)(void* self); /* gives what is cached back to the device */
+  void (*clear)(void* self);                           /* gives what is cached back to the device */
   int32_t (*allows_scope)(void* self, TenonStr scope); /* may refuse what the device offers */
 
   /* For views that are objects of their own, such as textures. The default is the data itself. */
@@ -78,15 +78,18 @@ struct TenonMemory {
   void (*free_view)(void* self, void* view);
 };
 
-/* For an allocator that keeps its own books: all of these, or none. A dtype is packed as in the IR. */
+/* For an allocator that keeps its own books: all of these, or none. A dtype is packed as in the IR.
+ */
 typedef struct TenonStreamMemory {
   uint64_t size;
 
-  /* The result may be used on `stream` at once, and on others after they have waited for that one. */
+  /* The result may be used on `stream` at once, and on others after they have waited for that one.
+   */
   void* (*allocate)(void* self, uint64_t bytes, uint64_t alignment, uint32_t dtype_hint,
                     TenonStream stream);
 
-  /* Work that is queued on `stream` may still use it. Fails, and changes nothing, unless it is live. */
+  /* Work that is queued on `stream` may still use it. Fails, and changes nothing, unless it is
+   * live. */
   TenonStatus (*release)(void* self, void* data, TenonStream stream);
 
   /* The bytes that a live block was asked for with, else -1. */

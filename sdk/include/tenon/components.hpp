@@ -54,26 +54,36 @@ void* try_allocate(void* self, Args... args) noexcept {
 
 template <typename Allocator>
 void describe_memory(TenonMemory& memory, Allocator& allocator) {
-  static constexpr auto kOf = [](void* self) -> Allocator& { return *static_cast<Allocator*>(self); };
+  static constexpr auto kOf = [](void* self) -> Allocator& {
+    return *static_cast<Allocator*>(self);
+  };
   memory.size = sizeof(memory);
   memory.self = &allocator;
   memory.allocate = try_allocate<Allocator, uint64_t, uint64_t>;
   memory.release = [](void* self, void* data) noexcept { kOf(self).release(data); };
   memory.used_bytes = [](void* self) noexcept -> uint64_t { return kOf(self).used_bytes(); };
-  if constexpr (requires { allocator.clear(); }) memory.clear = [](void* self) noexcept { kOf(self).clear(); };
+  if constexpr (requires { allocator.clear(); })
+    memory.clear = [](void* self) noexcept { kOf(self).clear(); };
   if constexpr (requires { allocator.allows_scope(""); }) {
-    memory.allows_scope = [](void* self, TenonStr scope) noexcept -> int32_t { return kOf(self).allows_scope(from_abi(scope)); };
+    memory.allows_scope = [](void* self, TenonStr scope) noexcept -> int32_t {
+      return kOf(self).allows_scope(from_abi(scope));
+    };
   }
   if constexpr (requires { allocator.free_view(nullptr); }) {
     memory.free_view = [](void* self, void* view) noexcept { kOf(self).free_view(view); };
-    memory.create_view = [](void* self, void* data, const int64_t* shape, int32_t ndim, uint32_t dtype, TenonStr scope) noexcept -> void* {
-      return kOf(self).create_view(data, std::span(shape, ndim), DType::unpack(dtype), from_abi(scope));
+    memory.create_view = [](void* self, void* data, const int64_t* shape, int32_t ndim,
+                            uint32_t dtype, TenonStr scope) noexcept -> void* {
+      return kOf(self).create_view(data, std::span(shape, ndim), DType::unpack(dtype),
+                                   from_abi(scope));
     };
   }
   if constexpr (requires { allocator.usage(); }) {
     static constexpr TenonStreamMemory kStreams{
-        sizeof(TenonStreamMemory), try_allocate<Allocator, uint64_t, uint64_t, uint32_t, TenonStream>,
-        [](void* self, void* data, TenonStream stream) noexcept -> TenonStatus { return kOf(self).release(data, stream) ? TENON_OK : TENON_BAD_USAGE; },
+        sizeof(TenonStreamMemory),
+        try_allocate<Allocator, uint64_t, uint64_t, uint32_t, TenonStream>,
+        [](void* self, void* data, TenonStream stream) noexcept -> TenonStatus {
+          return kOf(self).release(data, stream) ? TENON_OK : TENON_BAD_USAGE;
+        },
         [](void* self, const void* data) noexcept -> int64_t { return kOf(self).size_of(data); },
         [](void* self, TenonUsage* usage) noexcept { fill_in(usage, kOf(self).usage()); }};
     memory.streams = &kStreams;
@@ -113,14 +123,16 @@ Component importer(std::string_view name) {
 // A thread-safe class, made from `const TenonMemory& raw`, with `allocate(bytes, alignment)`,
 // `release(data)` and `used_bytes()`. An exception from `allocate` counts as no memory.
 // It may also have `clear()`, `allows_scope(std::string_view)`, the pair `create_view(data, shape,
-// dtype, scope)` and `free_view(view)`, and the four functions of TenonStreamMemory, where `release`
-// gives a bool and `usage()` gives the figures.
+// dtype, scope)` and `free_view(view)`, and the four functions of TenonStreamMemory, where
+// `release` gives a bool and `usage()` gives the figures.
 template <typename Allocator>
 Component allocator(std::string_view name) {
   struct Instance : TenonMemory {
     Allocator allocator;
 
-    explicit Instance(const TenonMemory& raw) : TenonMemory(), allocator(raw) { detail::describe_memory(*this, allocator); }
+    explicit Instance(const TenonMemory& raw) : TenonMemory(), allocator(raw) {
+      detail::describe_memory(*this, allocator);
+    }
   };
   static constexpr TenonAllocator kTable{
       sizeof(TenonAllocator),

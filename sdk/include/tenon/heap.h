@@ -47,12 +47,14 @@ TENON_EXPORT int32_t tenon_heap_allows_scope(const TenonHeap* heap, const char* 
 
 /* In the scope "global". See TenonStreamMemory for what streams mean. */
 TENON_EXPORT TenonStatus tenon_heap_allocate(TenonHeap* heap, uint64_t bytes, uint64_t alignment,
-                                             DLDataType hint, TenonStream stream, TenonBuffer* buffer);
+                                             DLDataType hint, TenonStream stream,
+                                             TenonBuffer* buffer);
 TENON_EXPORT TenonStatus tenon_heap_allocate_for(TenonHeap* heap, const TenonLayout* layout,
                                                  TenonStream stream, TenonBuffer* buffer);
 
 /* Refuses a buffer that is not live, or that still has views. */
-TENON_EXPORT TenonStatus tenon_heap_free(TenonHeap* heap, const TenonBuffer* buffer, TenonStream stream);
+TENON_EXPORT TenonStatus tenon_heap_free(TenonHeap* heap, const TenonBuffer* buffer,
+                                         TenonStream stream);
 
 /* A view aliases the start of its buffer. A pitched one has strides. */
 TENON_EXPORT TenonStatus tenon_heap_create_view(TenonHeap* heap, const TenonBuffer* buffer,
@@ -66,7 +68,8 @@ TENON_EXPORT void tenon_heap_clear(TenonHeap* heap);
 TENON_EXPORT TenonStatus tenon_heap_usage(TenonHeap* heap, const char* scope, TenonUsage* usage);
 
 /* An uninitialised tensor. Its `deleter` frees it, and must wait until no stream uses it. */
-TENON_EXPORT TenonStatus tenon_heap_empty(TenonHeap* heap, const TenonLayout* layout, DLManagedTensor** tensor);
+TENON_EXPORT TenonStatus tenon_heap_empty(TenonHeap* heap, const TenonLayout* layout,
+                                          DLManagedTensor** tensor);
 
 /* A buffer that is freed when its handle and all tensors cut from it are gone. */
 TENON_EXPORT TenonStatus tenon_storage_create(TenonHeap* heap, uint64_t bytes, uint64_t alignment,

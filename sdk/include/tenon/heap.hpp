@@ -16,7 +16,9 @@ struct Layout {
   DLDataType dtype;
   std::string scope = "global";
 
-  [[nodiscard]] TenonLayout abi() const { return {shape.data(), static_cast<int32_t>(shape.size()), dtype, scope.c_str()}; }
+  [[nodiscard]] TenonLayout abi() const {
+    return {shape.data(), static_cast<int32_t>(shape.size()), dtype, scope.c_str()};
+  }
 };
 
 struct DeleteTensor {
@@ -44,9 +46,11 @@ class Storage {
 
 class Heap {
  public:
-  Heap(const Context& context, const std::string& device, const std::string& type = {}, const Strings& settings = {}) {
+  Heap(const Context& context, const std::string& device, const std::string& type = {},
+       const Strings& settings = {}) {
     TenonHeap* heap = nullptr;
-    detail::check(tenon_heap_get(context.self_.get(), device.c_str(), type.c_str(), detail::c_list(settings).data(), &heap));
+    detail::check(tenon_heap_get(context.self_.get(), device.c_str(), type.c_str(),
+                                 detail::c_list(settings).data(), &heap));
     self_ = detail::own(heap, tenon_heap_release, context.self_);
   }
 
@@ -59,9 +63,12 @@ class Heap {
   }
 
   [[nodiscard]] std::string_view type() const { return tenon_heap_type(self_.get()); }
-  [[nodiscard]] bool allows_scope(const std::string& scope) const { return tenon_heap_allows_scope(self_.get(), scope.c_str()) != 0; }
+  [[nodiscard]] bool allows_scope(const std::string& scope) const {
+    return tenon_heap_allows_scope(self_.get(), scope.c_str()) != 0;
+  }
 
-  [[nodiscard]] TenonBuffer allocate(uint64_t bytes, uint64_t alignment = 64, DLDataType hint = {}, TenonStream stream = nullptr) const {
+  [[nodiscard]] TenonBuffer allocate(uint64_t bytes, uint64_t alignment = 64, DLDataType hint = {},
+                                     TenonStream stream = nullptr) const {
     TenonBuffer buffer{};
     detail::check(tenon_heap_allocate(self_.get(), bytes, alignment, hint, stream, &buffer));
     return buffer;
@@ -74,10 +81,13 @@ class Heap {
     return buffer;
   }
 
-  void free(const TenonBuffer& buffer, TenonStream stream = nullptr) const { detail::check(tenon_heap_free(self_.get(), &buffer, stream)); }
+  void free(const TenonBuffer& buffer, TenonStream stream = nullptr) const {
+    detail::check(tenon_heap_free(self_.get(), &buffer, stream));
+  }
 
   // The view is freed with its last copy.
-  [[nodiscard]] std::shared_ptr<const DLTensor> view(const TenonBuffer& buffer, const Layout& layout) const {
+  [[nodiscard]] std::shared_ptr<const DLTensor> view(const TenonBuffer& buffer,
+                                                     const Layout& layout) const {
     const TenonLayout abi = layout.abi();
     const DLTensor* made = nullptr;
     detail::check(tenon_heap_create_view(self_.get(), &buffer, &abi, &made));
@@ -91,7 +101,8 @@ class Heap {
     return Tensor(made);
   }
 
-  [[nodiscard]] Storage storage(uint64_t bytes, uint64_t alignment = 64, const std::string& scope = {}) const {
+  [[nodiscard]] Storage storage(uint64_t bytes, uint64_t alignment = 64,
+                                const std::string& scope = {}) const {
     TenonStorage* made = nullptr;
     detail::check(tenon_storage_create(self_.get(), bytes, alignment, scope.c_str(), &made));
     return Storage(made);

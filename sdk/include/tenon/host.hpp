@@ -68,7 +68,7 @@ class Instance {
 
  private:
   friend class Heap;
- friend class Program;
+  friend class Program;
   explicit Instance(std::shared_ptr<TenonInstance> self) : self_(std::move(self)) {}
 
   std::shared_ptr<TenonInstance> self_;
@@ -188,7 +188,7 @@ class Context {
   }
 
  private:
- friend class Heap;
+  friend class Heap;
 
   std::shared_ptr<TenonContext> self_;
 };
