@@ -1,0 +1,293 @@
+#include "device_mesh/lower/kernels.hpp"
+
+#include <fmt/core.h>
+
+#include <functional>
+#include <set>
+#include <tenon/module.hpp>
+
+#include "device_mesh/lower/tiles.hpp"
+#include "support/simplify.hpp"
+
+namespace tenon::mesh {
+namespace {
+
+Node wide(int64_t value) { return integer(value, kInt64); }
+
+// A number for each position of a mesh, such as where a shard starts.
+using Column = std::vector<int64_t>;
+
+// Names columns for one function: as a constant if all devices agree, else as a variable.
+class Geometry {
+ public:
+  explicit Geometry(int64_t positions) : positions_(positions) {}
+
+  Node of(std::string_view name, const std::function<int64_t(int64_t)>& at_position) {
+    Column column(positions_);
+    for (int64_t position = 0; position < positions_; ++position)
+      column[position] = at_position(position);
+    if (std::count(column.begin(), column.end(), column[0]) == positions_) return wide(column[0]);
+    const auto known = std::find(columns.begin(), columns.end(), column);
+    if (known != columns.end()) return variables[known - columns.begin()];
+    columns.push_back(std::move(column));
+    return variables.emplace_back(var(name, kInt64));
+  }
+
+  Node shape(const Layouts& layouts, LayoutId layout, size_t first_dim = 0) {
+    const size_t rank = layouts[layout].shape.size();
+    const BoxView boxes = layouts.boxes(layout);
+    Nodes extents;
+    for (size_t dim = first_dim; dim < rank; ++dim) {
+      extents.push_back(of("extent", [&](int64_t at) { return boxes[at * rank + dim].size(); }));
+    }
+    return list(extents);
+  }
+
+  std::vector<Column> columns;
+  Nodes variables;
+
+ private:
+  int64_t positions_;
+};
+
+struct Kernel {
+  Node function;
+  Nodes views;  // what it is handed, over the variables below
+  Nodes scalars;
+  Nodes variables;
+  std::vector<size_t> tables;
+};
+
+// The index in 64 bits, so that a shard's origin can cancel against its loop's.
+Node widened(Node index) {
+  if (!support::is_index_type(index.dtype())) return cast(kInt64, index);
+  if (index.is<Add, Sub, Mul>()) return make(index.kind(), {widened(index[0]), widened(index[1])});
+  return index.is<Cast>() && support::is_index_type(index[0].dtype()) ? widened(index[0])
+                                                                      : cast(kInt64, index);
+}
+
+Node nest(const std::vector<Counter>& counters, Node body) {
+  for (auto each = counters.rbegin(); each != counters.rend(); ++each) {
+    body = for_loop(each->variable, wide(0), each->count, body);
+  }
+  return body;
+}
+
+Node filled(Buffer view, Node value) {
+  std::vector<Counter> counters;
+  Nodes indices;
+  for (const Node extent : view.shape())
+    counters.push_back({indices.emplace_back(var("i", kInt64)), extent, 0});
+  return nest(counters, store(view, indices, value));
+}
+
+class ProgramWriter {
+ public:
+  ProgramWriter(Node module, const Dataflow& flow) : module_(module), flow_(flow) {
+    for (const Node function : module) names_.emplace(function.text());
+  }
+
+  Node write(const Plan& plan, const Scheduled& scheduled) {
+    const Schedule& schedule = scheduled.schedule;
+    const Node step_number = var("step", kInt64);
+    const Node position = var("position", kInt64);
+    // One more byte gives an empty shard at the end an address.
+    const Buffer arena = buffer("arena", list({wide(schedule.arena_bytes + 1)}), kUInt8);
+    Nodes cases;
+    for (size_t index = 0; index < schedule.steps.size(); ++index) {
+      const Step& step = schedule.steps[index];
+      if (step.type != Step::Type::kCompute) continue;
+      const Operation& operation = flow_.operations[scheduled.operations[index]];
+      const At at(operation.location);
+      const Kernel& kernel = kernel_for(operation, plan.choices[scheduled.operations[index]]);
+      Nodes statements;
+      Substitution values;
+      for (size_t each = 0; each < kernel.variables.size(); ++each) {
+        const Node value = values[kernel.variables[each]] = Draft(kernel.variables[each]).make();
+        statements.push_back(let(value, load(tables_[kernel.tables[each]], {position})));
+      }
+      Nodes call{global(kernel.function.text())};
+      for (const size_t number : step.shards) {
+        const Shard& shard = schedule.shards[number];
+        const Node view = kernel.views[call.size() - 1];
+        call.push_back(buffer(view.text(), substitute(shape_of(view), values), shard.dtype));
+        statements.push_back(
+            let(Buffer(call.back()).data(), address_of(arena, {wide(shard.offset)})));
+        statements.push_back(decl_buffer(call.back()));
+      }
+      for (const Node scalar : kernel.scalars) call.push_back(substitute(scalar, values));
+      statements.push_back(
+          evaluate(make(Call::kKind, call, {}, data_type(kernel.function.dtype()))));
+      cases.push_back(if_then(binary<Eq>(step_number, step.number), seq(statements)));
+    }
+    functions_.push_back(make(
+        Func::kKind, {list({step_number, position, arena}), seq({seq(declarations_), seq(cases)})},
+        {{"entry", boolean(true)}, {"outputs", integer_list({2})}}, {}, entry_of(module_).text()));
+    return with_global_infos(module_.with_operands(functions_), kScheduleKey,
+                             {write_schedule(schedule, flow_.layouts)});
+  }
+
+ private:
+  size_t table_for(const Column& column) {
+    const auto [known, is_new] = table_numbers_.try_emplace(column, tables_.size());
+    if (!is_new) return known->second;
+    const Buffer table = buffer("by_position", integer_list({std::ssize(column)}), kInt64);
+    declarations_.push_back(
+        make(AllocateConst::kKind,
+             {table.data(), blob(tensor_type(table.shape(), kInt64), std::span(column))}));
+    declarations_.push_back(decl_buffer(tables_.emplace_back(table)));
+    return known->second;
+  }
+
+  // Keeps the funcs of the module that this code calls.
+  void keep_callees(Node code) {
+    visit(code, [&](Node node) {
+      if (!node.is<Global>() || !kept_.insert(node.text()).second) return;
+      const Node callee = find_function(module_, node.text());
+      functions_.push_back(callee);
+      keep_callees(callee);
+    });
+  }
+
+  const Kernel& kernel_for(const Operation& operation, const Choice& choice) {
+    const auto [known, is_new] =
+        kernels_.try_emplace({operation.stage, choice.picks, choice.layouts});
+    Kernel& kernel = known->second;
+    if (!is_new) return kernel;
+    const Stage& stage = *operation.stage;
+    const Mesh& mesh = flow_.layouts.meshes()[*operation.mesh];
+    Geometry geometry(mesh.size());
+    for (const Operand& operand : stage.operands) {
+      const Node shape = geometry.shape(flow_.layouts, choice.layouts[kernel.views.size()],
+                                        operation.hides_first_dim ? 1 : 0);
+      kernel.views.push_back(buffer(operand.buffer.text(), shape, operand.buffer.dtype()));
+    }
+    if (stage.callee) {
+      check_fit(stage, kernel.views);
+      kernel.function = stage.callee;
+      kernel.scalars = stage.scalars;
+      keep_callees(global(stage.callee.text()));
+    } else {
+      const Node body = local_body(stage, choice, mesh, kernel.views, geometry);
+      Nodes params = kernel.views;
+      params.insert(params.end(), geometry.variables.begin(), geometry.variables.end());
+      kernel.function =
+          make(Func::kKind, {list(params), body},
+               {{"hidden", boolean(true)}, {"attrs", map({{"tir.noalias", boolean(true)}})}}, {},
+               unused_name(stage.name + "_shard"));
+      kernel.scalars = geometry.variables;
+      keep_callees(body);
+      functions_.push_back(kernel.function);
+    }
+    kernel.variables = geometry.variables;
+    for (const Column& column : geometry.columns) kernel.tables.push_back(table_for(column));
+    return kernel;
+  }
+
+  static void check_fit(const Stage& stage, const Nodes& views) {
+    const auto count = [](Node view) {
+      Node product = wide(1);
+      for (const Node extent : shape_of(view)) product = product * cast(kInt64, extent);
+      return product.constant();
+    };
+    for (size_t index = 0; index < views.size(); ++index) {
+      const Node param = stage.operands[index].buffer;
+      if (!param.is<Buffer>())
+        throw Error(fmt::format("'{}' of '{}' must be a buffer", param.text(), stage.name));
+      const Node stated = shape_of(param);
+      const Node actual = shape_of(views[index]);
+      const auto may_match = [](Node a, Node b) {
+        return !a.is<Int>() || b.constant() == a.integer();
+      };
+      if (count(param)
+              ? count(param) == count(views[index])
+              : std::equal(stated.begin(), stated.end(), actual.begin(), actual.end(), may_match)) {
+        continue;
+      }
+      throw Error(fmt::format("'{}' of '{}' does not have the shape of every device's shard",
+                              param.text(), stage.name));
+    }
+  }
+
+  std::string unused_name(const std::string& stem) {
+    std::string name = stem;
+    while (!names_.insert(name).second)
+      name = fmt::format("{}{}", stem, names_.size() + ++clashes_);
+    return name;
+  }
+
+  // Counters keep their global values, and only addresses are made relative to the shard.
+  Node local_body(const Stage& stage, const Choice& choice, const Mesh& mesh, const Nodes& views,
+                  Geometry& geometry) {
+    const At at(stage.location);
+    std::vector<Counter> counters;
+    Substitution globals;
+    for (const Cut& cut : choice.cuts) {
+      const Node original = stage.loops[counters.size()].counter;
+      const auto range_at = [&](int64_t position) {
+        const Range range = cut.on(mesh, position);
+        return range.size() == 0 ? Range() : range;
+      };
+      const Node local = var(original.text(), kInt64);
+      counters.push_back({local,
+                          geometry.of("count", [&](int64_t at) { return range_at(at).size(); }),
+                          mesh.chunk(cut.domain, cut.axes, 0).size()});
+      globals[original] =
+          cast(original.dtype(),
+               local + geometry.of("start", [&](int64_t at) { return range_at(at).start; }));
+    }
+    Nodes statements = stage.constants;
+    std::unordered_map<Node, std::pair<Node, Nodes>> homes;  // of an access: its view and origin
+    for (size_t index = 0; index < views.size(); ++index) {
+      const Operand& operand = stage.operands[index];
+      const BoxView boxes = flow_.layouts.boxes(choice.layouts[index]);
+      const size_t rank = operand.indices.size();
+      Nodes origin;
+      for (size_t dim = 0; dim < rank; ++dim) {
+        origin.push_back(
+            geometry.of("start", [&](int64_t at) { return boxes[at * rank + dim].start; }));
+      }
+      for (const Node access : operand.accesses) homes[access] = {views[index], origin};
+      if (operand.is_written && stage.start_value)
+        statements.push_back(filled(Buffer(views[index]), stage.start_value));
+    }
+    support::Bounds bounds;
+    const Node body = rewrite(stage.body, [&](Node original, Node node) {
+      if (const auto counter = globals.find(original); counter != globals.end())
+        return counter->second;
+      const auto home = homes.find(original);
+      if (home == homes.end()) return node;
+      const auto& [view, origin] = home->second;
+      Nodes operands = node.operands();
+      operands[0] = view;
+      for (size_t dim = 0; dim < origin.size(); ++dim) {
+        Node& index = operands[operands.size() - origin.size() + dim];
+        index = support::simplify(widened(index) - origin[dim], bounds);
+      }
+      return node.with_operands(operands);
+    });
+    const Node tiled = tile_product(counters, body, target_of(module_, Node()));
+    statements.push_back(tiled ? tiled : nest(counters, body));
+    return seq(statements);
+  }
+
+  Node module_;
+  const Dataflow& flow_;
+  Nodes functions_;
+  std::set<std::string> names_;
+  size_t clashes_ = 0;
+  std::set<std::string_view> kept_;
+  std::map<std::tuple<const Stage*, Picks, std::vector<LayoutId>>, Kernel> kernels_;
+  std::map<Column, size_t> table_numbers_;
+  Nodes tables_;
+  Nodes declarations_;
+};
+
+}  // namespace
+
+Node device_program(Node module, const Dataflow& flow, const Plan& plan,
+                    const Scheduled& scheduled) {
+  return ProgramWriter(module, flow).write(plan, scheduled);
+}
+
+}  // namespace tenon::mesh

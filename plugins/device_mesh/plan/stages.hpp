@@ -1,0 +1,89 @@
+// A func as a series of loop nests, and for each the ways in which it may be split.
+#pragma once
+
+#include <optional>
+#include <string>
+#include <tenon/sdk.hpp>
+#include <vector>
+
+#include "device_mesh/layout.hpp"
+
+namespace tenon::mesh {
+
+struct Loop {
+  Node counter;
+  Range range;
+};
+
+// An index as (the loops' scaled counters + something in `offset`) / divisor.
+struct Index {
+  std::vector<int64_t> scales;
+  Range offset;
+  int64_t divisor = 1;
+  bool clamps = false;
+
+  // Lets the offset stand for that loop's counter too.
+  void absorb(size_t loop, Range counter);
+};
+
+// A buffer that a stage writes, or those reads of a buffer that move alike with the loops.
+struct Operand {
+  Node buffer;
+  bool is_written = false;
+  Nodes accesses;
+  std::vector<Index> indices;
+};
+
+// How a loop may be spread over devices.
+struct Split {
+  bool is_allowed = false;
+  bool reduces = false;      // each device gets a partial result
+  Range domain;              // its iterations, and as many more as it takes to cover what it writes
+  std::vector<size_t> dims;  // for each operand that is written, where the counter picks a slab
+};
+
+// out[...] = out[...] op terms, as a stage's only statement.
+struct Update {
+  Node store;
+  int32_t reduction = 0;
+  Nodes terms;
+};
+
+struct Stage {
+  std::string name;
+  TenonLocation location{};
+  Nodes constants;  // the declarations that come first
+  std::vector<Loop> loops;
+  Node body;
+  Node start_value;  // that the output is filled with first; taking it many times does no harm
+
+  std::vector<Operand> operands;
+  std::vector<Split> splits;
+  std::optional<Update> update;
+  std::vector<Nodes> linear_in;  // sets of buffers whose partial sums give a partial sum
+  std::vector<std::string> obstacles;
+
+  // Instead of all of the above but the operands: a func to call as it is.
+  Node callee;
+  Nodes scalars;
+};
+
+struct Stages {
+  Nodes buffers;  // the tensors' parameters, then the func's own
+  std::vector<Stage> stages;
+};
+
+// For a call with tensors of these shapes, of which the first `input_count` are only read.
+Stages stages_of(Func function, const std::vector<Shape>& shapes, size_t input_count,
+                 const Nodes& scalars);
+Stages as_one_stage(Func function, size_t tensor_count, size_t input_count, const Nodes& scalars);
+
+// Fills in a stage's operands and rules from its loops and body.
+void derive_rules(Stage& stage, const Nodes& buffers);
+
+// A body that is one store, perhaps under a condition.
+Store only_store(Node body);
+std::optional<Update> update_in(Node body);
+bool mentions(Node tree, Node part);
+
+}  // namespace tenon::mesh

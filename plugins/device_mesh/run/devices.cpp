@@ -1,0 +1,392 @@
+#include "device_mesh/run/devices.hpp"
+
+#include <fmt/core.h>
+#include <sys/mman.h>
+
+#include <cstring>
+#include <memory>
+#include <tenon/device.hpp>
+#include <tenon/module.hpp>
+
+#include "device_mesh/run/transfer.hpp"
+#include "device_mesh/schedule.hpp"
+#include "support/reduction.hpp"
+
+namespace tenon::mesh {
+namespace {
+
+// Large blocks get huge pages, where the system has them.
+void* allocate_raw(void* /*self*/, uint64_t bytes, uint64_t alignment) {
+  constexpr uint64_t kHugePage = 2 << 20;
+  const bool is_large = bytes >= kHugePage / 8;
+  if (bytes > uint64_t{1} << 48) return nullptr;
+  alignment = std::max<uint64_t>(alignment, is_large ? kHugePage : 64);
+  bytes = (bytes / alignment + 1) * alignment;
+  void* const data = std::aligned_alloc(alignment, bytes);
+  if (data != nullptr && is_large) madvise(data, bytes, MADV_HUGEPAGE);
+  return data;
+}
+
+constexpr TenonMemory kHeap{sizeof(TenonMemory), nullptr, allocate_raw,
+                            [](void* /*self*/, void* data) { std::free(data); }, nullptr};
+
+// The device that the option `local` names, opened on the program of one device.
+class LocalDevice {
+ public:
+  LocalDevice(Node program, const TenonMemory* memory) : device_(acquire_it()) {
+    check(device_->open(device_.call, program.handle(),
+                        device_->raw_memory != nullptr ? memory : nullptr, &instance_));
+  }
+  LocalDevice(const LocalDevice&) = delete;
+  LocalDevice& operator=(const LocalDevice&) = delete;
+  ~LocalDevice() { device_->close(instance_); }
+
+  static Service<TenonDevice> acquire_it() {
+    return acquire<TenonDevice>(TENON_DEVICE, option("local").text(), Need::kRequired);
+  }
+
+  TenonStatus run(const TenonArguments& arguments) {
+    return device_->run(device_.call, instance_, &arguments);
+  }
+
+  TenonStatus compute(int64_t step, int64_t position, char* arena, int64_t arena_bytes) {
+    constexpr uint8_t kFilled[] = {1, 1, 1};
+    const DLTensor tensors[] = {{&step, {kDLCPU, 0}, 0, {kDLInt, 64, 1}, nullptr, nullptr, 0},
+                                {&position, {kDLCPU, 0}, 0, {kDLInt, 64, 1}, nullptr, nullptr, 0},
+                                {arena, {kDLCPU, 0}, 1, {kDLUInt, 8, 1}, &arena_bytes, nullptr, 0}};
+    return run({sizeof(TenonArguments), tensors, kFilled, 3, nullptr, 0});
+  }
+
+ private:
+  Service<TenonDevice> device_;
+  void* instance_ = nullptr;
+};
+
+class Job {
+ public:
+  explicit Job(int64_t ranks)
+      : service_(acquire<TenonCollectives>(TENON_COLLECTIVES, option("collectives").text(),
+                                           Need::kRequired)) {
+    check(service_->join(service_.call, ranks, &job_));
+  }
+  Job(const Job&) = delete;
+  Job& operator=(const Job&) = delete;
+  ~Job() { service_->leave(job_.self, is_in_step ? 1 : 0); }
+
+  [[nodiscard]] Range local_ranks() const {
+    return {job_.first_local, job_.first_local + job_.local_count};
+  }
+
+  int64_t split(const Mesh& mesh, int64_t axis) {
+    const auto [known, is_new] = partitions_.try_emplace({&mesh, axis}, 0);
+    if (!is_new) return known->second;
+    std::vector<int64_t> ranks;
+    for (const int64_t first : mesh.group(0, ~only(axis))) {
+      for (const int64_t member : mesh.group(first, only(axis)))
+        ranks.push_back(mesh.devices[member]);
+    }
+    check(service_->split(service_.call, job_.self, ranks.data(), ranks.size(), mesh.shape[axis],
+                          &known->second));
+    return known->second;
+  }
+
+  void run(const std::vector<TenonCollective>& parts) {
+    std::vector<const TenonCollective*> pointers;
+    pointers.reserve(parts.size());
+    for (const TenonCollective& part : parts) pointers.push_back(&part);
+    if (!parts.empty())
+      check(service_->run(service_.call, job_.self, pointers.data(), pointers.size()));
+  }
+
+  // Element by element, over all processes.
+  template <typename Element>
+  std::vector<Element> maximum(std::vector<Element> own, DLDataType dtype) {
+    std::vector<Element> result(own.size());
+    const TenonMessage send{0, own.data(), own.size() * sizeof(Element)};
+    const TenonMessage receive{0, result.data(), send.bytes};
+    std::vector<TenonCollective> parts;
+    for (int64_t rank = local_ranks().start; rank < local_ranks().stop; ++rank) {
+      parts.push_back({sizeof(TenonCollective), rank, TENON_ALL_REDUCE, 0, TENON_REDUCE_MAX, dtype,
+                       &send, 1, &receive, 1});
+    }
+    run(parts);
+    return result;
+  }
+
+  bool is_in_step = false;
+
+ private:
+  Service<TenonCollectives> service_;
+  TenonJob job_{sizeof(TenonJob), nullptr, 0, 0, 0};
+  std::map<std::pair<const Mesh*, int64_t>, int64_t> partitions_;
+};
+
+// By the messages themselves. A reduction is priced as a ring would carry it.
+double bytes_received(const TenonCollective& part, int64_t group_size) {
+  double bytes = 0;
+  const bool reduces = part.type == TENON_ALL_REDUCE || part.type == TENON_REDUCE_SCATTER;
+  for (const TenonMessage& message : std::span(part.receives, part.receive_count)) {
+    if (reduces || message.peer != part.rank) bytes += static_cast<double>(message.bytes);
+  }
+  if (reduces) bytes *= static_cast<double>(group_size - 1);
+  return part.type == TENON_ALL_REDUCE ? 2 * bytes / static_cast<double>(group_size) : bytes;
+}
+
+// Takes the ranks of this process through the schedule together.
+class Runner {
+ public:
+  Runner(Node written, LocalDevice& local, const TenonMemory* memory)
+      : schedule_(read_schedule(written, layouts_)),
+        local_(local),
+        first_device_(layouts_.add(Mesh({1}, {0}))) {
+    find_resident_inputs();
+    int64_t ranks = 1;
+    for (const Mesh& mesh : layouts_.meshes()) {
+      ranks = std::max(ranks, *std::max_element(mesh.devices.begin(), mesh.devices.end()) + 1);
+    }
+    job_.emplace(ranks);
+    for (int64_t id = job_->local_ranks().start; id < job_->local_ranks().stop; ++id) {
+      const auto has_it = [&](const Mesh& mesh) { return mesh.position_of(id) >= 0; };
+      if (std::none_of(layouts_.meshes().begin(), layouts_.meshes().end(), has_it)) continue;
+      auto* const arena =
+          static_cast<char*>(memory->allocate(memory->self, schedule_.arena_bytes + 1, 64));
+      if (arena == nullptr) {
+        throw Error({}, fmt::format("there is no memory for the {} bytes of device {}",
+                                    schedule_.arena_bytes, id));
+      }
+      ranks_.push_back(
+          {id, {arena, [memory](char* data) { memory->release(memory->self, data); }}});
+    }
+    for (const Step& step : schedule_.steps) {
+      partitions_.push_back(
+          step.move.is_named() ? job_->split(layouts_.mesh_of(step.move.to), step.move.axis) : 0);
+    }
+    transfers_.resize(schedule_.steps.size());
+    bound_.resize(schedule_.steps.size());
+    metric("mesh.bytes_predicted", predicted_bytes(schedule_, layouts_));
+    metric("mesh.devices", static_cast<double>(ranks));
+  }
+
+  void run(const TenonArguments& arguments) {
+    job_->is_in_step = false;
+    failure_.reset();
+    for (Rank& rank : ranks_) rank.bytes_received = 0;
+    for (size_t index = 0; index < schedule_.steps.size(); ++index) {
+      switch (schedule_.steps[index].type) {
+        case Step::Type::kLoad: load(index, whole(index, arguments)); break;
+        case Step::Type::kCompute: compute(index); break;
+        case Step::Type::kMove: move(index); break;
+        case Step::Type::kStore: store(index, whole(index, arguments)); break;
+      }
+    }
+    conclude();
+  }
+
+ private:
+  struct Rank {
+    int64_t id;
+    std::shared_ptr<char> arena;
+    double bytes_received = 0;
+  };
+
+  struct Failure {
+    double precedence;  // unique, and highest for the earliest
+    std::string message;
+  };
+
+  [[nodiscard]] const Shard& shard_of(size_t step) const {
+    return schedule_.shards[schedule_.steps[step].shards[0]];
+  }
+
+  void find_resident_inputs() {
+    is_resident_.resize(schedule_.steps.size());
+    for (const Node name : option("resident")) {
+      bool is_known = name.text() == "*";
+      for (size_t index = 0; index < schedule_.steps.size(); ++index) {
+        if (schedule_.steps[index].type != Step::Type::kLoad) continue;
+        if (name.text() == "*" || name.text() == shard_of(index).name)
+          is_known = is_resident_[index] = true;
+      }
+      if (!is_known)
+        throw Error(
+            {}, fmt::format("'{}' is to be resident, but no such input is loaded", name.text()));
+    }
+  }
+
+  [[nodiscard]] Tile whole(size_t step, const TenonArguments& arguments) const {
+    const auto param = static_cast<uint64_t>(schedule_.steps[step].number);
+    const Shape& shape = layouts_[shard_of(step).layout].shape;
+    const DLTensor* const tensor =
+        param < arguments.tensor_count ? &arguments.tensors[param] : nullptr;
+    if (tensor == nullptr || shape != Shape(tensor->shape, tensor->shape + tensor->ndim) ||
+        tensor->dtype.bits != shard_of(step).dtype.bits) {
+      throw Error({}, fmt::format("the mesh schedule's '{}' is no parameter of the program",
+                                  shard_of(step).name));
+    }
+    Tile tile{static_cast<char*>(tensor->data), {}};
+    for (const int64_t extent : shape) tile.box.push_back({0, extent});
+    return tile;
+  }
+
+  void load(size_t step, const Tile& from) {
+    if (std::exchange(bound_[step], from.data) == from.data && is_resident_[step]) return;
+    const Shard& shard = shard_of(step);
+    const Layout& layout = layouts_[shard.layout];
+    const Mesh& mesh = layouts_.mesh_of(shard.layout);
+    for (const Rank& rank : ranks_) {
+      const int64_t position = mesh.position_of(rank.id);
+      if (position < 0) continue;
+      const BoxView box = layouts_.box(shard.layout, position);
+      const Tile to{rank.arena.get() + shard.offset, {box.begin(), box.end()}};
+      if (mesh.agree(position, 0, layout.partial)) {
+        copy_box(from, to, to.box, shard.dtype.bytes());
+      } else {
+        support::fill_with_identity(to.data, volume(box), shard.dtype, layout.reduction);
+      }
+    }
+  }
+
+  // After a failure a process computes no more, but still joins each collective, with zeros.
+  void compute(size_t step) {
+    for (const Rank& rank : ranks_) {
+      const int64_t position = layouts_.mesh_of(shard_of(step).layout).position_of(rank.id);
+      if (position < 0 || failure_ ||
+          local_.compute(schedule_.steps[step].number, position, rank.arena.get(),
+                         schedule_.arena_bytes + 1) == TENON_OK) {
+        continue;
+      }
+      const auto later_steps = static_cast<int64_t>(schedule_.steps.size() - step);
+      failure_ = {static_cast<double>((later_steps << 20) - rank.id),
+                  fmt::format("device {} failed:\n  {}", rank.id, last_failure())};
+      std::memset(rank.arena.get(), 0, schedule_.arena_bytes);
+    }
+  }
+
+  using Transfers = std::vector<std::pair<Rank*, Transfer>>;
+
+  template <typename Make>
+  Transfers transfers_for(const Move& move, Make&& make) {
+    Transfers transfers;
+    for (Rank& rank : ranks_) {
+      if (layouts_.mesh_of(move.from).position_of(rank.id) >= 0 ||
+          layouts_.mesh_of(move.to).position_of(rank.id) >= 0) {
+        transfers.emplace_back(&rank, make(rank));
+      }
+    }
+    return transfers;
+  }
+
+  void exchange(size_t step, const Move& move, bool counts) {
+    std::vector<TenonCollective> parts;
+    for (const auto& [rank, transfer] : transfers_[step]) {
+      transfer.pack();
+      if (move.motion == Motion::kLocal) continue;
+      parts.push_back(transfer.part(partitions_[step]));
+      if (counts)
+        rank->bytes_received +=
+            bytes_received(parts.back(), layouts_.mesh_of(move.to).shape[move.axis]);
+    }
+    job_->run(parts);
+    for (const auto& [rank, transfer] : transfers_[step]) transfer.unpack();
+  }
+
+  void move(size_t index) {
+    const Step& step = schedule_.steps[index];
+    if (transfers_[index].empty()) {
+      transfers_[index] = transfers_for(step.move, [&](const Rank& rank) {
+        char* const arena = rank.arena.get();
+        return Transfer(layouts_, step.move, shard_of(index).dtype, rank.id,
+                        arena + shard_of(index).offset,
+                        arena + schedule_.shards[step.shards.back()].offset,
+                        std::span(arena + step.staging.start, step.staging.size()));
+      });
+    }
+    exchange(index, step.move, !step.is_saving);
+  }
+
+  void store(size_t step, const Tile& to) {
+    const Shard& shard = shard_of(step);
+    const Move gather{
+        Motion::kPointToPoint, shard.layout,
+        layouts_.add(Layout::replicated(first_device_, layouts_[shard.layout].shape))};
+    if (std::exchange(bound_[step], to.data) != to.data || transfers_[step].empty()) {
+      transfers_[step] = transfers_for(gather, [&](const Rank& rank) {
+        return Transfer(layouts_, gather, shard.dtype, rank.id, rank.arena.get() + shard.offset,
+                        to.data, std::nullopt);
+      });
+    }
+    exchange(step, gather, false);
+  }
+
+  // All processes learn the traffic, and the first failure if there was one.
+  void conclude() {
+    constexpr size_t kLongestMessage = 4096;
+    std::vector<double> own{failure_ ? failure_->precedence : 0, 0};
+    for (const Rank& rank : ranks_) own[1] = std::max(own[1], rank.bytes_received);
+    const std::vector<double> all = job_->maximum(own, {kDLFloat, 64, 1});
+    std::vector<char> message;
+    if (all[0] != 0) {
+      if (all[0] == own[0]) message.assign(failure_->message.begin(), failure_->message.end());
+      message.resize(kLongestMessage);
+      message = job_->maximum(message, {kDLUInt, 8, 1});
+      message.back() = 0;
+      std::fill(bound_.begin(), bound_.end(), nullptr);
+    }
+    job_->is_in_step = true;
+    if (job_->local_ranks().start != 0) metric(TENON_METRIC_FOLLOWER, 1);
+    if (!message.empty()) throw Error({}, message.data());
+    metric("mesh.bytes_received", all[1]);
+  }
+
+  Layouts layouts_;
+  Schedule schedule_;
+  LocalDevice& local_;
+  size_t first_device_;
+  std::optional<Job> job_;
+  std::vector<Rank> ranks_;
+  std::optional<Failure> failure_;
+
+  // For each step.
+  std::vector<int64_t> partitions_;
+  std::vector<bool> is_resident_;
+  std::vector<Transfers> transfers_;
+  std::vector<char*> bound_;  // the caller's tensor in the last run
+};
+
+class MeshInstance {
+ public:
+  MeshInstance(Node program, const TenonMemory* memory) : local_(program, memory) {
+    const Node written =
+        program.is<Module>() ? global_infos(program, kScheduleKey)[0] : program.attr(kScheduleKey);
+    if (written) runner_.emplace(written, local_, memory != nullptr ? memory : &kHeap);
+  }
+
+  void run(const TenonArguments& arguments) {
+    runner_ ? runner_->run(arguments) : check(local_.run(arguments));
+  }
+
+ private:
+  LocalDevice local_;
+  std::optional<Runner> runner_;
+};
+
+struct CompiledInstance : MeshInstance {
+  using MeshInstance::MeshInstance;
+
+  static const TenonMemory* raw_memory() { return &kHeap; }
+
+  static Node precompile(Node artifact) {
+    const Service<TenonDevice> local = LocalDevice::acquire_it();
+    TenonNode result = artifact.handle();
+    if (local->precompile != nullptr)
+      check(local->precompile(local.call, artifact.handle(), &result));
+    return Node(result);
+  }
+};
+
+}  // namespace
+
+Component compiled_device(std::string_view name) { return device<CompiledInstance>(name); }
+Component interpreting_device(std::string_view name) { return device<MeshInstance>(name); }
+
+}  // namespace tenon::mesh

@@ -1,0 +1,116 @@
+// Collectives among ranks that are all in this process. It sees every side of each, so it also
+// checks what elsewhere would be a hang: that all members take part, and that their messages match.
+#include <cstring>
+#include <deque>
+#include <map>
+#include <numeric>
+
+#include "device_mesh/run/devices.hpp"
+#include "support/collectives.hpp"
+#include "support/reduction.hpp"
+
+namespace tenon::mesh {
+namespace {
+
+using support::Parts;
+
+void require(bool holds) {
+  if (!holds) throw std::logic_error("the ranks do not agree on a collective");
+}
+
+void deliver(const TenonMessage& from, const TenonMessage& to) {
+  require(from.bytes == to.bytes);
+  if (from.bytes != 0) std::memcpy(to.data, from.data, from.bytes);
+}
+
+void point_to_point(Parts parts) {
+  std::map<std::pair<int64_t, int64_t>, std::deque<TenonMessage>> pending;
+  for (const TenonCollective* part : parts) {
+    for (const TenonMessage& message : support::sends_of(*part))
+      pending[{part->rank, message.peer}].push_back(message);
+  }
+  for (const TenonCollective* part : parts) {
+    for (const TenonMessage& message : support::receives_of(*part)) {
+      std::deque<TenonMessage>& queue = pending[{message.peer, part->rank}];
+      require(!queue.empty());
+      deliver(queue.front(), message);
+      queue.pop_front();
+    }
+  }
+  for (const auto& [ends, queue] : pending) require(queue.empty());
+}
+
+void within_group(Parts group) {
+  const TenonCollective& first = *group[0];
+  const bool sends_each = first.type == TENON_ALL_TO_ALL || first.type == TENON_REDUCE_SCATTER;
+  const bool reduces = first.type == TENON_ALL_REDUCE || first.type == TENON_REDUCE_SCATTER;
+  const DType dtype = support::dtype_of(first);
+  for (const TenonCollective* part : group) {
+    require(part->type == first.type && part->reduction == first.reduction &&
+            support::dtype_of(*part) == dtype &&
+            part->send_count == (sends_each ? group.size() : 1) &&
+            part->receive_count == (reduces ? 1 : group.size()));
+  }
+  for (size_t target = 0; target < group.size(); ++target) {
+    const TenonMessage* const into = group[target]->receives;
+    if (first.type == TENON_ALL_REDUCE && target > 0) {
+      if (into->data != first.receives->data) deliver(*first.receives, *into);
+      continue;
+    }
+    for (size_t source = 0; source < group.size(); ++source) {
+      const TenonMessage& message = group[source]->sends[sends_each ? target : 0];
+      if (!reduces || source == 0) {
+        deliver(message, into[source]);
+        continue;
+      }
+      require(message.bytes == into->bytes);
+      support::reduce_into(into->data, message.data, message.bytes / dtype.bytes(), dtype,
+                           first.reduction);
+    }
+  }
+}
+
+class Loopback {
+ public:
+  Loopback(int64_t ranks, TenonJob& job)
+      : partitions_{{std::vector<int64_t>(ranks), static_cast<size_t>(ranks)}} {
+    std::iota(partitions_[0].ranks.begin(), partitions_[0].ranks.end(), 0);
+    job.rank_count = job.local_count = ranks;
+    job.first_local = 0;
+  }
+
+  int64_t split(std::span<const int64_t> ranks, size_t group_size) {
+    partitions_.push_back({{ranks.begin(), ranks.end()}, group_size});
+    return std::ssize(partitions_) - 1;
+  }
+
+  void run(Parts parts) const {
+    if (parts[0]->type == TENON_POINT_TO_POINT) return point_to_point(parts);
+    const Partition& partition = partitions_.at(parts[0]->partition);
+    std::map<int64_t, const TenonCollective*> by_rank;
+    for (const TenonCollective* part : parts) by_rank[part->rank] = part;
+    std::vector<const TenonCollective*> group;
+    for (const int64_t rank : partition.ranks) {
+      require(group.emplace_back(by_rank[rank]) != nullptr);
+      if (group.size() < partition.group_size) continue;
+      within_group(group);
+      group.clear();
+    }
+  }
+
+  void leave(bool /*in_step*/) const {}
+
+ private:
+  struct Partition {
+    std::vector<int64_t> ranks;
+    size_t group_size;
+  };
+
+  std::vector<Partition> partitions_;
+};
+
+}  // namespace
+
+Component loopback_service(std::string_view name) { return support::collectives<Loopback>(name); }
+
+}  // namespace tenon::mesh

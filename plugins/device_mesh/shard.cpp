@@ -1,0 +1,162 @@
+#include "device_mesh/shard.hpp"
+
+#include <fmt/core.h>
+
+#include <cmath>
+#include <tenon/module.hpp>
+#include <tenon/report.hpp>
+
+#include "device_mesh/annotations.hpp"
+#include "device_mesh/lower/kernels.hpp"
+#include "support/pools.hpp"
+
+namespace tenon::mesh {
+namespace {
+
+struct Outcome {
+  Plan plan;
+  Scheduled scheduled;
+  double traffic = 0;
+  int64_t memory = 0;
+};
+
+class Sharder {
+ public:
+  explicit Sharder(Node module) : module_(module) {
+    read_dataflow(module, flow_);
+    if (const Node limit = option("memory")) limit_ = limit.integer();
+  }
+
+  Node run() {
+    Outcome best = attempt({});
+    if (!fits(best)) best = within_limit(best.memory);
+    explain(best);
+    if (report::is_wanted()) add_to_report(best);
+    metric("mesh.bytes_predicted", best.traffic);
+    metric("mesh.arena_bytes", static_cast<double>(best.scheduled.schedule.arena_bytes));
+    if (limit_) metric("mesh.memory_bytes", static_cast<double>(best.memory));
+    return device_program(module_, flow_, best.plan, best.scheduled);
+  }
+
+ private:
+  [[nodiscard]] bool fits(const Outcome& outcome) const {
+    return !limit_ || outcome.memory <= *limit_;
+  }
+
+  Outcome attempt(MemoryPrice price) {
+    Outcome outcome{chooser_.choose(price), {}};
+    outcome.scheduled = make_schedule(flow_, router_, outcome.plan, limit_);
+    outcome.traffic = predicted_bytes(outcome.scheduled.schedule, flow_.layouts);
+    outcome.memory = outcome.scheduled.schedule.arena_bytes;
+    if (!limit_ || !fits(outcome)) return outcome;
+    const Node planned =
+        run_passes({"lower-blocks", "flatten", "simplify", "hoist-allocations", "plan-pools"},
+                   device_program(module_, flow_, outcome.plan, outcome.scheduled));
+    for (const support::Pool& pool : support::planned_pools(planned)) {
+      if (!pool.is_constant) outcome.memory += pool.bytes;
+    }
+    return outcome;
+  }
+
+  // Raises the price of memory until a plan fits, then seeks the lowest price at which one does.
+  // Inputs are held throughout and other tensors briefly, so they are also priced apart.
+  Outcome within_limit(int64_t least_memory) {
+    constexpr double kLowest = 1.0 / 4096;
+    constexpr double kRise = 8;
+    constexpr int kRises = 9;
+    constexpr int kHalvings = 8;
+    std::optional<Outcome> best;
+    const auto fits_at = [&](double price, double share) {
+      if (!keep_going(0)) throw Error({}, "cancelled");
+      Outcome outcome = attempt({price, price * share});
+      least_memory = std::min(least_memory, outcome.memory);
+      if (!fits(outcome)) return false;
+      if (!best || outcome.traffic < best->traffic) best = std::move(outcome);
+      return true;
+    };
+    for (const double share : {1.0 / 64, 1.0}) {
+      double high = kLowest;
+      int rises = 0;
+      for (; rises < kRises && !fits_at(high, share); ++rises) high *= kRise;
+      double low = high / kRise;
+      for (int count = 0; rises < kRises && count < kHalvings; ++count) {
+        const double middle = std::sqrt(low * high);
+        (fits_at(middle, share) ? high : low) = middle;
+      }
+    }
+    if (best) return std::move(*best);
+    throw Error(
+        entry_of(module_).location(),
+        fmt::format("no layout was found that fits in {} bytes on each device; the smallest "
+                    "needs at least {}",
+                    *limit_, least_memory));
+  }
+
+  void explain(const Outcome& outcome) const {
+    for (const Stages& function : flow_.stages) {
+      for (const Stage& stage : function.stages) {
+        for (const std::string& obstacle : stage.obstacles) remark(stage.location, obstacle);
+      }
+    }
+    if (!outcome.plan.is_optimal) {
+      remark(entry_of(module_).location(),
+             "the search for layouts had to guess, so a better choice may exist");
+    }
+  }
+
+  void add_to_report(const Outcome& outcome) const {
+    const Scheduled& scheduled = outcome.scheduled;
+    const Schedule& schedule = scheduled.schedule;
+    const Layouts& layouts = flow_.layouts;
+    Nodes placements;
+    for (const Shard& shard : schedule.shards) {
+      std::string shape;
+      for (const int64_t extent : layouts[shard.layout].shape)
+        shape += fmt::format("{}{}", shape.empty() ? "" : ", ", extent);
+      placements.push_back(
+          list({str(shard.name), str(fmt::format("{}[{}]", shard.dtype.name(), shape)),
+                integer(static_cast<int64_t>(layouts[shard.layout].mesh)),
+                str(layouts.describe(shard.layout)),
+                integer(layouts.largest(shard.layout) * shard.dtype.bytes())}));
+    }
+    report::table("Layouts", {"Tensor", "Type", "Mesh", "Placement", "Bytes on a device"},
+                  placements,
+                  "A * marks boxes that are not the usual chunks, such as those with a halo.");
+    Nodes traffic;
+    for (size_t index = 0; index < schedule.steps.size(); ++index) {
+      const Step& step = schedule.steps[index];
+      if (step.type != Step::Type::kMove || step.is_saving || step.move.motion == Motion::kLocal)
+        continue;
+      traffic.push_back(
+          list({integer(flow_.operations[scheduled.operations[index]].location.line),
+                str(schedule.shards[step.shards[0]].name),
+                str(kMotionNames.at(static_cast<size_t>(step.move.motion))),
+                str(layouts.describe(step.move.from)), str(layouts.describe(step.move.to)),
+                real(most_received(layouts, step.move) *
+                         static_cast<double>(schedule.shards[step.shards[0]].dtype.bytes()),
+                     kFloat64)}));
+    }
+    report::table("Traffic", {"Line", "Tensor", "Collective", "From", "To", "Bytes received"},
+                  traffic,
+                  fmt::format("Predicted, for the device that receives most: {} bytes in all.",
+                              outcome.traffic));
+    support::report_packing("Each device's arena", scheduled.names, scheduled.items,
+                            scheduled.packing, limit_);
+  }
+
+  Node module_;
+  Dataflow flow_;
+  Router router_{flow_.layouts};
+  Chooser chooser_{flow_, router_};
+  std::optional<int64_t> limit_;
+};
+
+}  // namespace
+
+Node shard(Node module) {
+  if (global_infos(module, kScheduleKey)) return module;
+  validate(module);
+  return Sharder(module).run();
+}
+
+}  // namespace tenon::mesh

@@ -1,0 +1,10 @@
+// The pass `shard`: from a graph over whole tensors to one program for every device.
+#pragma once
+
+#include <tenon/sdk.hpp>
+
+namespace tenon::mesh {
+
+Node shard(Node module);
+
+}  // namespace tenon::mesh

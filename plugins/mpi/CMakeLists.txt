@@ -1,0 +1,10 @@
+find_package(MPI QUIET COMPONENTS C)
+if(NOT MPI_C_FOUND)
+  message(NOTICE "The plugin mpi is left out: MPI was not found (on Debian, libopenmpi-dev).")
+  return()
+endif()
+tenon_shipped_plugin(mpi)
+target_link_libraries(mpi_plugin PRIVATE MPI::MPI_C)
+target_compile_definitions(mpi_plugin PRIVATE OMPI_SKIP_MPICXX MPICH_SKIP_MPICXX)
+# MPI is ended when the process is, so the library must still be there.
+target_link_options(mpi_plugin PRIVATE "LINKER:-z,nodelete")
