@@ -9,7 +9,7 @@ build_packages=(
   cmake g++ libboost-dev libcli11-dev libdlpack-dev libflatbuffers-dev libfmt-dev libsimde-dev
   libtomlplusplus-dev ninja-build nlohmann-json3-dev
 )
-test_packages=(clang-19 libbenchmark-dev libgmock-dev libgtest-dev python3-venv)
+test_packages=(chromium clang-19 libbenchmark-dev libgmock-dev libgtest-dev python3-venv)
 
 say() { echo "$*" >&2; }
 

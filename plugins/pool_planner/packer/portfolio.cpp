@@ -9,16 +9,20 @@
 namespace tenon::packer {
 namespace {
 
+constexpr size_t kFewestForCores = 600;
+constexpr size_t kMostForWhole = 2500;
+
 class Portfolio {
  public:
-  Portfolio(const Problem& problem, std::optional<int64_t> capacity, Budget& budget)
+  Portfolio(const Problem& problem, std::optional<int64_t> capacity, double tolerance,
+            Budget& budget)
       : problem_(problem), items_(problem.items), capacity_(capacity), budget_(budget) {
     best_.lower_bound = problem.lower_bound();
+    if (items_.size() > kMostForWhole)
+      slack_ = static_cast<int64_t>(tolerance * static_cast<double>(best_.lower_bound));
   }
 
   Plan run() {
-    constexpr size_t kFewestForCores = 600;
-    constexpr size_t kMostForWhole = 2500;
     try_heuristics();
     std::optional<ValleySearch> valleys;
     std::optional<OrderSearch> orders;
@@ -43,7 +47,7 @@ class Portfolio {
   }
 
  private:
-  [[nodiscard]] int64_t goal() const { return capacity_.value_or(best_.lower_bound); }
+  [[nodiscard]] int64_t goal() const { return capacity_.value_or(best_.lower_bound + slack_); }
   [[nodiscard]] bool is_settled() const {
     return best_.height <= goal() || best_.lower_bound > goal();
   }
@@ -158,14 +162,16 @@ class Portfolio {
   std::optional<int64_t> capacity_;
   Budget& budget_;
   Plan best_;
+  int64_t slack_ = 0;
   std::mt19937_64 random_;
   size_t cores_tried_ = 0;
 };
 
 }  // namespace
 
-Plan search(const Problem& problem, std::optional<int64_t> capacity, Budget& budget) {
-  return Portfolio(problem, capacity, budget).run();
+Plan search(const Problem& problem, std::optional<int64_t> capacity, double tolerance,
+            Budget& budget) {
+  return Portfolio(problem, capacity, tolerance, budget).run();
 }
 
 }  // namespace tenon::packer

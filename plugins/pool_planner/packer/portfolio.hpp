@@ -14,7 +14,9 @@ struct Plan {
   int64_t lower_bound = 0;
 };
 
-// Stops at the capacity, or without one at a height that it has proved optimal.
-Plan search(const Problem& problem, std::optional<int64_t> capacity, Budget& budget);
+// Stops at the capacity, or without one at a height that it has proved optimal. A problem too large
+// to search as a whole also stops once it is within `tolerance`, a fraction, of its lower bound.
+Plan search(const Problem& problem, std::optional<int64_t> capacity, double tolerance,
+            Budget& budget);
 
 }  // namespace tenon::packer

@@ -47,8 +47,10 @@ TenonStatus pack(TenonCall* call, const TenonPackProblem* given, TenonPackResult
     Budget budget(work_for(*given));
     Plan plan;
     if (algorithm.empty() || algorithm == "search") {
+      // Whoever asks for more than the usual effort wants the last byte.
+      const double tolerance = given->effort > 1 ? 0 : 2e-4;
       plan = search(problem, given->capacity >= 0 ? std::optional(given->capacity) : std::nullopt,
-                    budget);
+                    tolerance, budget);
     } else {
       plan.lower_bound = problem.lower_bound();
       plan.offsets =

@@ -88,6 +88,7 @@ class Timeline {
       storages_.push_back(
           {{*support::constant_bytes(node), std::max<int64_t>(1, element.scalar().bytes()), {}},
            node,
+           callers_.empty() ? Node() : callers_.back(),
            {},
            {},
            {}});

@@ -18,6 +18,7 @@ struct Traffic {
 struct Storage : support::PackItem {
   Node node;  // an `allocate`, an `allocate_const` or one of the entry's buffers
 
+  Node function;  // that holds it; none for a parameter
   Traffic reads;
   Traffic writes;
   std::vector<std::string_view> targets;  // the names of those whose functions use it

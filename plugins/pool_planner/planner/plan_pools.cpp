@@ -33,7 +33,10 @@ void report_plans(const std::vector<Storage>& storages, const Candidates& candid
     const PoolPlan& plan = plans[index];
     std::vector<std::string> names;
     for (const size_t member : plan.members) {
-      names.emplace_back(storages[member].name());
+      const Storage& storage = storages[member];
+      const bool is_local = storage.function && Func(storage.function).entry().integer() == 0;
+      names.push_back(fmt::format("{}{}{}", is_local ? storage.function.text() : "",
+                                  is_local ? "/" : "", storage.name()));
       const auto is_chosen = [&](const Candidate& each) { return each.pool == index; };
       cost += std::find_if(candidates.of_storage[member].begin(),
                            candidates.of_storage[member].end(), is_chosen)
