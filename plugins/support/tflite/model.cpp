@@ -159,7 +159,7 @@ Operator read_operator(const VerifiedFile& file, const VerifiedTable& table, int
   return op;
 }
 
-void check_dataflow(const Model& model) {
+void check_dataflow(Model& model) {
   std::vector<bool> written(model.tensors.size());
   const auto tensor_at = [&](int index, const std::string& user) -> const Tensor& {
     if (index < 0 || index >= std::ssize(model.tensors)) {
@@ -183,7 +183,12 @@ void check_dataflow(const Model& model) {
   for (const int input : model.inputs) write(input, "the list of inputs");
   for (const Operator& op : model.operators) {
     for (const int input : op.inputs) {
-      if (input != kAbsentTensor) read(input, op.describe());
+      if (input == kAbsentTensor) continue;
+      const Tensor& tensor = tensor_at(input, op.describe());
+      if (op.is_custom && !written[input] && !tensor.is_constant() && tensor.unsupported.empty()) {
+        model.tensors[input].unsupported = "scratch tensors of custom operators";
+      }
+      read(input, op.describe());
     }
     for (const int output : op.outputs) write(output, op.describe());
   }

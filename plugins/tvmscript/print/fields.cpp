@@ -52,8 +52,16 @@ void Printer::add_operands(Node node, bool with_suite, Texts& arguments) {
          !has_flag(*field_of_operand(info, count - 1), TENON_FIELD_REST)) {
     --count;
   }
+  const bool is_extern = kinds_.spelling_of(node.kind()).starts_with(kExternPrefix);
   for (size_t index = 0; index < count; ++index) {
-    arguments.push_back(field(field_of_operand(info, index), node[index]));
+    const TenonField* listed = field_of_operand(info, index);
+    const Node operand = node[index];
+    // TVM's extern calls write an address as `A[i]`.
+    const bool is_element = is_extern && from_abi(listed->accepts) == "ptr" &&
+                            operand.is<AddressOf>() && is_plain(operand) &&
+                            !operand[0].dtype().is_handle();
+    arguments.push_back(is_element ? access(operand[0], operand.operands(1))
+                                   : field(listed, operand));
   }
 }
 

@@ -1,0 +1,14 @@
+#pragma once
+
+#include <tenon/node.hpp>
+
+namespace tenon::ethosu {
+
+// The module's attributes in which `reorder-copies` leaves the code generator what it must show.
+inline constexpr std::string_view kTimingAttr = "ethosu.timing";
+inline constexpr std::string_view kTradeoffAttr = "ethosu.tradeoff";
+
+Node reorder_copies(Node module);
+Node merge_copies(Node module);
+
+}  // namespace tenon::ethosu

@@ -1,0 +1,23 @@
+// Checks of a rewrite that share no code with the scheduler: not its footprints, dependences,
+// lifetimes or waits. Each gives the first fault that it finds.
+#pragma once
+
+#include <tenon/node.hpp>
+
+#include "ethosu_reorder/vela/container.hpp"
+
+namespace tenon::ethosu::proof {
+
+using Fault = std::optional<std::string>;
+
+// Replays both queues. Two jobs that may be unfinished at once must not share a written byte.
+Fault find_hazard(const Stream& stream);
+
+// Tags each byte with its origin. Every kernel must be the same and read the same tags, and the
+// same tags must be left in every tensor that outlives the operator.
+Fault find_changed_origin(const NpuOperator& before, const NpuOperator& after);
+
+// For TVMScript: the same statements, each of which finds its storage as the same one left it.
+Fault find_changed_writer(Node module, const Nodes& before, const Nodes& after);
+
+}  // namespace tenon::ethosu::proof

@@ -1,0 +1,64 @@
+// Sets of bytes.
+#pragma once
+
+#include <algorithm>
+#include <cstdint>
+#include <vector>
+
+namespace tenon::ethosu {
+
+struct Span {
+  int64_t begin = 0;
+  int64_t end = 0;
+};
+
+// Sorted and disjoint, wherever a function here takes or gives one; `merged` makes it so.
+using Spans = std::vector<Span>;
+
+inline Spans merged(Spans spans) {
+  std::sort(spans.begin(), spans.end(), [](Span a, Span b) { return a.begin < b.begin; });
+  Spans result;
+  for (const Span span : spans) {
+    if (span.begin >= span.end) continue;
+    if (result.empty() || span.begin > result.back().end) result.push_back(span);
+    result.back().end = std::max(result.back().end, span.end);
+  }
+  return result;
+}
+
+inline Spans united(Spans a, const Spans& b) {
+  a.insert(a.end(), b.begin(), b.end());
+  return merged(std::move(a));
+}
+
+inline Spans without(const Spans& from, const Spans& removed) {
+  Spans result;
+  auto first = removed.begin();
+  for (Span rest : from) {
+    while (first != removed.end() && first->end <= rest.begin) ++first;
+    for (auto cut = first; cut != removed.end() && cut->begin < rest.end; ++cut) {
+      if (cut->begin > rest.begin) result.push_back({rest.begin, cut->begin});
+      rest.begin = cut->end;
+    }
+    if (rest.begin < rest.end) result.push_back(rest);
+  }
+  return result;
+}
+
+inline bool intersect(const Spans& a, const Spans& b) {
+  for (auto x = a.begin(), y = b.begin(); x != a.end() && y != b.end();) {
+    if (x->begin < y->end && y->begin < x->end) return true;
+    ++(x->end <= y->begin ? x : y);
+  }
+  return false;
+}
+
+inline int64_t bytes_in(const Spans& spans) {
+  int64_t total = 0;
+  for (const Span span : spans) total += span.end - span.begin;
+  return total;
+}
+
+inline int64_t round_up(int64_t value, int64_t step) { return (value + step - 1) / step * step; }
+
+}  // namespace tenon::ethosu
