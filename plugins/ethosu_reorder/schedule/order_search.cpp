@@ -282,8 +282,8 @@ class OrderSearch {
       if (is_short) try_all_orders(space);
       for (int64_t room = std::max(program_.alignment, limit_ / 64);
            room < limit_ && result_.bound < best_cycles_; room *= 2) {
+        // Where the fixed jobs alone take more than this, no copy comes early.
         const OrderSpace roomier(program_, limit_ - room);
-        if (!roomier.can_fit()) break;
         if (pack_any(roomier.sweep(sweep_of(is_short ? 4 : 1)), 1)) break;
       }
     }
