@@ -1,7 +1,7 @@
 """Modelled cycles of Vela's models before and after `-p ethos-u`, at the same SRAM, as Markdown.
 
-    bench/ethos_u.py --tenon build/bin/tenon --stored DIR        folders with a model and schedule.csv
-    bench/ethos_u.py --tenon build/bin/tenon --vela VELA M.tflite...    compiles each model first
+    bench/ethos_u.py --tenon build/bin/tenon --stored DIR   folders with a model and schedule.csv
+    bench/ethos_u.py --tenon build/bin/tenon --vela VELA M.tflite...   compiles each model first
 
 tenon proves each model that it writes, so a row also means that both checks passed.
 """
@@ -68,7 +68,8 @@ class Bench:
         gains = self.gains_if_costs_are_off(model, table, self.work / "out")
         estimated = self.build(model, "timed", "reorder-copies.max_copy_movements=0")
         error = estimated["cycles_before"] / found["cycles_before"] - 1
-        return f"{row_of(model.parent.name, found)} {min(gains):.1%} to {max(gains):.1%} | {error:+.0%} |"
+        spread = f"{min(gains):.1%} to {max(gains):.1%}"
+        return f"{row_of(model.parent.name, found)} {spread} | {error:+.0%} |"
 
     def fresh_row(self, vela: Path, source: Path, target: str) -> str:
         npu, system, memory = TARGETS[target]

@@ -74,7 +74,7 @@ def without(words, position):
 
 
 def small_payload(layers):
-    """For a U55: 1x1 convolutions from address 0 to 1024 and back, whose weights all land at 2048."""
+    """For a U55: 1x1 convolutions from address 0 to 1024 and back, with weights at 2048."""
     words = []
 
     def emit(code, value=0):

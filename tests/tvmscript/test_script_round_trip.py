@@ -48,7 +48,7 @@ class Module:
 
     @T.prim_func
     def kernel(A: T.Buffer((8,), "float32")):
-        T.call_extern("handle", "acme_copy", T.address_of(A[0]), 4, A.data, wait=True)
+        T.call_extern("handle", "acme_copy", A[0], 4, A.data, wait=True)
         turn = T.int32()
         with acme.repeat(turn, 4):
             with T.acme.span(2, last=5):
@@ -70,7 +70,7 @@ class Module:
         ('peek(A.data, "x", dtype="float32")', 'peek("float32", A, "x")'),
         ("shape=[2, 2], ids=[0, 1, 2, 3]", "(2, 2), I.Range(0, 4)"),
         (
-            'T.call_extern("handle", "acme_copy", T.address_of(A[0]), 4, A.data, wait=True)',
+            'T.call_extern("handle", "acme_copy", A[0], 4, A.data, wait=True)',
             'T.evaluate(T.call_extern("acme_copy", A[0], 4, A.data, 1, dtype="handle"))',
         ),
         ("acme.repeat(turn, 4)", 'T.node("acme.repeat", turn, count=4)'),
