@@ -1,5 +1,6 @@
 """Chains of NPU calls as TVMScript, and a naive timing model with brute force to judge them by."""
 
+import functools
 import random
 import re
 from dataclasses import dataclass
@@ -132,3 +133,40 @@ class Machine:
                 if index in state[3] or index not in self.weighted:
                     stack.append(self.kernel(state))
         return best
+
+    def orders_faster_than(self, cycles, limit, state=START, order=()):
+        index = len(state[1]) - 2
+        if state[1][-1] + sum(layer.cycles for layer in self.layers[index:]) >= cycles:
+            return
+        if index == len(self.layers):
+            yield order
+        elif self.live(state) <= limit:
+            steps = [(f"w{i}", self.copy(state, i)) for i in self.weighted if i not in state[3]]
+            if index in state[3] or index not in self.weighted:
+                steps.append((f"k{index}", self.kernel(state)))
+            for name, after in steps:
+                yield from self.orders_faster_than(cycles, limit, after, (*order, name))
+
+    def has_addresses(self, order, limit):
+        """Whether any placement fits: tries each way to stack the buffers from the bottom up."""
+        boxes = [(range(i, i + 2), layer.output_bytes) for i, layer in enumerate(self.layers[:-1])]
+        for i in self.weighted:
+            first = sum(name[0] == "k" for name in order[: order.index(f"w{i}")])
+            boxes.append((range(first, i + 1), self.layers[i].weight_bytes))
+
+        @functools.cache
+        def fits(left, tops):
+            for time, top in enumerate(tops):
+                if top + sum(boxes[i][1] for i in left if time in boxes[i][0]) > limit:
+                    return False
+            for i in left:
+                times, size = boxes[i]
+                base = max(tops[time] for time in times)
+                raised = (
+                    base + size if t in times else max(base, top) for t, top in enumerate(tops)
+                )
+                if fits(left - {i}, tuple(raised)):
+                    return True
+            return not left
+
+        return fits(frozenset(range(len(boxes))), (0,) * len(self.layers))

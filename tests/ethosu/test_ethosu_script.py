@@ -127,7 +127,11 @@ def test_the_search_against_brute_force_and_tvm(tmp_path, seed, record_property)
         assert assert_live_buffers_are_apart(text, layers, order) <= limit
         best = machine.brute_force(limit, BRUTE_FORCE_STEPS)
         record_property("search", f"brute={best is not None} proven={found['proven_optimal']}")
-        assert best in (None, found["cycles_after"])
+        if best not in (None, found["cycles_after"]):
+            # Few enough bytes are alive in a faster order, so none such may have addresses.
+            faster = list(machine.orders_faster_than(found["cycles_after"], limit))
+            assert faster and machine.has_addresses(order, limit)
+            assert not any(machine.has_addresses(each, limit) for each in faster)
 
 
 def test_a_long_chain_improves(tmp_path):

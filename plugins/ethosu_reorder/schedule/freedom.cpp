@@ -80,10 +80,12 @@ Freedom::Freedom(const Program& program) {
         copies[first].latest = copies[later].latest;
     }
   }
-  std::stable_sort(copies.begin(), copies.end(),
-                   [](const MovableCopy& a, const MovableCopy& b) { return a.latest < b.latest; });
+  std::sort(copies.begin(), copies.end(), [](const MovableCopy& a, const MovableCopy& b) {
+    return std::pair(a.latest, a.job) < std::pair(b.latest, b.job);
+  });
   for (size_t later = 0; later < copies.size(); ++later) {
-    for (size_t first = later; first-- > 0 && copies[first].latest >= copies[later].earliest;) {
+    for (size_t first = later; first-- > 0;) {
+      if (copies[first].latest < copies[later].earliest) break;
       if (must_precede(copies[first], copies[later])) copies[later].after.push_back(first);
     }
   }

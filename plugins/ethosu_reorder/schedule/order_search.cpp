@@ -85,8 +85,9 @@ class OrderSpace {
       }
       layer = settings.merges ? undominated(next) : std::move(next);
       if (layer.size() > settings.width) {
-        std::stable_sort(layer.begin(), layer.end(), [](const Prefix& a, const Prefix& b) {
-          return std::tie(a.bound, a.slack_rank, a.area) < std::tie(b.bound, b.slack_rank, b.area);
+        std::sort(layer.begin(), layer.end(), [](const Prefix& a, const Prefix& b) {
+          return std::tie(a.bound, a.slack_rank, a.area, a.parent, a.job) <
+                 std::tie(b.bound, b.slack_rank, b.area, b.parent, b.job);
         });
         result.dropped = std::min(result.dropped, layer[settings.width].bound);
         layer.resize(settings.width);
@@ -96,6 +97,7 @@ class OrderSpace {
     }
     // The bound of a whole order is its time.
     std::vector<std::tuple<int64_t, int64_t, int>> ends;
+    ends.reserve(layer.size());
     for (const Prefix& prefix : layer) ends.emplace_back(prefix.bound, prefix.area, ends.size());
     std::sort(ends.begin(), ends.end());
     for (auto [cycles, area, index] : ends) {
