@@ -1,0 +1,312 @@
+// The collectives service on NCCL: one rank and one GPU in each process. Shards lie in host memory,
+// so each collective copies its messages to the GPU and back.
+#include <cuda.h>
+#include <dlfcn.h>
+#include <fmt/core.h>
+#include <nccl.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <array>
+#include <cstdio>
+#include <cstdlib>
+#include <memory>
+
+#include "support/collectives.hpp"
+
+namespace tenon::nccl {
+namespace {
+
+using support::Messages;
+
+// Stays loaded, since both libraries start threads of their own.
+void* open_library(std::string_view option_name) {
+  const std::string name(option(option_name).text());
+  void* const handle = dlopen(name.c_str(), RTLD_NOW | RTLD_LOCAL | RTLD_NODELETE);
+  if (handle == nullptr) throw Error({}, fmt::format("NCCL needs {}: {}", name, dlerror()));
+  return handle;
+}
+
+void* symbol(void* library, const char* name) {
+  void* const address = dlsym(library, name);
+  if (address == nullptr)
+    throw Error({}, fmt::format("'{}' is missing; NCCL 2.18 or later is needed", name));
+  return address;
+}
+
+// The headers rename some functions, so the name is expanded before it is quoted.
+#define TENON_IMPORT(library, member, name) \
+  decltype(&name) member = reinterpret_cast<decltype(&name)>(symbol(library, TENON_QUOTE(name)))
+
+struct Driver {
+  void* library = open_library("driver");
+  TENON_IMPORT(library, init, cuInit);
+  TENON_IMPORT(library, error_string, cuGetErrorString);
+  TENON_IMPORT(library, device_count, cuDeviceGetCount);
+  TENON_IMPORT(library, device, cuDeviceGet);
+  TENON_IMPORT(library, retain, cuDevicePrimaryCtxRetain);
+  TENON_IMPORT(library, release, cuDevicePrimaryCtxRelease);
+  TENON_IMPORT(library, set_current, cuCtxSetCurrent);
+  TENON_IMPORT(library, synchronize, cuStreamSynchronize);
+  TENON_IMPORT(library, allocate, cuMemAlloc);
+  TENON_IMPORT(library, free, cuMemFree);
+  TENON_IMPORT(library, upload, cuMemcpyHtoD);
+  TENON_IMPORT(library, download, cuMemcpyDtoH);
+};
+
+struct Nccl {
+  void* library = open_library("library");
+  TENON_IMPORT(library, error_string, ncclGetErrorString);
+  TENON_IMPORT(library, unique_id, ncclGetUniqueId);
+  TENON_IMPORT(library, init_rank, ncclCommInitRank);
+  TENON_IMPORT(library, split, ncclCommSplit);
+  TENON_IMPORT(library, destroy, ncclCommDestroy);
+  TENON_IMPORT(library, abort, ncclCommAbort);
+  TENON_IMPORT(library, group_start, ncclGroupStart);
+  TENON_IMPORT(library, group_end, ncclGroupEnd);
+  TENON_IMPORT(library, send, ncclSend);
+  TENON_IMPORT(library, receive, ncclRecv);
+  TENON_IMPORT(library, all_gather, ncclAllGather);
+  TENON_IMPORT(library, all_reduce, ncclAllReduce);
+  TENON_IMPORT(library, reduce, ncclReduce);
+  TENON_IMPORT(library, reduce_scatter, ncclReduceScatter);
+};
+
+struct Place {
+  int rank = 0;
+  int size = 1;
+  int on_host = 0;
+};
+
+// As mpirun, torchrun or srun tells it. With no launcher there is one rank.
+Place own_place() {
+  constexpr std::array<const char*, 3> kLaunchers[] = {
+      {"OMPI_COMM_WORLD_RANK", "OMPI_COMM_WORLD_SIZE", "OMPI_COMM_WORLD_LOCAL_RANK"},
+      {"RANK", "WORLD_SIZE", "LOCAL_RANK"},
+      {"SLURM_PROCID", "SLURM_STEP_NUM_TASKS", "SLURM_LOCALID"}};
+  const auto number = [](const char* name) {
+    const char* const text = std::getenv(name);
+    return text != nullptr ? std::atoi(text) : 0;
+  };
+  for (const auto& [rank, size, on_host] : kLaunchers) {
+    if (number(size) > 0) return {number(rank), number(size), number(on_host)};
+  }
+  return {};
+}
+
+ncclDataType_t type_for(DType dtype) {
+  constexpr std::pair<DType, ncclDataType_t> kTypes[] = {
+      {kInt8, ncclInt8},        {kUInt8, ncclUint8},     {kInt32, ncclInt32},
+      {kUInt32, ncclUint32},    {kInt64, ncclInt64},     {kUInt64, ncclUint64},
+      {kFloat16, ncclFloat16},  {kFloat32, ncclFloat32}, {kFloat64, ncclFloat64},
+      {kBFloat16, ncclBfloat16}};
+  for (const auto& [ours, theirs] : kTypes) {
+    if (ours == dtype) return theirs;
+  }
+  throw Error({}, fmt::format("NCCL cannot reduce {}", dtype.name()));
+}
+
+bool are_equal(Messages messages) {
+  return std::all_of(messages.begin(), messages.end(),
+                     [&](const TenonMessage& each) { return each.bytes == messages[0].bytes; });
+}
+
+class Member {
+ public:
+  Member(int64_t ranks, TenonJob& job) : place_(own_place()) {
+    if (place_.size < ranks) {
+      throw Error({}, fmt::format("the program needs {} ranks, but the job has {}: start it with "
+                                  "mpirun, srun or torchrun",
+                                  ranks, place_.size));
+    }
+    int gpus = 0;
+    check(driver_.init(0));
+    check(driver_.device_count(&gpus));
+    check(driver_.device(
+        &gpu_, gpus == 1 ? 0 : place_.on_host));  // a launcher may show each rank just its own
+    check(driver_.retain(&context_, gpu_));
+    check(driver_.set_current(context_));
+    const std::string path(option("rendezvous").text());
+    const ncclUniqueId id = shared_id(path);
+    const ncclResult_t joined =
+        nccl_.init_rank(&communicators_.emplace_back(), place_.size, id, place_.rank);
+    if (place_.rank == 0 && place_.size > 1) std::remove(path.c_str());
+    check(joined);
+    job.rank_count = place_.size;
+    job.first_local = place_.rank;
+    job.local_count = 1;
+  }
+
+  int64_t split(std::span<const int64_t> ranks, size_t group_size) {
+    const size_t place = std::find(ranks.begin(), ranks.end(), place_.rank) - ranks.begin();
+    const int group =
+        place == ranks.size() ? NCCL_SPLIT_NOCOLOR : static_cast<int>(place / group_size);
+    ncclComm_t part = nullptr;
+    check(nccl_.split(communicators_[0], group, static_cast<int>(place), &part, nullptr));
+    communicators_.push_back(part);
+    return std::ssize(communicators_) - 1;
+  }
+
+  void run(support::Parts parts) {
+    const TenonCollective& part = *parts[0];
+    check(driver_.set_current(context_));
+    const std::vector<TenonMessage> out = on_gpu(support::sends_of(part), outbox_);
+    const std::vector<TenonMessage> in = on_gpu(support::receives_of(part), inbox_);
+    for (size_t index = 0; index < out.size(); ++index) {
+      if (out[index].bytes != 0)
+        check(driver_.upload(address_of(out[index]), part.sends[index].data, out[index].bytes));
+    }
+    check(nccl_.group_start());
+    issue(part, out, in);
+    check(nccl_.group_end());
+    check(driver_.synchronize(nullptr));
+    for (size_t index = 0; index < in.size(); ++index) {
+      if (in[index].bytes != 0)
+        check(driver_.download(part.receives[index].data, address_of(in[index]), in[index].bytes));
+    }
+  }
+
+  void leave(bool in_step) {
+    driver_.set_current(context_);
+    for (auto each = communicators_.rbegin(); each != communicators_.rend(); ++each) {
+      if (*each != nullptr) (in_step ? nccl_.destroy : nccl_.abort)(*each);
+    }
+    for (const Mailbox& box : {outbox_, inbox_}) {
+      if (box.start != 0) driver_.free(box.start);
+    }
+    driver_.release(gpu_);
+  }
+
+ private:
+  struct Mailbox {
+    CUdeviceptr start = 0;
+    uint64_t bytes = 0;
+  };
+
+  static CUdeviceptr address_of(const TenonMessage& message) {
+    return reinterpret_cast<CUdeviceptr>(message.data);
+  }
+
+  void check(CUresult result) const {
+    if (result == CUDA_SUCCESS) return;
+    const char* text = nullptr;
+    driver_.error_string(result, &text);
+    throw Error(
+        {}, fmt::format("the CUDA driver failed: {}", text != nullptr ? text : "unknown error"));
+  }
+
+  void check(ncclResult_t result) const {
+    if (result != ncclSuccess)
+      throw Error({}, fmt::format("NCCL failed: {}", nccl_.error_string(result)));
+  }
+
+  // Rank 0 makes it, and the others find it in a file.
+  [[nodiscard]] ncclUniqueId shared_id(const std::string& path) const {
+    constexpr int kPollsPerSecond = 50;
+    using File = std::unique_ptr<std::FILE, int (*)(std::FILE*)>;
+    ncclUniqueId id{};
+    if (place_.rank == 0) check(nccl_.unique_id(&id));
+    if (place_.size == 1) return id;
+    if (path.empty())
+      throw Error({}, "set nccl.rendezvous to a new file's path, in a folder that all ranks share");
+    if (place_.rank == 0) {
+      const File file(std::fopen(path.c_str(), "wbxe"), std::fclose);
+      if (file && std::fwrite(&id, sizeof(id), 1, file.get()) == 1 && std::fflush(file.get()) == 0)
+        return id;
+      throw Error({}, fmt::format("cannot create '{}'; it must not exist yet", path));
+    }
+    for (int64_t poll = 0; poll <= option("patience").integer() * kPollsPerSecond; ++poll) {
+      const File file(std::fopen(path.c_str(), "rbe"), std::fclose);
+      if (file && std::fread(&id, sizeof(id), 1, file.get()) == 1) return id;
+      usleep(1'000'000 / kPollsPerSecond);
+    }
+    throw Error({}, fmt::format("rank 0 has not written '{}'", path));
+  }
+
+  // The same messages, end to end in the GPU's memory.
+  std::vector<TenonMessage> on_gpu(Messages messages, Mailbox& box) const {
+    uint64_t total = 1;
+    for (const TenonMessage& message : messages) total += message.bytes;
+    if (total > box.bytes) {
+      if (box.start != 0) check(driver_.free(std::exchange(box, {}).start));
+      check(driver_.allocate(&box.start, total));
+      box.bytes = total;
+    }
+    std::vector<TenonMessage> moved(messages.begin(), messages.end());
+    CUdeviceptr next = box.start;
+    for (TenonMessage& message : moved) {
+      message.data = reinterpret_cast<void*>(next);  // NOLINT(performance-no-int-to-ptr)
+      next += message.bytes;
+    }
+    return moved;
+  }
+
+  // NCCL's all-gather and reduce-scatter need equal counts, so uneven ones are taken apart.
+  void issue(const TenonCollective& part, Messages out, Messages in) const {
+    ncclComm_t group = communicators_.at(part.partition);
+    if (part.type == TENON_ALL_REDUCE || part.type == TENON_REDUCE_SCATTER)
+      return reduce(part, out, in, group);
+    if (part.type == TENON_ALL_GATHER && are_equal(in)) {
+      return check(
+          nccl_.all_gather(out[0].data, in[0].data, out[0].bytes, ncclUint8, group, nullptr));
+    }
+    const auto peer = [&](Messages messages, size_t index) {
+      return static_cast<int>(part.type == TENON_POINT_TO_POINT ? messages[index].peer : index);
+    };
+    const bool repeats = part.type == TENON_ALL_GATHER;
+    for (size_t index = 0; index < (repeats ? in : out).size(); ++index) {
+      const TenonMessage& message = out[repeats ? 0 : index];
+      if (message.bytes != 0)
+        check(nccl_.send(message.data, message.bytes, ncclUint8, peer(out, index), group, nullptr));
+    }
+    for (size_t index = 0; index < in.size(); ++index) {
+      if (in[index].bytes != 0)
+        check(nccl_.receive(in[index].data, in[index].bytes, ncclUint8, peer(in, index), group,
+                            nullptr));
+    }
+  }
+
+  void reduce(const TenonCollective& part, Messages out, Messages in, ncclComm_t group) const {
+    const ncclDataType_t type = type_for(support::dtype_of(part));
+    const ncclRedOp_t operation =
+        std::array{ncclSum, ncclProd, ncclMin, ncclMax}.at(part.reduction);
+    const size_t width = support::dtype_of(part).bytes();
+    if (are_equal(out)) {
+      const auto collective =
+          part.type == TENON_ALL_REDUCE ? nccl_.all_reduce : nccl_.reduce_scatter;
+      return check(collective(out[0].data, in[0].data, in[0].bytes / width, type, operation, group,
+                              nullptr));
+    }
+    for (size_t root = 0; root < out.size(); ++root) {
+      if (out[root].bytes == 0) continue;
+      check(nccl_.reduce(out[root].data, in[0].data, out[root].bytes / width, type, operation,
+                         static_cast<int>(root), group, nullptr));
+    }
+  }
+
+  Place place_;
+  Driver driver_;
+  Nccl nccl_;
+  CUdevice gpu_ = 0;
+  CUcontext context_ = nullptr;
+  std::vector<ncclComm_t> communicators_;
+  Mailbox outbox_;
+  Mailbox inbox_;
+};
+
+}  // namespace
+}  // namespace tenon::nccl
+
+TENON_PLUGIN(R"toml(
+name = "nccl"
+version = "0.1.0"
+help = "Collectives on NCCL."
+
+[service."tenon.collectives/1".nccl]
+help = "Joins the job that mpirun, srun or torchrun started, with one GPU for each rank."
+options.rendezvous = { type = "path", help = "A file that does not exist yet, through which several ranks meet." }
+options.patience = { type = "int", default = 120, help = "The seconds to wait for that file." }
+options.library = { type = "string", default = "libnccl.so.2", help = "NCCL's library." }
+options.driver = { type = "string", default = "libcuda.so.1", help = "The CUDA driver's library." }
+)toml",
+             tenon::support::collectives<tenon::nccl::Member>("nccl"));
