@@ -8,6 +8,7 @@ venv=$root/.venv
 build_packages=(
   cmake g++ libboost-dev libcli11-dev libdlpack-dev libflatbuffers-dev libfmt-dev libsimde-dev
   libtomlplusplus-dev ninja-build nlohmann-json3-dev
+  libopenmpi-dev openmpi-bin
 )
 test_packages=(chromium clang-19 libbenchmark-dev libgmock-dev libgtest-dev python3-venv)
 

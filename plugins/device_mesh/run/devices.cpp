@@ -27,8 +27,13 @@ void* allocate_raw(void* /*self*/, uint64_t bytes, uint64_t alignment) {
   return data;
 }
 
-constexpr TenonMemory kHeap{sizeof(TenonMemory), nullptr, allocate_raw,
-                            [](void* /*self*/, void* data) { std::free(data); }, nullptr};
+constexpr TenonMemory kHeap = [] {
+  TenonMemory heap{};
+  heap.size = sizeof(heap);
+  heap.allocate = allocate_raw;
+  heap.release = [](void* /*self*/, void* data) { std::free(data); };
+  return heap;
+}();
 
 // The device that the option `local` names, opened on the program of one device.
 class LocalDevice {
