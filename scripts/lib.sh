@@ -10,7 +10,7 @@ build_packages=(
   libtomlplusplus-dev ninja-build nlohmann-json3-dev
   libopenmpi-dev openmpi-bin
 )
-test_packages=(chromium clang-19 libbenchmark-dev libgmock-dev libgtest-dev python3-venv)
+test_packages=(chromium clang-19 iproute2 libbenchmark-dev libgmock-dev libgtest-dev python3-venv)
 
 say() { echo "$*" >&2; }
 

@@ -188,9 +188,10 @@ Mesh checked_mesh(Shape shape, std::vector<int64_t> devices) {
   }
   int64_t size = 1;
   for (const int64_t extent : shape) {
-    if (extent < 1 || extent > kMostDevices || (size *= extent) > kMostDevices) {
+    if (extent < 1 || extent > kMostDevices / size) {
       throw Error(fmt::format("a mesh has from 1 to {} devices", kMostDevices));
     }
+    size *= extent;
   }
   if (size != std::ssize(devices)) {
     throw Error(fmt::format("the mesh's shape calls for {} devices, but {} are listed", size,

@@ -68,7 +68,7 @@ def module(meshes, funcs, params, lines, header=""):
 
 
 def run(program, inputs, flags=INTERPRETED, outputs=1, launcher=(), **options):
-    """Gives the outputs and the metrics. The traffic that was counted must be what was predicted."""
+    """Gives the outputs and the metrics. The traffic counted must be what was predicted."""
     with tempfile.TemporaryDirectory() as folder:
         if isinstance(program, str):
             program = harness.script(folder, program)
@@ -110,8 +110,9 @@ def all_pairs(grid, shape, pairs):
     stacked = {"R": "R", "P": "S[0]", "S[0]": "S[1]", "S[1]": "S[2]"}
     lines = []
     for n, (source, target) in enumerate(pairs):
+        layers = ", ".join(stacked[item] for item in source)
         lines += [
-            f'x{n} = R.dist.annotate_sharding(x, "mesh[0]", "{", ".join(stacked[item] for item in source)}")',
+            f'x{n} = R.dist.annotate_sharding(x, "mesh[0]", "{layers}")',
             f"a{n} = R.dist.call_tir(Module.total, x{n}, {tensor(shape, ', '.join(source))})",
             f'b{n} = R.dist.redistribute(a{n}, "mesh[0]", "{", ".join(target)}")',
         ]

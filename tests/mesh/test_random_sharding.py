@@ -44,7 +44,10 @@ def operations(rng, m, n):
         ]
     )
     order = rng.choice([f"i, j, r in T.grid({m}, {k}, {n})", f"r, i, j in T.grid({n}, {m}, {k})"])
-    tiled = f"vi = T.axis.spatial({m}, io * 2 + ii); vj = T.axis.spatial({k}, j); vr = T.axis.reduce({n}, ro * 3 + ri)"
+    tiled = (
+        f"vi = T.axis.spatial({m}, io * 2 + ii); vj = T.axis.spatial({k}, j); "
+        f"vr = T.axis.reduce({n}, ro * 3 + ri)"
+    )
     return [
         (same, same, each(m, n, "a[i, j] + b[i, j]")),
         (same, same, each(m, n, "a[i, j] * b[i, j] - a[i, j] * 2")),
@@ -78,27 +81,28 @@ def operations(rng, m, n):
         (
             same,
             (m * 2, n),
-            f"for i, j in T.grid({m}, {n}):\n    out[2 * i, j] = a[i, j]\n    out[2 * i + 1, j] = b[i, j]",
+            f"for i, j in T.grid({m}, {n}):\n    out[2 * i, j] = a[i, j]"
+            f"\n    out[2 * i + 1, j] = b[i, j]",
         ),
         (same, (1, m * n), f"for i, j in T.grid({m}, {n}):\n    out[0, i * {n} + j] = a[i, j]"),
         (
             same,
             same,
-            each(m, n, "b[i, j]")
-            + f"\nfor i in range(1, {m - 1}):\n    for j in range({n}):\n        out[i, j] = a[i - 1, j] + a[i + 1, j]",
+            each(m, n, "b[i, j]") + f"\nfor i in range(1, {m - 1}):\n    for j in range({n}):"
+            f"\n        out[i, j] = a[i - 1, j] + a[i + 1, j]",
         ),
         (same, same, each(m, n, "a[i, j] + T.if_then_else(i > 0, out[i - 1, j], 0)")),
         (
             same,
             (k, n),
-            each(k, n, c)
-            + f"\nfor i, j in T.grid({m}, {n}):\n    out[b[i, j] % {k}, j] = out[b[i, j] % {k}, j] + a[i, j]",
+            each(k, n, c) + f"\nfor i, j in T.grid({m}, {n}):"
+            f"\n    out[b[i, j] % {k}, j] = out[b[i, j] % {k}, j] + a[i, j]",
         ),
         (
             (s, n),
             (m + s - 1, n),
-            each(m + s - 1, n, 0)
-            + f"\nfor i, r, j in T.grid({m}, {s}, {n}):\n    out[i + r, j] = out[i + r, j] + a[i, j] * b[r, j]",
+            each(m + s - 1, n, 0) + f"\nfor i, r, j in T.grid({m}, {s}, {n}):"
+            f"\n    out[i + r, j] = out[i + r, j] + a[i, j] * b[r, j]",
         ),
         (
             (m + k - 1, n),
