@@ -55,7 +55,7 @@ help = "All ranks in this process, with every message checked."
 [kind."mesh.device_mesh"]
 category = "info"
 signature = "shape: [int], device_ids: [int]"
-spellings = ["R.device_mesh"]
+spellings = ["R.device_mesh", "R.dist.device_mesh"]
 services = ["tenon.validator/1"]
 info = "mesh"
 help = "A grid of devices."

@@ -3,13 +3,12 @@
 #include <fmt/core.h>
 #include <tenon/collectives.h>
 
-#include <functional>
 #include <numeric>
 #include <tenon/kind_services.hpp>
 #include <tenon/module.hpp>
 
 #include "device_mesh/annotations.hpp"
-#include "support/simplify.hpp"
+#include "device_mesh/plan/made_funcs.hpp"
 
 namespace tenon::mesh {
 namespace {
@@ -35,45 +34,6 @@ Shape constant_shape(Node type) {
 Shape stacked(int64_t count, Shape shape) {
   shape.insert(shape.begin(), count);
   return shape;
-}
-
-Buffer buffer_like(std::string_view name, const Shape& shape, DType dtype) {
-  return buffer(name, integer_list(shape), dtype);
-}
-
-// A func that sets each element of its last parameter.
-Func elementwise(std::string_view name, Nodes params,
-                 const std::function<Node(const Nodes&)>& element, Nodes statements = {}) {
-  support::Bounds bounds;
-  Nodes counters;
-  const Shape shape = shape_of(params.back()).integers();
-  for (const int64_t extent : shape) {
-    bounds.bind_counter(counters.emplace_back(var("i", kInt64)), integer(0, kInt64),
-                        integer(extent, kInt64));
-  }
-  Node body = store(params.back(), counters, support::simplify(element(counters), bounds));
-  for (size_t dim = shape.size(); dim-- > 0;) {
-    body = for_loop(counters[dim], integer(0, kInt64), integer(shape[dim], kInt64), body);
-  }
-  statements.push_back(body);
-  return Func(
-      make(Func::kKind, {list(std::move(params)), seq(std::move(statements))}, {}, {}, name));
-}
-
-Func reshaping(const Shape& from, const Shape& to, DType dtype) {
-  const Buffer source = buffer_like("source", from, dtype);
-  return elementwise("reshape", {source, buffer_like("reshaped", to, dtype)}, [&](const Nodes& at) {
-    Node flat = integer(0, kInt64);
-    for (size_t dim = 0; dim < to.size(); ++dim) flat = flat * to[dim] + at[dim];
-    Nodes indices(from.size());
-    int64_t stride = 1;
-    for (size_t dim = from.size(); dim-- > 0;) {
-      const int64_t outer = stride * std::max<int64_t>(from[dim], 1);
-      indices[dim] = binary<FloorDiv>(binary<FloorMod>(flat, outer), stride);
-      stride = outer;
-    }
-    return load(source, indices);
-  });
 }
 
 class GraphReader {
