@@ -35,8 +35,10 @@ void* symbol(void* library, const char* name) {
 }
 
 // The headers rename some functions, so the name is expanded before it is quoted.
+// NOLINTBEGIN(bugprone-macro-parentheses)
 #define TENON_IMPORT(library, member, name) \
   decltype(&name) member = reinterpret_cast<decltype(&name)>(symbol(library, TENON_QUOTE(name)))
+// NOLINTEND(bugprone-macro-parentheses)
 
 struct Driver {
   void* library = open_library("driver");
