@@ -27,15 +27,28 @@ def source(tmp_path, text):
     [
         "\ufeff" + CLEAN.replace("\n", "\r\n"),
         CLEAN.replace("\n", "\r"),
+        CLEAN + "Total,5,26,1053700",
         CLEAN.replace(",", "\t").encode("utf-16"),
-        "sep=;\n" + CLEAN.replace(",", ";").replace("1048576", "1.048.576").replace("4096", "4096,0"),
+        "sep=;\n"
+        + CLEAN.replace(",", ";").replace("1048576", "1.048.576").replace("4096", "4096,0"),
         "Buffers of my model,,,\n,,,\n" + CLEAN.replace("\nc", "\n\n,,,\nc") + "\n\n",
         "".join('"' + line.replace(",", '", "') + '",\n' for line in CLEAN.splitlines()),
         CLEAN.replace("id,lower,upper,size", " Buffer ID ,START,Upper,Size"),
         CLEAN.replace("4096", '"4,096"').replace("1024", "0x400"),
         "note,size,end,begin,id\nx,4096,2,0,a\n,1024,8,3,b b\n,4,8,0,c\n,1048576,4,2,é",
     ],
-    ids=["excel", "mac", "utf16", "german", "title", "quoted", "header", "numbers", "inclusive"],
+    ids=[
+        "excel",
+        "mac",
+        "total",
+        "utf16",
+        "german",
+        "title",
+        "quoted",
+        "header",
+        "numbers",
+        "inclusive",
+    ],
 )
 def test_a_file_as_a_spreadsheet_saves_it_gives_the_same_plan(tmp_path, text):
     expected, metrics = plan(source(tmp_path, CLEAN), tmp_path)
@@ -68,14 +81,19 @@ def test_mistakes_have_their_line(tmp_path, text, line, cause):
 
 
 def test_buffers_with_no_time_or_no_size_take_no_space(tmp_path):
-    rows, metrics = plan(source(tmp_path, "id,lower,upper,size\na,1,1,4\nb,0,3,0\nc,0,3,8"), tmp_path, capacity=8)
+    rows, metrics = plan(
+        source(tmp_path, "id,lower,upper,size\na,1,1,4\nb,0,3,0\nc,0,3,8"), tmp_path, capacity=8
+    )
     assert [row["offset"] for row in rows] == ["0", "0", "0"] and metrics["pack.height"] == 8
 
 
 def test_names_stay_text_and_a_plan_reads_back(tmp_path):
     names = ["=cmd|' /C calc'!A0", "@x", 'a,"b"\nc', "-1", "'+x"]
     quoted = ['"' + name.replace('"', '""') + '"' for name in names[:-1]] + ["''+x"]
-    rows, _ = plan(source(tmp_path, "id,lower,upper,size\n" + "".join(f"{q},0,1,8\n" for q in quoted)), tmp_path)
+    rows, _ = plan(
+        source(tmp_path, "id,lower,upper,size\n" + "".join(f"{q},0,1,8\n" for q in quoted)),
+        tmp_path,
+    )
     assert [row["id"] for row in rows] == ["'" + names[0], "'@x", names[2], "-1", "''+x"]
     again, _ = plan(source(tmp_path, (tmp_path / "out" / "plan.csv").read_bytes()), tmp_path)
     assert again == rows
@@ -94,21 +112,31 @@ def test_gaps_alignment_and_pins_together(tmp_path, algorithm):
     buffers = [Buffer(0, 40, 16, pin=32)]
     for _ in range(40):
         lower, size = rng.randrange(30), rng.randint(2, 50)
-        gaps = rng.choice([[], [(lower + 1, lower + 3, 0, 0)], [(lower + 2, lower + 4, 1, size // 2)]])
-        buffers.append(Buffer(lower, lower + rng.randint(4, 12), size, rng.choice([1, 3, 8]), gaps=gaps))
+        gaps = rng.choice(
+            [[], [(lower + 1, lower + 3, 0, 0)], [(lower + 2, lower + 4, 1, size // 2)]]
+        )
+        buffers.append(
+            Buffer(lower, lower + rng.randint(4, 12), size, rng.choice([1, 3, 8]), gaps=gaps)
+        )
     rows, metrics = plan(write(tmp_path, buffers), tmp_path, algorithm=algorithm)
     offsets = [int(row["offset"]) for row in rows]
     assert_valid(buffers, offsets)
-    assert metrics["pack.height"] == max(at + b.size for b, at in zip(buffers, offsets, strict=True))
+    assert metrics["pack.height"] == max(
+        at + b.size for b, at in zip(buffers, offsets, strict=True)
+    )
 
 
 def read_instance(path):
     with (gzip.open if path.suffix == ".gz" else open)(path, "rt") as file:
-        return [[int(row[key]) for key in ("lower", "upper", "size")] for row in csv.DictReader(file)]
+        return [
+            [int(row[key]) for key in ("lower", "upper", "size")] for row in csv.DictReader(file)
+        ]
 
 
 def write_instance(tmp_path, rows):
-    return source(tmp_path, "id,lower,upper,size\n" + "".join("x,{},{},{}\n".format(*row) for row in rows))
+    return source(
+        tmp_path, "id,lower,upper,size\n" + "".join("x,{},{},{}\n".format(*row) for row in rows)
+    )
 
 
 @pytest.mark.parametrize("name", "ABCDEFGHIJK")
@@ -131,10 +159,14 @@ def test_impossible_is_told_from_out_of_budget(tmp_path):
     assert "out of budget" in refused(path, tmp_path, *short)
 
 
-@pytest.mark.parametrize("name", ["idealloc-iopddl/G_1", "idealloc-iree/mobilebert", "idealloc-somas/pangu_2.6B"])
+@pytest.mark.parametrize(
+    "name", ["idealloc-iopddl/G_1", "idealloc-iree/mobilebert", "idealloc-somas/pangu_2.6B"]
+)
 def test_real_models_reach_the_best_known_height_every_time_alike(tmp_path, name):
     with open(harness.data("packing/results.tsv")) as file:
-        known = {row["instance"]: row for row in csv.DictReader(file, delimiter="\t")}[f"{name}.csv"]
+        known = {row["instance"]: row for row in csv.DictReader(file, delimiter="\t")}[
+            f"{name}.csv"
+        ]
     rows, metrics = plan(harness.data(f"packing/{name}.csv"), tmp_path)
     assert metrics["pack.lower_bound"] == int(known["lower_bound"])
     assert metrics["pack.height"] <= int(known["best_measured_height"]) * 1.001
@@ -142,7 +174,13 @@ def test_real_models_reach_the_best_known_height_every_time_alike(tmp_path, name
 
 
 def test_an_interrupt_keeps_the_best_plan_so_far(tmp_path):
-    args = ["build", harness.data("packing/minimalloc/J.1048576.csv"), "-o", tmp_path / "out", "--json"]
+    args = [
+        "build",
+        harness.data("packing/minimalloc/J.1048576.csv"),
+        "-o",
+        tmp_path / "out",
+        "--json",
+    ]
     terminal, child_side = os.openpty()
     command = [harness.TENON, *args, "--set", "plan-pools.effort=1e6"]
     with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=child_side) as search:

@@ -37,6 +37,13 @@ constexpr std::array<std::array<std::string_view, 3>, kColumnCount> kSpellings{
      {"gaps"},
      {"offset"}}};
 
+std::string folded(std::string_view text) {
+  std::string name;
+  for (const unsigned char letter : text)
+    name += letter == ' ' ? '_' : static_cast<char>(std::tolower(letter));
+  return name;
+}
+
 struct Header {
   std::array<size_t, kColumnCount> positions;
   size_t width = 0;
@@ -47,9 +54,7 @@ struct Header {
   explicit Header(const std::vector<std::string>& cells) : width(cells.size()) {
     positions.fill(kAbsent);
     for (size_t position = 0; position < cells.size(); ++position) {
-      std::string name;
-      for (const unsigned char letter : cells[position])
-        name += letter == ' ' ? '_' : static_cast<char>(std::tolower(letter));
+      const std::string name = folded(cells[position]);
       for (size_t column = 0; column < kColumnCount && !name.empty(); ++column) {
         if (std::count(kSpellings[column].begin(), kSpellings[column].end(), name) == 0) continue;
         if (positions[column] != kAbsent) repeated = kSpellings[column][0];
@@ -121,7 +126,22 @@ class Reader {
     return end + (header_.includes_end ? 1 : 0);
   }
 
+  // As a spreadsheet adds it under the rows: so named, and with the sum of their sizes.
+  [[nodiscard]] bool is_total() const {
+    const std::string name = folded(cell(kId));
+    if (table_.items.size() < 2 ||
+        (!name.starts_with("total") && name != "sum" && name != "grand_total"))
+      return false;
+    RecordReader ahead = records_;
+    if (std::vector<std::string> next; ahead.next(next)) return false;
+    uint64_t sum = 0;
+    for (const support::PackItem& item : table_.items) sum += item.bytes;
+    return parse_integer(cell(kSize), separator_) == static_cast<int64_t>(sum);
+  }
+
   void read_row() {
+    if (is_total())
+      return warn({file_, records_.line(), 0}, "this row is taken for a total, and left out");
     if (records_.has_open_quote()) fail("a quote is opened here and never closed");
     if (std::any_of(cells_.begin(), cells_.end(),
                     [](auto& text) { return text.find('\0') != std::string::npos; }))
