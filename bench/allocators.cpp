@@ -23,9 +23,10 @@ void replay(benchmark::State& state, const Steps& steps, Allocate allocate, Free
     for (const TraceStep& step : steps) {
       if (!step.allocates) {
         free(blocks[step.block]);
-      } else if ((blocks[step.block] = allocate(step.bytes)) == nullptr) {
-        throw std::runtime_error("an allocation failed");
+        continue;
       }
+      blocks[step.block] = allocate(step.bytes);
+      if (blocks[step.block] == nullptr) throw std::runtime_error("an allocation failed");
     }
   };
   once();

@@ -122,7 +122,8 @@ def challenging(data: Path, minimalloc: Path, folder: Path) -> None:
             print(source.name[0], *(f"{each:7.3f}" for each in times), flush=True)
         ours, mini, best = totals
         print(
-            f"{form}: tenon {ours:.2f} s, MiniMalloc {mini:.1f} s ({ours / mini:.3f}), SuperMalloc {best:.1f} s ({ours / best:.3f})"
+            f"{form}: tenon {ours:.2f} s, MiniMalloc {mini:.1f} s ({ours / mini:.3f}), "
+            f"SuperMalloc {best:.1f} s ({ours / best:.3f})"
         )
 
 
@@ -155,7 +156,8 @@ def scaling(folder: Path) -> None:
             done, metrics = tenon(write(instance, folder), f"effort={effort}")
             over = 100 * metrics["pack.height"] / metrics["pack.lower_bound"] - 100
             print(
-                f"effort {effort}, {count:7} buffers: {done.seconds:6.3f} s, {done.megabytes:4.0f} MB, {over:.4f}% over the bound"
+                f"effort {effort}, {count:7} buffers: {done.seconds:6.3f} s, "
+                f"{done.megabytes:4.0f} MB, {over:.4f}% over the bound"
             )
 
 

@@ -1,4 +1,4 @@
-"""Drives the command line for tests. TENON_BUILD names the build folder, and TENON_DATA the data."""
+"""Drives the command line for tests. TENON_BUILD names the build folder; TENON_DATA the data."""
 
 import json
 import os
@@ -33,7 +33,7 @@ def tenon(*args, status=0, env=None, cwd=None, binary=TENON):
 
 
 def script(folder, source, name="program.py"):
-    """Writes TVMScript to a file. A bare `def` becomes a prim func, and its body starts on line 3."""
+    """Writes TVMScript to a file. A bare `def` becomes a prim func whose body is on line 3."""
     text = textwrap.dedent(source).lstrip("\n")
     path = Path(folder) / name
     path.write_text("@T.prim_func\n" + text if text.startswith("def ") else text)

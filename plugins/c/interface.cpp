@@ -113,15 +113,18 @@ typedef struct {0} {{
 }
 
 bool owns_pools(const Program& program) {
-  return std::any_of(program.workspaces.begin(), program.workspaces.end(), [](const WorkspacePool& each) { return !each.pool.section.empty(); });
+  return std::any_of(program.workspaces.begin(), program.workspaces.end(),
+                     [](const WorkspacePool& each) { return !each.pool.section.empty(); });
 }
 
 std::string owned_pool_declarations(const Program& program) {
   if (!owns_pools(program)) return "";
-  return fmt::format(R"(/* Points to the pools that name a linker section, which {}.c defines. Copy it, and set the rest. */
+  return fmt::format(
+      R"(/* Points to the pools that name a linker section, which {}.c defines. Copy it, and set the rest. */
 extern const {} {};
 
-)", program.prefix, program.symbol("memory"), program.symbol("pools"));
+)",
+      program.prefix, program.symbol("memory"), program.symbol("pools"));
 }
 
 std::string owned_pool_definitions(Program& program) {
@@ -131,10 +134,12 @@ std::string owned_pool_definitions(Program& program) {
   for (const auto& [pool, member] : program.workspaces) {
     if (pool.section.empty()) continue;
     const std::string name = program.unit.names().fresh(program.symbol("pool_" + member));
-    arrays += fmt::format("static _Alignas({}) char {}[{}]{};\n", pool.alignment, name, std::max<int64_t>(pool.bytes, 1), section_attribute(pool.section));
+    arrays += fmt::format("static _Alignas({}) char {}[{}]{};\n", pool.alignment, name,
+                          std::max<int64_t>(pool.bytes, 1), section_attribute(pool.section));
     members.push_back(fmt::format(".{} = {}", member, name));
   }
-  return fmt::format("{}const {} {} = {{{}}};\n\n", arrays, program.symbol("memory"), program.symbol("pools"), join(members));
+  return fmt::format("{}const {} {} = {{{}}};\n\n", arrays, program.symbol("memory"),
+                     program.symbol("pools"), join(members));
 }
 
 std::string param_declarations(const Program& program, const Param& param) {
@@ -283,8 +288,8 @@ const char* {7}(int code);
 #endif
 )",
                      c_comment(program.entry.text()), build_notes(program), program.macro("h_"),
-                     pool_declarations(program) + owned_pool_declarations(program), params, usage, run,
-                     program.symbol("error_message"));
+                     pool_declarations(program) + owned_pool_declarations(program), params, usage,
+                     run, program.symbol("error_message"));
 }
 
 std::string interface_functions(Program& program) {

@@ -18,7 +18,8 @@ support::CUnit unit_for(Node module) {
 }  // namespace
 
 std::string section_attribute(std::string_view section) {
-  return section.empty() ? "" : fmt::format(" __attribute__((section({})))", support::c_string(section));
+  return section.empty() ? ""
+                         : fmt::format(" __attribute__((section({})))", support::c_string(section));
 }
 
 Program::Program(Node source, std::string name_prefix)

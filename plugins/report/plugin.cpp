@@ -16,17 +16,22 @@ using namespace tenon;
 void append_string(std::string& json, std::string_view text) {
   json += '"';
   for (const char letter : text) {
-    const bool is_special = letter == '"' || letter == '\\' || letter == '<' || static_cast<unsigned char>(letter) < ' ';
-    json += is_special ? fmt::format("\\u{:04x}", static_cast<int>(letter)) : std::string(1, letter);
+    const bool is_special = letter == '"' || letter == '\\' || letter == '<' ||
+                            static_cast<unsigned char>(letter) < ' ';
+    json +=
+        is_special ? fmt::format("\\u{:04x}", static_cast<int>(letter)) : std::string(1, letter);
   }
   json += '"';
 }
 
-void append_number(std::string& json, double number) { json += std::isfinite(number) ? fmt::format("{}", number) : "null"; }
+void append_number(std::string& json, double number) {
+  json += std::isfinite(number) ? fmt::format("{}", number) : "null";
+}
 
 void append_json(std::string& json, Node node) {
   if (node.is<Str>()) return append_string(json, node.text());
-  if (node.is<Int, Float>()) return append_number(json, node.is<Int>() ? static_cast<double>(node.integer()) : node.real());
+  if (node.is<Int, Float>())
+    return append_number(json, node.is<Int>() ? static_cast<double>(node.integer()) : node.real());
   if (!node.is<List, Map, Blob>()) return append_number(json, NAN);
   json += node.is<Map>() ? '{' : '[';
   const size_t start = json.size();
@@ -46,7 +51,8 @@ void append_json(std::string& json, Node node) {
 Node draw(Node report) {
   std::string data;
   append_json(data, report);
-  return str(fmt::format(fmt::runtime(page_html), fmt::arg("style", page_css), fmt::arg("data", data), fmt::arg("script", page_js)));
+  return str(fmt::format(fmt::runtime(page_html), fmt::arg("style", page_css),
+                         fmt::arg("data", data), fmt::arg("script", page_js)));
 }
 
 constexpr TenonReporter kReporter{sizeof(TenonReporter), detail::node_to_node<draw>};

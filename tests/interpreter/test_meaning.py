@@ -14,7 +14,7 @@ def elementwise(tmp_path, expressions, a, b):
     dtype, count = a.dtype.name, len(a)
     vector = f'T.Buffer(({count},), "{dtype}")'
     lines = [
-        f'def main(A: {vector}, B: {vector}, Y: T.Buffer(({len(expressions)}, {count}), "{dtype}")):'
+        f'def main(A: {vector}, B: {vector}, Y: T.Buffer({len(expressions), count}, "{dtype}")):'
     ]
     lines += [f"  for i in range({count}):", "    a = A[i]", "    b = B[i]"]
     lines += [f"    Y[{row}, i] = {text}" for row, text in enumerate(expressions)]
@@ -73,7 +73,8 @@ def test_floats_round_after_each_operation(tmp_path, dtype):
 
 def test_vectors_windows_and_guarded_loads(tmp_path):
     source = """
-        def main(X: T.Buffer((4, 6), "int32"), Y: T.Buffer((2, 4), "int32"), Z: T.Buffer((7,), "int32")):
+        def main(X: T.Buffer((4, 6), "int32"), Y: T.Buffer((2, 4), "int32"),
+                 Z: T.Buffer((7,), "int32")):
             for i in range(2):
                 with T.block("window"):
                     W = T.match_buffer(X[i + 1, 2:6], (4,), "int32")

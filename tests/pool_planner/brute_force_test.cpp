@@ -22,9 +22,11 @@ struct Instance {
     const auto overlap = [&](support::Lifetime x, support::Lifetime y) {
       return std::max(x.start, y.start) < std::min(x.stop, y.stop) &&
              std::max(at_a + x.free_below, at_b + y.free_below) <
-                 std::min(at_a + items[a].bytes - x.free_above, at_b + items[b].bytes - y.free_above);
+                 std::min(at_a + items[a].bytes - x.free_above,
+                          at_b + items[b].bytes - y.free_above);
     };
-    bool found = std::count(conflicts.begin(), conflicts.end(), std::pair(a, b)) != 0 && overlap({0, 1}, {0, 1});
+    bool found = std::count(conflicts.begin(), conflicts.end(), std::pair(a, b)) != 0 &&
+                 overlap({0, 1}, {0, 1});
     for (const auto x : items[a].lifetimes) {
       for (const auto y : items[b].lifetimes) found = found || overlap(x, y);
     }
@@ -36,7 +38,8 @@ struct Instance {
     if (next == items.size()) return true;
     for (int64_t at = 0; at + items[next].bytes <= height; at += items[next].alignment) {
       bool is_free = items[next].pin.value_or(at) == at;
-      for (size_t other = 0; is_free && other < next; ++other) is_free = !collide(other, offsets[other], next, at);
+      for (size_t other = 0; is_free && other < next; ++other)
+        is_free = !collide(other, offsets[other], next, at);
       if (!is_free) continue;
       offsets.push_back(at);
       if (fits(height, offsets)) return true;
@@ -72,7 +75,8 @@ Instance random_instance(unsigned seed, unsigned features) {
     const int64_t pin = below(5) * item.alignment;
     bool can_pin = (features & kPinned) != 0 && below(3) == 0;
     for (size_t other = 0; other < index; ++other) {
-      can_pin = can_pin && !(instance.items[other].pin && instance.collide(other, *instance.items[other].pin, index, pin));
+      can_pin = can_pin && !(instance.items[other].pin &&
+                             instance.collide(other, *instance.items[other].pin, index, pin));
     }
     if (can_pin) instance.items.back().pin = pin;
   }
@@ -90,15 +94,21 @@ bool check_instance(Instance instance, int64_t scale) {
   EXPECT_EQ(support::pack(instance.items, options).height, best.height);
   options.capacity = std::max<int64_t>(best.height - 1, 0);
   EXPECT_GE(support::pack(instance.items, options).lower_bound, best.height);
-  for (const char* algorithm : {"first_fit", "skyline", "greedy_by_size", "greedy_by_conflicts", "hill_climb"}) {
-    EXPECT_GE(support::pack(instance.items, {algorithm, {}, 0.01, instance.conflicts}).height, best.height);
+  for (const char* algorithm :
+       {"first_fit", "skyline", "greedy_by_size", "greedy_by_conflicts", "hill_climb"}) {
+    EXPECT_GE(support::pack(instance.items, {algorithm, {}, 0.01, instance.conflicts}).height,
+              best.height);
   }
-  const support::Packing quick = support::pack(instance.items, {.effort = 0, .conflicts = instance.conflicts});
+  const support::Packing quick =
+      support::pack(instance.items, {.effort = 0, .conflicts = instance.conflicts});
   for (PackItem& item : instance.items) {
-    item = {item.bytes * scale, item.alignment * scale, item.lifetimes, item.pin ? std::optional(*item.pin * scale) : std::nullopt};
-    for (auto& life : item.lifetimes) life = {life.start, life.stop, life.free_below * scale, life.free_above * scale};
+    item = {item.bytes * scale, item.alignment * scale, item.lifetimes,
+            item.pin ? std::optional(*item.pin * scale) : std::nullopt};
+    for (auto& life : item.lifetimes)
+      life = {life.start, life.stop, life.free_below * scale, life.free_above * scale};
   }
-  EXPECT_EQ(support::pack(instance.items, {.conflicts = instance.conflicts}).height, best.height * scale);
+  EXPECT_EQ(support::pack(instance.items, {.conflicts = instance.conflicts}).height,
+            best.height * scale);
   return quick.height != quick.lower_bound;
 }
 

@@ -51,8 +51,12 @@ def write(folder, buffers):
 
 def plan(source, folder, *args, **options):
     """The plan's rows and the metrics."""
-    flags = [word for key, value in options.items() for word in ("--set", f"plan-pools.{key}={value}")]
-    done = harness.tenon("build", source, "-p", "pack", "-o", folder / "out", "--json", *flags, *args)
+    flags = [
+        word for key, value in options.items() for word in ("--set", f"plan-pools.{key}={value}")
+    ]
+    done = harness.tenon(
+        "build", source, "-p", "pack", "-o", folder / "out", "--json", *flags, *args
+    )
     with open(folder / "out" / "plan.csv", newline="", encoding="utf-8") as file:
         return list(csv.DictReader(file)), json.loads(done.stdout)["metrics"]
 

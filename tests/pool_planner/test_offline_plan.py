@@ -19,7 +19,9 @@ def run_and_measure(path, capfd):
     interpreter.invoke()
     interpreter.print_allocations()
     printed = "".join(capfd.readouterr())
-    head, total = (int(re.search(rf"allocation {part} (\d+)", printed)[1]) for part in ("head", "total"))
+    head, total = (
+        int(re.search(rf"allocation {part} (\d+)", printed)[1]) for part in ("head", "total")
+    )
     return np.array(interpreter.get_output(0)), head, total
 
 
@@ -27,7 +29,9 @@ def run_and_measure(path, capfd):
 def test_outputs_are_equal_and_the_arena_is_no_larger(tmp_path, capfd, name):
     (original,) = harness.data(f"models/{name}").glob("*.tflite")
     metrics = harness.metrics("build", original, "-p", "pack", "-o", tmp_path / "once")
-    harness.tenon("build", tmp_path / "once" / "model.tflite", "-p", "pack", "-o", tmp_path / "twice")
+    harness.tenon(
+        "build", tmp_path / "once" / "model.tflite", "-p", "pack", "-o", tmp_path / "twice"
+    )
     expected, head_before, total_before = run_and_measure(original, capfd)
     for planned in ("once", "twice"):
         output, head, total = run_and_measure(tmp_path / planned / "model.tflite", capfd)

@@ -33,7 +33,8 @@ send("mousedown", 0.3, 0.3), send("mouseup", 0.5, 0.6);
 const zoomed = canvas.toDataURL();
 send("dblclick", 0.4, 0.4);
 add(document.body, "output", JSON.stringify({
-  tips: [...tips], pwned: "pwned" in window, zooms: zoomed !== whole && canvas.toDataURL() === whole,
+  tips: [...tips], pwned: "pwned" in window,
+  zooms: zoomed !== whole && canvas.toDataURL() === whole,
   painted: pixels.filter((value, at) => at % 4 === 3 && value > 0).length / (pixels.length / 4),
   text: document.querySelector("main").innerText, elements: document.querySelectorAll("*").length,
   failed: document.querySelectorAll(".failed, img").length,
