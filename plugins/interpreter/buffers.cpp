@@ -1,6 +1,7 @@
 // Views of storage, and loads and stores through them.
 #include <fmt/core.h>
 
+#include "support/kernels.hpp"
 #include "translator.hpp"
 
 namespace tenon::interpreter {
@@ -154,6 +155,7 @@ Slot Translator::address(Node buffer, const Nodes& indices, bool is_checked) {
 Slot Translator::load(Load load) {
   const DType element = load.buffer().dtype();
   const Slot pointers = address(load.buffer(), load.indices(), true);
+  require_alignment(pointers, support::access_alignment(load));
   const Slot result = reserve(load.dtype().lanes);
   emit([=, count = load.dtype().lanes / element.lanes](Thread& thread) {
     Cell* to = thread.cells + result;
@@ -170,6 +172,7 @@ void Translator::store(Store store) {
   const DType element = store.buffer().dtype();
   const Slot source = value(store.value());
   const Slot pointers = address(store.buffer(), store.indices(), true);
+  require_alignment(pointers, support::access_alignment(store));
   emit([=, count = store.value().dtype().lanes / element.lanes](Thread& thread) {
     const Cell* from = thread.cells + source;
     for (int index = 0; index < count; ++index) {

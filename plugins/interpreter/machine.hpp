@@ -22,6 +22,7 @@ using Slot = uint32_t;
 using Slots = std::vector<Slot>;
 
 struct Thread;
+class ThreadBlock;
 
 struct Instruction {
   std::function<void(Thread&)> run;
@@ -48,7 +49,8 @@ struct Thread {
   void enter(const Routine& routine, Slot result);
   void leave();
 
-  // Until the first routine ends. An error gets the location of its instruction.
+  // Until the first routine ends, or `code` is cleared. An error gets the location of its
+  // instruction.
   void run();
 
   // Storage lasts until its scope or its routine ends.
@@ -58,6 +60,7 @@ struct Thread {
   int64_t& integer(Slot slot) const { return cells[slot].integer; }
 
   Memory& memory;
+  ThreadBlock* block = nullptr;  // of a GPU thread
   std::vector<Frame> frames;
   std::vector<Pointer> allocations;
   Cell* cells = nullptr;  // of the innermost frame

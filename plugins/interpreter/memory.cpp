@@ -4,6 +4,8 @@
 
 #include <algorithm>
 
+#include "shared_bytes.hpp"
+
 namespace tenon::interpreter {
 namespace {
 
@@ -49,6 +51,7 @@ Pointer Memory::add(Node owner, int64_t bytes, Contents contents) {
   storage.is_constant = contents == Contents::kConstant;
   storage.is_written.assign(contents == Contents::kUnwritten ? bytes : 0, 0);
   storage.last_writer = nullptr;
+  storage.watcher = nullptr;
   return number << kOffsetBits;
 }
 
@@ -72,6 +75,14 @@ Pointer Memory::allocate_in_pool(Node owner, int64_t bytes, support::Placement p
   Storage& storage = storages_[number_of(pointer)];
   storage.data = &pool->second.bytes[placement.offset];
   storage.last_writer = &pool->second.last_writer[placement.offset];
+  return pointer;
+}
+
+Pointer Memory::allocate_watched(Node owner, int64_t bytes, SharedBytes& watcher) {
+  const Pointer pointer = allocate(owner, bytes);
+  Storage& storage = storages_[number_of(pointer)];
+  storage.is_written.clear();  // the watcher knows
+  storage.watcher = &watcher;
   return pointer;
 }
 
@@ -103,6 +114,7 @@ Memory::Storage& Memory::checked(Pointer pointer, int64_t bytes, std::string_vie
 const char* Memory::read(Pointer pointer, int64_t bytes) {
   const Storage& storage = checked(pointer, bytes, "reads");
   const int64_t offset = offset_of(pointer);
+  if (storage.watcher != nullptr) storage.watcher->read(offset, bytes);
   for (int64_t at = offset; !storage.is_written.empty() && at < offset + bytes; ++at) {
     if (storage.is_written[at] == 0) {
       throw Error(fmt::format("uninitialised read: nothing has written byte {} of '{}'", at,
@@ -121,10 +133,24 @@ char* Memory::write(Pointer pointer, int64_t bytes) {
   const int64_t offset = offset_of(pointer);
   if (storage.is_constant)
     throw Error(fmt::format("this writes '{}', which is read-only", label_of(storage.owner)));
+  if (storage.watcher != nullptr) storage.watcher->write(offset, bytes);
   if (!storage.is_written.empty()) std::fill_n(storage.is_written.begin() + offset, bytes, 1);
   if (storage.last_writer != nullptr)
     std::fill_n(storage.last_writer + offset, bytes, storage.owner.handle());
   return storage.data + offset;
+}
+
+void Memory::check_aligned(Pointer pointer, int64_t alignment) {
+  if (offset_of(pointer) % alignment == 0) return;
+  throw Error(fmt::format("misaligned access: byte {} of '{}' is not at a multiple of {}",
+                          offset_of(pointer), label_of(checked(pointer, 0, "reads").owner),
+                          alignment));
+}
+
+void Memory::set_pending(Pointer pointer, int64_t bytes, bool is_pending) {
+  const Storage& storage = checked(pointer, bytes, "writes");
+  if (storage.watcher == nullptr) throw Error("an asynchronous copy must go to shared memory");
+  storage.watcher->set_pending(offset_of(pointer), bytes, is_pending);
 }
 
 std::span<char> Memory::rest(Pointer pointer) {

@@ -17,6 +17,8 @@ namespace tenon::interpreter {
 // A storage's number in the high bits, plus a signed offset. 0 is null.
 using Pointer = int64_t;
 
+class SharedBytes;
+
 class Memory {
  public:
   explicit Memory(Node module);
@@ -24,6 +26,7 @@ class Memory {
   // `owner` is the variable or buffer that messages name.
   Pointer allocate(Node owner, int64_t bytes);
   Pointer allocate_in_pool(Node owner, int64_t bytes, support::Placement placement);
+  Pointer allocate_watched(Node owner, int64_t bytes, SharedBytes& watcher);
 
   enum class Contents { kUnwritten, kWritten, kConstant };
   Pointer borrow(Node owner, const void* data, int64_t bytes, Contents contents);
@@ -34,11 +37,17 @@ class Memory {
   const char* read(Pointer pointer, int64_t bytes);
   char* write(Pointer pointer, int64_t bytes);
 
+  // Every storage starts at an address that suits any access.
+  void check_aligned(Pointer pointer, int64_t alignment);
+  void set_pending(Pointer pointer, int64_t bytes, bool is_pending);
+
   // The bytes from a pointer to the end of its storage, unchecked.
   std::span<char> rest(Pointer pointer);
 
   // Copies what has been written, and leaves the other bytes of `to` alone.
   void copy_written(Pointer from, char* to);
+
+  int64_t peak_shared = 0;  // see ThreadBlock::peak_live_bytes
 
  private:
   struct Pool {
@@ -54,6 +63,7 @@ class Memory {
     std::vector<char> own_bytes;
     std::vector<char> is_written;      // empty if all of it is
     TenonNode* last_writer = nullptr;  // if it lies in a pool
+    SharedBytes* watcher = nullptr;
   };
 
   Pointer add(Node owner, int64_t bytes, Contents contents);

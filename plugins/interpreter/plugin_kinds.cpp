@@ -74,6 +74,7 @@ class Exposed {
 
 // An expansion has every access checked, but a whole operator is far quicker evaluated.
 Slot Translator::foreign(Node node) {
+  if (const std::optional<Slot> result = thread_primitive(node)) return *result;
   const bool can_evaluate = bool(evaluator_of(node));
   const Node expanded = can_evaluate && node.category() == "value" ? Node() : expand(node);
   if (!expanded) return can_evaluate ? evaluate_foreign(node) : (refuse(node), 0);

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "block.hpp"
+#include "support/kernels.hpp"
 #include "translator.hpp"
 
 namespace tenon::interpreter {
@@ -49,6 +51,8 @@ void Translator::statement(Node node) {
     case MatchBuffer::kKind: return match(MatchBuffer(node));
     case Store::kKind: return store(Store(node));
     case For::kKind: return loop(For(node));
+    case LaunchThread::kKind: return launch(node);
+    case StorageSync::kKind: return barrier(StorageSync(node));
     case If::kKind: return branch(If(node));
     case Block::kKind: return block(Block(node));
     case Evaluate::kKind: value(node[0]); return;
@@ -85,7 +89,12 @@ void Translator::allocate(Allocate allocation) {
   const Node owner = allocation.data();
   const Slot bytes = count_bytes(values(allocation.extents().operands()), owner.type()[0].dtype());
   const Slot data = variables_[owner] = reserve();
+  const bool is_shared = support::is_shared(support::scope_of(owner));
   emit([=, placement = support::placement_of(allocation)](Thread& thread) {
+    if (is_shared && thread.block != nullptr) {
+      thread.integer(data) = thread.block->shared_storage(owner, thread.integer(bytes));
+      return;
+    }
     Memory& memory = thread.memory;
     thread.integer(data) =
         thread.own(placement ? memory.allocate_in_pool(owner, thread.integer(bytes), *placement)
@@ -155,6 +164,7 @@ void Translator::leave(Node result) {
   } else if (result && function_.type()) {
     const uint32_t width = std::min(width_of(result.type()), width_of(function_.type()));
     emit([from = value(result), width](Thread& thread) {
+      if (thread.frames.size() < 2) throw Error("a GPU thread cannot return a value");
       Frame& caller = thread.frames[thread.frames.size() - 2];
       std::copy_n(thread.cells + from, width, &caller.cells[thread.frames.back().result]);
     });

@@ -4,6 +4,8 @@
 
 #include <algorithm>
 
+#include "support/kernels.hpp"
+
 namespace tenon::interpreter {
 
 const Routine& Library::routine_of(Node function) {
@@ -48,7 +50,7 @@ void Translator::translate_function(Node function) {
   for (const Node param : function[0]) {
     if (const Buffer buffer{param}) declare(buffer);
   }
-  statement(function[1]);
+  statement(function.is<Func>() ? support::gather_kernels(Func(function)).body() : function[1]);
   leave({});
 }
 

@@ -102,6 +102,13 @@ class Translator {
   Slot allocate_results(Node type, Node owner);
   void return_tensors(Node result);
 
+  // threads.cpp
+  void launch(Node node);
+  void barrier(StorageSync node);
+  void require_alignment(Slot pointer, int64_t alignment);
+  Slot exchange(Node node);
+  std::optional<Slot> thread_primitive(Node node);
+
   // plugin_kinds.cpp
   Slot foreign(Node node);
   Slot evaluate_foreign(Node node);

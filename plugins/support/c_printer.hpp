@@ -125,6 +125,7 @@ class CPrinter {
   virtual Code scalar_operation(const Operation& operation, const Codes& operands);
   virtual Code vector_operation(const Operation& operation, const Codes& operands);
   virtual std::string lane(DType vector, std::string_view value, std::string_view index);
+  virtual std::string vector_of(DType dtype, const std::vector<std::string>& lanes);
   [[nodiscard]] virtual bool is_native(DType vector) const;
   [[nodiscard]] virtual std::string_view helper_qualifiers() const { return "TENON_HELPER"; }
   std::string lane_by_lane(const Operation& operation, size_t operand_count);
@@ -175,7 +176,6 @@ class CPrinter {
   Code widen_half(DType half, const Code& value);
   Code round_to_half(DType half, const Code& value);
 
-  std::string vector_of(DType dtype, const std::vector<std::string>& lanes);
   Code vector_constructor(Node node);
   Code shuffle(Shuffle node);
   Code vector_select(Select node);
