@@ -30,12 +30,13 @@ std::vector<std::string_view> keys_of(const Index& index) {
 
 }  // namespace
 
-Kinds::Kinds() {
+Kinds::Kinds(bool prefers_newest) {
   for (TenonKind kind = 1; const TenonKindInfo* info = kind_info(kind); ++kind) {
     by_name_.emplace(from_abi(info->name), kind);
     for (const std::string_view spelling : split(from_abi(info->spellings), ' ')) {
       if (!is_readable(spelling) || !by_spelling_.emplace(spelling, kind).second) continue;
       printed_.emplace(kind, spelling);
+      if (prefers_newest && kind >= TENON_CORE_KIND_COUNT) printed_[kind] = spelling;
       const std::string_view root = spelling.substr(0, spelling.find('.'));
       if (std::count(roots_.begin(), roots_.end(), root) == 0) roots_.push_back(root);
     }

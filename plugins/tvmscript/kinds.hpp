@@ -18,7 +18,8 @@ inline constexpr std::string_view kDialectComment = "# dialect: ";
 
 class Kinds {
  public:
-  Kinds();
+  // With `prefers_newest`, a plugin's kind is printed by its last spelling, not its first.
+  explicit Kinds(bool prefers_newest = false);
 
   // `none`'s number if no kind has this spelling, or this name.
   [[nodiscard]] TenonKind spelled(std::string_view spelling) const;

@@ -8,7 +8,7 @@
 namespace tenon::script {
 namespace {
 
-Node print(Node module) { return str(print_module(module)); }
+Node print(Node module) { return str(print_module(module, option("print_as").text() == "v0.26")); }
 
 Node generate(Node module) {
   return map({{"files", map({{"module.py", print(module)}})}, {"module", str("module.py")}});
@@ -32,9 +32,16 @@ options.dialect = { type = "string", default = "detect", choices = ["detect", "v
 
 [service."tenon.printer/1".tvmscript]
 help = "Prints a module as TVMScript that reads back equal."
+options.print_as = { type = "string", default = "v0.18", choices = ["v0.18", "v0.26"], help = "Whose spellings are printed; only v0.18 always reads back equal." }
 
 [codegen.tvmscript]
 help = "Writes the module as module.py."
+options.print_as = { type = "string", default = "v0.18", choices = ["v0.18", "v0.26"], help = "Whose spellings are printed; only v0.18 always reads back equal." }
+
+[kind."script.reducer"]
+category = "part"
+signature = "params: [var]!def, identities: [expr], results: body"
+help = "What T.comm_reducer gives: from two tuples of parameters, one `evaluate` for each result."
 )",
              tenon::importer<tenon::script::read_module>("tvmscript"),
              tenon::Component{TENON_PRINTER, "tvmscript", &tenon::script::kPrinter},

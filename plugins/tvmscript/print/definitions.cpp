@@ -29,6 +29,17 @@ bool is_static(Buffer buffer) {
          !any_entity(buffer.elem_offset(), any) && !any_entity(map(buffer.attrs()), any);
 }
 
+// Renames attributes as TVM did, and drops those that only tenon has.
+Node in_terms_of_v26(Node node) {
+  if (node.is<Round>()) throw Error("TVM v0.26 has no rounding that takes ties away from zero");
+  if (node.is<Func, Graph>()) return node.with_attr("entry", {}).with_attr("outputs", {});
+  for (const auto& [key, value] : node.is<Map>() ? node.attrs() : Attrs()) {
+    if (!key.starts_with("tir.")) continue;
+    node = node.with_attr(key, {}).with_attr(fmt::format("tirx.{}", key.substr(4)), value);
+  }
+  return node;
+}
+
 }  // namespace
 
 bool mentions(Node root, const std::unordered_set<Node>& entities) {
@@ -72,7 +83,9 @@ void Namer::leave_to(size_t mark) {
   }
 }
 
-std::string print_module(Node module) { return Printer().module(module); }
+std::string print_module(Node module, bool is_for_v26) {
+  return Printer(is_for_v26).module(is_for_v26 ? rewrite(module, in_terms_of_v26) : module);
+}
 
 std::string Printer::module(Node module) {
   Namer function_names;
@@ -87,12 +100,12 @@ std::string Printer::module(Node module) {
   add_payload(module, extras);
   add_attributes(module, extras, {"attrs", "infos"});
   const auto is_graph = [](Node function) { return function.is<Graph>(); };
-  out_ = fmt::format(
-             "{}v0.18\nfrom tvm.script import ir as I\n{}from tvm.script import tir as T\n\n\n",
-             kDialectComment,
-             std::any_of(module.begin(), module.end(), is_graph)
-                 ? "from tvm.script import relax as R\n"
-                 : "") +
+  out_ = fmt::format("{}{}\nfrom tvm.script import ir as I\n{}from tvm.script import {} as T\n\n\n",
+                     kDialectComment, is_for_v26_ ? "v0.26" : "v0.18",
+                     std::any_of(module.begin(), module.end(), is_graph)
+                         ? "from tvm.script import relax as R\n"
+                         : "",
+                     is_for_v26_ ? "tirx" : "tir") +
          out_;
   line(extras.empty() ? "@I.ir_module" : call("@I.ir_module", extras));
   line("class Module:");
@@ -182,6 +195,7 @@ void Printer::function(Node function) {
                                              : "";
   in_signature_ = false;
   Texts options;
+  if (is_for_v26_ && !in_graph_) options.emplace_back("s_tir=True");
   if (function.attr("hidden").integer() != 0) options.emplace_back("private=True");
   if (name != function.text()) options.push_back("_text=" + quoted(function.text()));
   add_payload(function, options);

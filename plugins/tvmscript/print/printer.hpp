@@ -17,7 +17,8 @@
 
 namespace tenon::script {
 
-std::string print_module(Node module);
+// In the spellings of TVM v0.26 if asked, for that version's own parser; else in those of v0.18.
+std::string print_module(Node module, bool is_for_v26 = false);
 
 using Texts = std::vector<std::string>;
 using Keys = std::initializer_list<std::string_view>;
@@ -59,6 +60,8 @@ class Namer {
 
 class Printer {
  public:
+  explicit Printer(bool is_for_v26) : kinds_(is_for_v26), is_for_v26_(is_for_v26) {}
+
   // definitions.cpp
   std::string module(Node module);
 
@@ -124,6 +127,7 @@ class Printer {
   std::string name_buffer(Buffer buffer);
 
   Kinds kinds_;
+  bool is_for_v26_;
   Namer names_;
   std::unordered_map<std::string_view, std::pair<std::string, Node>> functions_;
   std::unordered_map<Node, For> loops_;

@@ -126,7 +126,9 @@ bool Printer::let(Let let) {
   }
   const bool is_call_tir =
       value.is<CallTir>() && is_plain(variable) && equal(variable.type(), value.type());
-  const std::string stated = is_call_tir ? "" : ": " + annotation(variable);
+  std::string stated = is_call_tir ? "" : annotation(variable);
+  if (is_for_v26_ && !in_graph_) stated = fmt::format("T.let[{}]", stated);
+  if (!stated.empty()) stated.insert(0, ": ");
   const std::string written = graph_value(value, is_call_tir ? Node() : variable.type());
   line(names_.name(variable) + stated + " = " + written);
   return true;
@@ -225,7 +227,7 @@ bool Printer::block(Block block) {
   add_attributes(block, arguments, {"name", "annotations"});
   if (!fits_block(block)) return false;
   const size_t mark = names_.mark();
-  line("with " + call("T.block", arguments) + ":");
+  line("with " + call(is_for_v26_ ? "T.sblock" : "T.block", arguments) + ":");
   const size_t start = out_.size();
   ++indent_;
   axes(block.axes());
@@ -237,7 +239,8 @@ bool Printer::block(Block block) {
     for (const Node each : list) regions.push_back(region(Region(each)));
     if (list) line(call(callee, regions));
   }
-  if (block.annotations()) line(call("T.block_attr", {text(block.annotations())}));
+  if (block.annotations())
+    line(call(is_for_v26_ ? "T.sblock_attr" : "T.block_attr", {text(block.annotations())}));
   if (block.init()) suite("with T.init():", block.init(), names_.mark());
   statements(block.body(), Place::kBlock);
   if (out_.size() == start) line("pass");

@@ -42,6 +42,15 @@ bool Printer::allocate(Node statement) {
   const Node blob = AllocateConst(statement).contents();
   if (blob && (!is_plain(blob) || !is_plain(blob.type()) || blob.type()[1] != type.element()))
     return false;
+  if (is_for_v26_ && !blob) {
+    const std::string written =
+        call("T.alloc_buffer",
+             {shape(statement[1]), type_argument(type.element()), "scope=" + text(type.scope())});
+    const std::string name = names_.unique(data.text());
+    names_.alias(data, name + ".data");
+    line(name + " = " + written);
+    return true;
+  }
   Texts arguments;
   if (blob) {
     arguments = {blob_data(blob), type_argument(type.element()), text(blob.type()[0])};
@@ -75,8 +84,9 @@ bool Printer::allocate_buffer(Node allocation, Node declaration, Place place) {
   Texts arguments = buffer_arguments(buffer, true);
   if (annotations) arguments.push_back("annotations=" + text(annotations));
   const bool is_owned = place == Place::kDeclarations || place == Place::kFunction;
-  line(name_buffer(buffer) + " = " +
-       call(is_owned ? "T.alloc_buffer" : "T.decl_buffer", arguments));
+  std::string_view callee = is_owned || is_for_v26_ ? "T.alloc_buffer" : "T.decl_buffer";
+  if (is_for_v26_ && is_owned) callee = "T.sblock_alloc_buffer";
+  line(name_buffer(buffer) + " = " + call(callee, arguments));
   return true;
 }
 

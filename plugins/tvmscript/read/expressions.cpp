@@ -328,6 +328,10 @@ Value Reader::subscript(const Expr& expr, const Want& want) {
 void Reader::add_arguments(const Expr& call, Arguments& arguments) {
   const uint64_t before = work_;
   for (const Expr* item : std::span(call.items).subspan(1)) {
+    if (item->kind == Expr::kLambda && arguments.callee == "T.comm_reducer") {
+      arguments.positional.emplace_back(Value::kLambda).syntax = item;
+      continue;
+    }
     if (item->kind == Expr::kKeyword) {
       arguments.keywords.push_back({item->text, evaluate(*item->items[0]), item->where});
     } else if (item->kind == Expr::kStarred && item->text == "**") {

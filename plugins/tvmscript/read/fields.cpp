@@ -79,6 +79,24 @@ Node stated_type(const TenonKindInfo& info, Arguments& arguments) {
       fmt::format("{} needs its result's type, as {}=", arguments.callee, type_keyword(info)));
 }
 
+// In TVM an intrinsic that is a statement here is an expression: it may be evaluated, and may have
+// a dtype. Gives the statement inside a T.evaluate; else moves the dtype to its field, or drops it.
+Node as_tvm_statement(TenonKind kind, Arguments& arguments) {
+  if (kind == Evaluate::kKind && arguments.remaining() == 1 &&
+      arguments.upcoming().node.category() == "stmt") {
+    return arguments.required("value").node;
+  }
+  const auto fields = fields_of(*kind_info(kind));
+  const auto own = std::find_if(fields.begin(), fields.end(), [](const TenonField& field) {
+    return from_abi(field.name) == "dtype";
+  });
+  if (own != fields.end() && own != fields.begin()) return {};
+  const Value dtype = arguments.keyword("dtype");
+  if (dtype && own != fields.end())
+    arguments.positional.insert(arguments.positional.begin(), dtype);
+  return {};
+}
+
 }  // namespace
 
 Node Reader::as_field(const TenonField& field, const Value& value) {
@@ -113,6 +131,9 @@ void Reader::payload(Draft& draft, Arguments& arguments) {
 Value Reader::build(TenonKind kind, Arguments& arguments, bool is_generic) {
   if (!is_generic && kinds.hooks(kind)) return call_hook(kind, arguments);
   const TenonKindInfo& info = *kind_info(kind);
+  if (!is_generic && from_abi(info.category) == "stmt") {
+    if (const Node whole = as_tvm_statement(kind, arguments)) return whole;
+  }
   size_t suite = suite_slot(info).value_or(kNoSuite);
   Draft draft(kind);
   if (states_type(info)) draft.type = stated_type(info, arguments);

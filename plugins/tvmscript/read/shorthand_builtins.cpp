@@ -292,7 +292,31 @@ Value read_scope(Reader& /*reader*/, Arguments& arguments) {
   return {Value::kText, type ? type.scope().text() : "global"};
 }
 
+// The lambda's parameters take their dtypes from the identities.
+Value read_reducer(Reader& reader, Arguments& arguments) {
+  const Value combiner = arguments.required("combiner");
+  if (combiner.tag != Value::kLambda) throw mismatch(combiner, "a lambda");
+  Nodes identities;
+  for (const Value& item : items_of(arguments.required("identity")))
+    identities.push_back(as_expr(item));
+  const std::span parts(combiner.syntax->items);
+  if (parts.size() != 2 * identities.size() + 1)
+    throw Error("the lambda needs two parameters for each identity");
+  const size_t mark = reader.names.mark();
+  Nodes params;
+  for (const Expr* name : parts.first(parts.size() - 1)) {
+    params.push_back(var(name->text, identities[params.size() % identities.size()].dtype()));
+    reader.names.bind(name->text, params.back());
+  }
+  Nodes results;
+  for (const Value& item : items_of(reader.evaluate(*parts.back())))
+    results.push_back(evaluate(as_expr(item)));
+  reader.names.leave_to(mark);
+  return make(find_kind("script.reducer"), {list(params), list(identities), seq(results)});
+}
+
 constexpr Builtin kBuiltins[] = {
+    {"T.comm_reducer", read_reducer},
     {"R.output T.preflattened_buffer T.realize", read_ignored},
     {"T.meta_var I.meta_var", read_alias},
     {"T.likely R.shape R.prim_value T.StringImm", read_first},

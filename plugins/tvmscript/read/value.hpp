@@ -38,6 +38,7 @@ struct Value {
     kMutable,   // a scalar that lives in a buffer of one element
     kThread,    // from T.env_thread, with its tag in `text`; `node` is set while it is launched
     kPath,      // a dotted name in `text`, such as T.axis
+    kLambda,    // in `syntax`; only T.comm_reducer takes one
     kOpening    // a statement that still lacks its body
   };
 
