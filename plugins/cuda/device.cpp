@@ -1,0 +1,207 @@
+#include "cuda/device.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <array>
+
+#include "cuda/metadata.hpp"
+
+namespace tenon::cuda {
+namespace {
+
+// From cuda.h.
+constexpr int kComputeMajor = 75;
+constexpr int kComputeMinor = 76;
+constexpr int kSharedOptInLimit = 97;
+constexpr int kStaticSharedBytes = 1;
+constexpr int kMostDynamicSharedBytes = 8;
+
+constexpr int64_t kSharedWithoutOptIn = int64_t{48} << 10;
+constexpr uint64_t kTensorAlignment = 256;
+
+Node plan_of(Node artifact) {
+  const Node plan = artifact.attr("cuda");
+  if (!plan || plan.attr("format").text() == "hip") {
+    throw Error(
+        {}, "the device 'cuda' runs only CUDA from the code generator 'cuda'; HIP is for hipcc");
+  }
+  return plan;
+}
+
+std::string file_name(Node artifact, std::string_view extension) {
+  return fmt::format("{}.{}", plan_of(artifact).attr("prefix").text(), extension);
+}
+
+std::string_view file(Node artifact, std::string_view extension) {
+  const Node contents = artifact.attr("files").attr(file_name(artifact, extension));
+  if (!contents)
+    throw Error({}, fmt::format("the artifact lacks {}", file_name(artifact, extension)));
+  return contents.text();
+}
+
+size_t bytes_of(const DLTensor& tensor) {
+  size_t bytes = tensor.dtype.bits / 8;
+  for (const int64_t extent : std::span(tensor.shape, tensor.ndim)) bytes *= extent;
+  return bytes;
+}
+
+}  // namespace
+
+CudaInstance::CudaInstance(Node artifact, const TenonMemory* memory)
+    : plan_(plan_of(artifact)),
+      memory_(*memory),
+      gpu_(Gpu::open()),
+      driver_(gpu_.driver),
+      shared_limit_(gpu_.attribute(kSharedOptInLimit)) {
+  gpu_.enter();
+  const std::string_view format = plan_.attr("format").text();
+  std::string code(file(artifact, format));
+  if (format == "cu") {
+    code = compile_with_nvrtc(
+        code, file_name(artifact, format),
+        fmt::format("sm_{}{}", gpu_.attribute(kComputeMajor), gpu_.attribute(kComputeMinor)));
+  }
+  void* module = nullptr;
+  driver_.call("cuModuleLoadData", &module, static_cast<const void*>(code.c_str()));
+  module_ = Owner(module, [this](void* each) {
+    driver_.status_of("cuCtxSetCurrent", gpu_.context);
+    driver_.status_of("cuModuleUnload", each);
+  });
+}
+
+Node CudaInstance::precompile(Node artifact) {
+  const Node plan = plan_of(artifact);
+  if (plan.attr("format").text() != "cu") return artifact;
+  const std::string architecture(option("architecture").text());
+  const DeviceModule module{
+      architecture.starts_with("sm_") ? "cubin" : "ptx", read_json(file(artifact, "tvm_meta.json")),
+      compile_with_nvrtc(file(artifact, "cu"), file_name(artifact, "cu"), architecture)};
+  const Node files =
+      artifact.attr("files")
+          .with_attr(file_name(artifact, module.format), str(module.code))
+          .with_attr(file_name(artifact, "tvm_module"),
+                     str(write_binary(module, plan.attr("layout").text() == "v0.21")));
+  return artifact.with_attr("files", files)
+      .with_attr("cuda", plan.with_attr("format", str(module.format)));
+}
+
+void CudaInstance::reserve(Allocation& allocation, size_t bytes) {
+  if (bytes <= allocation.bytes) return;
+  allocation = {};
+  void* const data = memory_.allocate(memory_.self, bytes, kTensorAlignment);
+  if (data == nullptr) throw Error({}, fmt::format("the GPU has no memory for {} bytes", bytes));
+  allocation = {reinterpret_cast<Address>(data), bytes,
+                Owner(data, [this](void* each) { memory_.release(memory_.self, each); })};
+}
+
+void CudaInstance::run(const TenonArguments& arguments) {
+  gpu_.enter();
+  HostValues values{arguments, {}};
+  reserve(workspace_, values.evaluate(plan_.attr("workspace_bytes")));
+  tensors_.resize(arguments.tensor_count);
+  for (size_t index = 0; index < tensors_.size(); ++index) {
+    const size_t bytes = bytes_of(arguments.tensors[index]);
+    reserve(tensors_[index], bytes);
+    if (bytes == 0 || arguments.filled[index] == 0) continue;
+    driver_.call("cuMemcpyHtoD_v2", tensors_[index].address, arguments.tensors[index].data, bytes);
+  }
+  follow(plan_.attr("steps"), values);
+  driver_.call("cuCtxSynchronize");
+  for (const int64_t index : plan_.attr("outputs").integers()) {
+    const size_t bytes =
+        static_cast<size_t>(index) < tensors_.size() ? bytes_of(arguments.tensors[index]) : 0;
+    if (bytes != 0)
+      driver_.call("cuMemcpyDtoH_v2", arguments.tensors[index].data, tensors_[index].address,
+                   bytes);
+  }
+}
+
+void CudaInstance::follow(Node steps, HostValues& values) {
+  for (const Node step : steps) {
+    if (const Node bounds = step.attr("for")) {
+      const int64_t stop = values.evaluate(bounds[1]);
+      for (values.counters.push_back(values.evaluate(bounds[0])); values.counters.back() < stop;
+           ++values.counters.back()) {
+        follow(step.attr("body"), values);
+      }
+      values.counters.pop_back();
+    } else if (const Node condition = step.attr("if")) {
+      follow(step.attr(values.evaluate(condition) != 0 ? "then" : "else"), values);
+    } else if (!step.attr("assert")) {
+      launch(step, values);
+    } else if (values.evaluate(step.attr("assert")) == 0) {
+      throw Error({}, fmt::format("assertion failed: {}", step.attr("message").text()));
+    }
+  }
+}
+
+CudaInstance::Function& CudaInstance::function(std::string_view name) {
+  if (const auto known = functions_.find(name); known != functions_.end()) return known->second;
+  void* handle = nullptr;
+  driver_.call("cuModuleGetFunction", &handle, module_.get(), std::string(name).c_str());
+  int static_bytes = 0;
+  driver_.call("cuFuncGetAttribute", &static_bytes, kStaticSharedBytes, handle);
+  return functions_[name] = {handle, static_bytes, kSharedWithoutOptIn - static_bytes};
+}
+
+void CudaInstance::opt_in(Function& kernel, int64_t bytes, Node step,
+                          const HostValues& values) const {
+  if (bytes <= kernel.granted) return;
+  if (bytes > shared_limit_ - kernel.static_bytes) {
+    std::string message = fmt::format(
+        "'{}' needs {} bytes of dynamic and {} of static shared memory, and the device has {}",
+        step.attr("launch").text(), bytes, kernel.static_bytes, shared_limit_);
+    for (const Node row : step.attr("buffers")) {
+      message += fmt::format("\n  {}: {} bytes, in use from line {} to line {}", row[0].text(),
+                             values.evaluate(row[1]), row[2].integer(), row[3].integer());
+    }
+    throw Error({}, message);
+  }
+  driver_.call("cuFuncSetAttribute", kernel.handle, kMostDynamicSharedBytes,
+               static_cast<int>(bytes));
+  kernel.granted = bytes;
+}
+
+void CudaInstance::launch(Node step, const HostValues& values) {
+  std::array<int64_t, kSharedBytes + 1> sizes{1, 1, 1, 1, 1, 1, 0};
+  bool is_cooperative = false;
+  size_t next = 0;
+  for (const Node tag : step.attr("launch_param_tags")) {
+    const int meaning = meaning_of_tag(tag.text());
+    is_cooperative = is_cooperative || meaning == kCooperative;
+    if (meaning <= kSharedBytes) sizes[meaning] = values.evaluate(step.attr("values")[next++]);
+  }
+  if (*std::min_element(sizes.begin(), sizes.begin() + kSharedBytes) <= 0) return;
+  Function& kernel = function(step.attr("launch").text());
+  opt_in(kernel, sizes[kSharedBytes], step, values);
+  std::array<unsigned, kSharedBytes + 1> narrow{};
+  for (size_t index = 0; index < sizes.size(); ++index) {
+    if (sizes[index] < 0 || sizes[index] > INT32_MAX)
+      throw Error({}, fmt::format("a launch cannot have the size {}", sizes[index]));
+    narrow[index] = static_cast<unsigned>(sizes[index]);
+  }
+
+  // The driver reads as many of each cell's low bytes as the parameter has.
+  std::vector<uint64_t> cells(step.attr("args").size());
+  std::vector<void*> pointers;
+  for (const Node argument : step.attr("args")) {
+    uint64_t& cell = cells[pointers.size()];
+    const std::string_view source = argument[0].text();
+    if (source == "tensor" && static_cast<size_t>(argument[1].integer()) < tensors_.size()) {
+      cell = tensors_[argument[1].integer()].address;
+    } else {
+      cell = source == "workspace" ? workspace_.address + values.evaluate(argument[1])
+                                   : values.evaluate(argument);
+    }
+    pointers.push_back(&cell);
+  }
+  const auto enqueue = [&](const char* name, auto... extra) {
+    driver_.call(name, kernel.handle, narrow[0], narrow[1], narrow[2], narrow[3], narrow[4],
+                 narrow[5], narrow[6], static_cast<void*>(nullptr), pointers.data(), extra...);
+  };
+  is_cooperative ? enqueue("cuLaunchCooperativeKernel")
+                 : enqueue("cuLaunchKernel", static_cast<void**>(nullptr));
+}
+
+}  // namespace tenon::cuda

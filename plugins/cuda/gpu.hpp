@@ -1,0 +1,28 @@
+// The process's GPU, and its memory as allocators see it.
+#pragma once
+
+#include <tenon/allocator.h>
+
+#include "cuda/libraries.hpp"
+
+namespace tenon::cuda {
+
+// Allocators are shared by all instances, so there is one, which lasts until the process ends.
+struct Gpu {
+  // The first that the driver shows, which CUDA_VISIBLE_DEVICES decides.
+  static const Gpu& open();
+
+  Gpu();
+
+  // Makes its context the calling thread's.
+  void enter() const { driver.call("cuCtxSetCurrent", context); }
+  [[nodiscard]] int attribute(int which) const;
+
+  Driver driver;
+  int device = 0;
+  void* context = nullptr;
+};
+
+const TenonMemory* gpu_memory();
+
+}  // namespace tenon::cuda

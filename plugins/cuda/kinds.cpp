@@ -1,0 +1,336 @@
+// Register layouts are those of the PTX manual. A wmma fragment's is unspecified: here each lane
+// holds a run of its row-major elements.
+#include "cuda/kinds.hpp"
+
+#include <fmt/core.h>
+
+#include "support/kernels.hpp"
+#include "support/pools.hpp"
+
+namespace tenon::cuda {
+namespace {
+
+namespace simt = support::simt;
+using support::kWarpSize;
+
+constexpr int kWmmaAlignment = 32;
+constexpr int kRowAlignment = 16;
+
+Node divide(Node a, int64_t b) { return binary<FloorDiv>(a, b); }
+Node modulo(Node a, int64_t b) { return binary<FloorMod>(a, b); }
+Node whole_warp() { return integer(UINT32_MAX, kUInt32); }
+
+Node exchange(Node value, Node lanes, Node mask = whole_warp()) {
+  return make(find_kind(simt::kExchange), {value, lanes, mask}, {},
+              data_type(value.dtype().with_lanes(value.dtype().lanes * lanes.dtype().lanes)));
+}
+
+Node load_run(Buffer from, Node first, int count) {
+  return load(from, {support::lane_by_lane_indices(first, count)});
+}
+
+template <typename Body>
+Node repeat(std::string_view name, int count, const Body& body) {
+  const Node counter = var(name);
+  return for_loop(counter, integer(0), integer(count), body(counter));
+}
+
+// Collects the statements of an expansion.
+class Expansion {
+ public:
+  void add(Node statement) { statements_.push_back(statement); }
+  [[nodiscard]] Node finish() const { return seq(statements_); }
+
+  Node bind(std::string_view name, Node value) {
+    add(let(var(name, value.type()), value));
+    return statements_.back()[0];
+  }
+
+  Node lane() { return modulo(bind("lane", make(find_kind(simt::kLane))), kWarpSize); }
+
+  // The storage itself bounds the accesses.
+  Buffer view(Node pointer, DType element) {
+    const Node data = pointer.is<Var>() ? pointer : bind("pointer", pointer);
+    const Buffer result = buffer_over(data, data.text(), integer_list({INT32_MAX}), element);
+    add(decl_buffer(result));
+    return result;
+  }
+
+  Node offset_pointer(Node pointer, DType unit, Node offset) {
+    return address_of(view(pointer, unit), {offset});
+  }
+
+  void require_aligned(Node pointer, int64_t bytes) {
+    add(make(find_kind(simt::kAligned), {pointer, integer(bytes)}));
+  }
+
+  // A local array of these lanes' values, end to end.
+  Buffer gather(Node value, Node lanes) {
+    const Node all = exchange(value, lanes);
+    const int count = all.dtype().lanes;
+    const Buffer result = buffer("gathered", integer_list({count}), all.dtype().scalar(), "local");
+    add(allocate_buffer(result));
+    add(store(result, {support::lane_by_lane_indices(integer(0), count)}, all));
+    return result;
+  }
+
+  // The sum is kept in 32 bits, as tensor cores do.
+  template <typename Term>
+  static Node accumulate(Buffer to, Node index, Node first, int count, const Term& factors) {
+    const DType wide = to.dtype().is_float() ? kFloat32 : kInt32;
+    const Buffer sum = buffer("sum", list(), wide, "local");
+    return seq({allocate_buffer(sum), store(sum, {}, cast(wide, first)),
+                repeat("k", count,
+                       [&](Node k) {
+                         const auto [a, b] = factors(k);
+                         return store(sum, {}, load(sum, {}) + cast(wide, a) * cast(wide, b));
+                       }),
+                store(to, {index}, cast(to.dtype(), load(sum, {})))});
+  }
+
+ private:
+  Nodes statements_;
+};
+
+DType ptx_dtype(Node name) {
+  for (const auto& [spelling, dtype] :
+       {std::pair("fp16", kFloat16), {"bf16", kBFloat16}, {"fp32", kFloat32}}) {
+    if (name.text() == spelling) return dtype;
+  }
+  return DType::parse(name.text()).value_or(kVoid);
+}
+
+}  // namespace
+
+Fragment::Fragment(Node use)
+    : data(use[0]),
+      role(support::scope_of(data)),
+      m(use[1].integer()),
+      n(use[2].integer()),
+      k(use[3].integer()) {
+  if (role != "wmma.matrix_a" && role != "wmma.matrix_b" && role != "wmma.accumulator") {
+    throw Error("a fragment needs the scope wmma.matrix_a, wmma.matrix_b or wmma.accumulator");
+  }
+  if (k != 16 || m * int64_t{n} != 256 || m < 8 || n < 8) {
+    throw Error(
+        fmt::format("wmma has the shapes 16x16x16, 32x8x16 and 8x32x16, not {}x{}x{}", m, n, k));
+  }
+  role.remove_prefix(role.find('.') + 1);
+  const DType element = pointee(data);
+  const bool is_known =
+      role == "accumulator"
+          ? element == kFloat32 || element == kFloat16 || element == kInt32
+          : element.lanes == 1 && (element.is_float() ? element.bits == 16
+                                                      : element.is_integer() && element.bits == 8);
+  if (!is_known) throw Error(fmt::format("wmma has no {} of {}", role, element.name()));
+  rows = role == "matrix_b" ? k : m;
+  columns = role == "matrix_a" ? k : n;
+  if (use.kind_name() == kFillFragment) return;
+  is_row_major = use[7].text() == "row_major";
+  if (!is_row_major && use[7].text() != "col_major")
+    throw Error("a layout is row_major or col_major");
+  if (use.kind_name() == kStoreMatrix && role != "accumulator")
+    throw Error("only an accumulator can be stored");
+}
+
+Mma::Mma(Node node) : k(0), a(ptx_dtype(node[4])), b(ptx_dtype(node[5])), c(ptx_dtype(node[6])) {
+  for (const int depth : {8, 16, 32}) {
+    if (node[1].text() == fmt::format("m16n8k{}", depth)) k = depth;
+  }
+  const bool are_halves =
+      a == b && a.is_float() && a.bits == 16 && (c == kFloat32 || (c == a && a == kFloat16));
+  const bool are_bytes =
+      a.is_integer() && b.is_integer() && a.bytes() == 1 && b.bytes() == 1 && c == kInt32;
+  if ((are_halves || are_bytes) && (k * a.bits == 128 || k * a.bits == 256) &&
+      node[2].text() == "row" && node[3].text() == "col" && node[13].integer() == 0) {
+    return;
+  }
+  throw Error(
+      "this mma is not supported: use m16n8k8 or m16n8k16 on 16-bit floats, or m16n8k16 or "
+      "m16n8k32 on 8-bit integers, with the layouts row and col, and no saturation");
+}
+
+DType offset_unit(Node node, Node pointer) {
+  return pointee(pointer).is_void() ? node[0].dtype() : pointee(pointer);
+}
+
+void check_ldmatrix(Node node) {
+  const int64_t count = node[2].integer();
+  if ((count != 1 && count != 2 && count != 4) || node[3].text() != ".b16" ||
+      (node[1].integer() != 0 && node[0].dtype().bits != 16)) {
+    throw Error(
+        "ldmatrix loads 1, 2 or 4 matrices of \".b16\", and transposes only 16-bit elements");
+  }
+}
+
+void check_cp_async(Node node) {
+  const int64_t bytes = node[5].integer();
+  if (bytes != 4 && bytes != 8 && bytes != 16) throw Error("cp.async copies 4, 8 or 16 bytes");
+}
+
+Node expand_fill_fragment(Node node) {
+  const Fragment fragment(node);
+  const int share = fragment.rows * fragment.columns / kWarpSize;
+  Expansion code;
+  const Buffer to = code.view(fragment.data, pointee(fragment.data));
+  code.add(repeat("slot", share, [&](Node slot) {
+    return store(to, {cast(kInt32, node[4]) * share + slot}, cast(to.dtype(), node[5]));
+  }));
+  return code.finish();
+}
+
+Node expand_matrix_transfer(Node node) {
+  const Fragment fragment(node);
+  const DType element = pointee(fragment.data);
+  const int share = fragment.rows * fragment.columns / kWarpSize;
+  Expansion code;
+  const Node lane = code.lane();
+  const Buffer registers = code.view(fragment.data, element);
+  const Buffer memory = code.view(node[5], element);
+  const Node stride = cast(kInt32, node[6]);
+  code.require_aligned(memory.data(), kWmmaAlignment);
+  code.add(
+      make(Assert::kKind,
+           {binary<Eq>(modulo(stride * element.bytes(), kRowAlignment), 0),
+            str("misaligned access: the rows of a matrix must be a multiple of 16 bytes apart")}));
+  code.add(make(Assert::kKind, {binary<Eq>(exchange(stride, integer(0)), stride),
+                                str("all lanes of a warp must give one stride")}));
+  code.add(repeat("slot", share, [&](Node slot) {
+    const Node row = divide(lane * share + slot, fragment.columns);
+    const Node column = modulo(lane * share + slot, fragment.columns);
+    const Node there = fragment.is_row_major ? row * stride + column : column * stride + row;
+    const Node here = cast(kInt32, node[4]) * share + slot;
+    return node.kind_name() == kLoadMatrix ? store(registers, {here}, load(memory, {there}))
+                                           : store(memory, {there}, load(registers, {here}));
+  }));
+  return code.finish();
+}
+
+Node expand_wmma(Node node) {
+  constexpr int kDepth = 16;
+  constexpr int kShare = 8;
+  const int m = node.attr("m").integer();
+  if (m != 8 && m != 16 && m != 32) throw Error("the m of a wmma is 8, 16 or 32");
+  const int n = kShare * kWarpSize / m;
+  Expansion code;
+  const Node lane = code.lane();
+  const auto whole = [&](size_t operand, int elements) {
+    const int share = elements / kWarpSize;
+    const Buffer own = code.view(node[operand], pointee(node[operand]));
+    return code.gather(load_run(own, cast(kInt32, node[operand + 1]) * share, share),
+                       ramp(integer(0), 1, kWarpSize));
+  };
+  const Buffer a = whole(2, m * kDepth);
+  const Buffer b = whole(4, kDepth * n);
+  const Buffer c = code.view(node[6], pointee(node[6]));
+  const Buffer d = code.view(node[0], pointee(node[0]));
+  code.add(repeat("slot", kShare, [&](Node slot) {
+    const Node row = var("row");
+    const Node column = var("column");
+    return seq({let(row, divide(lane * kShare + slot, n) * kDepth),
+                let(column, modulo(lane * kShare + slot, n)),
+                Expansion::accumulate(
+                    d, cast(kInt32, node[1]) * kShare + slot,
+                    load(c, {cast(kInt32, node[7]) * kShare + slot}), kDepth, [&](Node k) {
+                      return std::pair(load(a, {row + k}), load(b, {k * n + column}));
+                    })});
+  }));
+  return code.finish();
+}
+
+// Four lanes hold a row of A or a column of B; a register holds `packed` neighbours along k.
+Node expand_mma(Node node) {
+  const Mma mma(node);
+  const int packed = 32 / mma.a.bits;
+  const int a_share = mma.k / 2;
+  const int b_share = mma.k / 4;
+  Expansion code;
+  const Node lane = code.lane();
+  const auto registers = [&](size_t operand, DType element) {
+    return code.view(
+        code.offset_pointer(node[operand], offset_unit(node, node[operand]), node[operand + 1]),
+        element);
+  };
+  const Node own_a = load_run(registers(7, mma.a), integer(0), a_share);
+  const Buffer a = code.gather(own_a, ramp(divide(lane, 4) * 4, 1, 4));
+  const Node own_b = load_run(registers(9, mma.b), integer(0), b_share);
+  const Buffer b = code.gather(own_b, ramp(modulo(lane, 4) * 8, 1, 8));
+  const Buffer c = registers(11, mma.c);
+  code.add(repeat("slot", 4, [&](Node slot) {
+    return Expansion::accumulate(c, slot, load(c, {slot}), mma.k, [&](Node k) {
+      const Node holder = modulo(divide(k, packed), 4);
+      const Node half = divide(k, 4 * packed);
+      return std::pair(
+          load(a, {holder * a_share + (half * 2 + divide(slot, 2)) * packed + modulo(k, packed)}),
+          load(b, {(modulo(slot, 2) * 4 + holder) * b_share + half * packed + modulo(k, packed)}));
+    });
+  }));
+  return code.finish();
+}
+
+// Lane 8 * j + r gives the address of row r of matrix j.
+Node expand_ldmatrix(Node node) {
+  check_ldmatrix(node);
+  constexpr int kRow = 8;
+  const int count = node[2].integer();
+  Expansion code;
+  const Node lane = code.lane();
+  const Buffer from =
+      code.view(code.offset_pointer(node[6], offset_unit(node, node[6]), node[7]), kUInt16);
+  const Buffer to =
+      code.view(code.offset_pointer(node[4], offset_unit(node, node[4]), node[5]), kUInt16);
+  const Node row = make(IfThenElse::kKind,
+                        {binary<Lt>(lane, count * kRow), load(from, {ramp(integer(0), 1, kRow)}),
+                         integer(0, kUInt16.with_lanes(kRow))});
+  const Buffer rows = code.gather(row, ramp(integer(0), 1, count * kRow));
+  code.add(repeat("slot", 2 * count, [&](Node slot) {
+    const Node major = divide(lane, 4);
+    const Node minor = modulo(lane, 4) * 2 + modulo(slot, 2);
+    const Node within = node[1].integer() != 0 ? minor * kRow + major : major * kRow + minor;
+    return store(to, {slot}, load(rows, {divide(slot, 2) * (kRow * kRow) + within}));
+  }));
+  return code.finish();
+}
+
+Node expand_cp_async(Node node) {
+  check_cp_async(node);
+  Expansion code;
+  const Node to = code.offset_pointer(node[1], offset_unit(node, node[1]), node[2]);
+  const Node from = code.offset_pointer(node[3], offset_unit(node, node[3]), node[4]);
+  code.require_aligned(to, node[5].integer());
+  code.require_aligned(from, node[5].integer());
+  code.add(make(find_kind(simt::kCopy), {to, from, node[5], node[6] ? node[6] : boolean(true)}));
+  return code.finish();
+}
+
+Node expand_commit_group(Node /*node*/) { return make(find_kind(simt::kCommit)); }
+Node expand_wait_group(Node node) { return make(find_kind(simt::kWait), {node[0]}); }
+Node expand_active_mask(Node /*node*/) { return make(find_kind(simt::kActive)); }
+
+// A lane whose source would lie past its group of `width` keeps its own value.
+Node expand_shuffle(Node node) {
+  const std::string_view kind = node.kind_name();
+  const Node lane = make(find_kind(simt::kLane));
+  const Node operand = cast(kInt32, node[2]);
+  const Node width = cast(kInt32, node[3]);
+  const Node first = lane - binary<FloorMod>(lane, width);
+  Node source = first + binary<FloorMod>(operand, width);
+  if (kind != kShuffle) {
+    source = kind == kShuffleUp     ? lane - operand
+             : kind == kShuffleDown ? lane + operand
+                                    : binary<BitXor>(lane, operand);
+    const Node is_inside =
+        kind == kShuffleUp ? binary<Ge>(source, first) : binary<Lt>(source, first + width);
+    source = make(Select::kKind, {is_inside, source, lane});
+  }
+  return exchange(node[1], source, cast(kUInt32, node[0]));
+}
+
+Node expand_launch(Node node) {
+  if (!node[0].is<Global>()) throw Error("a kernel that is already compiled runs only on a GPU");
+  Nodes operands = node[1].operands();
+  operands.insert(operands.begin(), node[0]);
+  return evaluate(make(Call::kKind, operands, {}, data_type(kVoid)));
+}
+
+}  // namespace tenon::cuda

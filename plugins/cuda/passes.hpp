@@ -1,0 +1,25 @@
+#pragma once
+
+#include <string_view>
+#include <tenon/sdk.hpp>
+
+#include "support/kernels.hpp"
+
+namespace tenon::cuda {
+
+inline constexpr std::string_view kSizeTag = "tir.use_dyn_shared_memory";
+
+// The module attribute that holds kernels which are already compiled, in TVM's binary layout.
+inline constexpr std::string_view kCompiledKey = "cuda.compiled";
+
+Node bind_threads(Node module);
+Node legalize(Node module);
+Node split_kernels(Node module);
+
+// Replaces each cross-thread reduction by shuffles and shared memory.
+Node lower_allreduce(const support::Kernel& kernel);
+
+Node generate(Node module);
+Node import_compiled(std::string_view path, std::string_view contents);
+
+}  // namespace tenon::cuda

@@ -1,0 +1,182 @@
+#include "cuda/plan.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <tenon/scalars.hpp>
+
+#include "cuda/kinds.hpp"
+#include "support/bounds.hpp"
+#include "support/pools.hpp"
+
+namespace tenon::cuda {
+namespace {
+
+constexpr int64_t kAllocationAlignment = 256;
+
+Node tagged(std::string_view tag, size_t number) {
+  return list({str(tag), integer(static_cast<int64_t>(number))});
+}
+
+class Describer {
+ public:
+  Describer(Func entry, const Workspace& workspace,
+            const std::function<std::string(Node)>& kernel_name)
+      : kernel_name_(kernel_name) {
+    const Nodes symbols = symbols_of(entry.params().operands());
+    for (size_t index = 0; index < symbols.size(); ++index)
+      known_[symbols[index]] = tagged("extent", index);
+    for (size_t index = 0; index < entry.params().size(); ++index) {
+      const Node param = entry.params()[index];
+      known_[param.is<Buffer>() ? param[0] : param] =
+          tagged(param.is<Buffer>() ? "tensor" : "scalar", index);
+    }
+    for (const auto& [pointer, offset] : workspace.offsets)
+      known_[pointer] = list({str("workspace"), value(offset)});
+  }
+
+  Node value(Node node) {
+    if (node.is<Int>()) return integer(node.integer());
+    if (const auto found = known_.find(node); found != known_.end()) return found->second;
+    if (node.is<Var>())
+      throw Error(fmt::format("the value of '{}' is not known where it is needed for a launch",
+                              node.text()));
+    const auto is_whole = [](Node each) {
+      return each.dtype().is_integer() || each.dtype().is_bool();
+    };
+    const bool is_known = (node.kind() >= Add::kKind && node.kind() <= ShiftRight::kKind) ||
+                          node.is<Cast, Select, IfThenElse>();
+    if (!is_known || !is_whole(node) || !std::all_of(node.begin(), node.end(), is_whole)) {
+      throw Error(
+          fmt::format("outside kernels only integer arithmetic runs, and this is a {} of {}",
+                      node.kind_name(), node[0].dtype().name()));
+    }
+    Nodes items{str(node.kind_name()), str(node.dtype().name())};
+    for (const Node operand : node) items.push_back(value(operand));
+    return list(items);
+  }
+
+  Node steps(Node statements) {
+    Nodes all;
+    for (const Node statement : statements) {
+      const At at(statement.location());
+      const Node described = step(statement);
+      for (const Node each : described.is<Map>() ? Nodes{described} : described.operands())
+        all.push_back(each);
+    }
+    return list(all);
+  }
+
+ private:
+  Node step(Node node) {
+    if (node.kind_name() == kLaunch) return launch(node);
+    if (node.is<Attr>()) return steps(Attr(node).body());
+    if (node.is<If>())
+      return map({{"if", value(node[0])}, {"then", steps(node[1])}, {"else", steps(node[2])}});
+    if (node.is<Assert>()) return map({{"assert", value(node[0])}, {"message", node[1]}});
+    if (node.is<For>()) {
+      known_[node[0]] = tagged("counter", depth_++);
+      const Node result =
+          map({{"for", list({value(node[1]), value(node[2])})}, {"body", steps(node[3])}});
+      --depth_;
+      return result;
+    }
+    if (node.is<Let>() && (node[0].dtype().is_integer() || node[0].dtype().is_bool()))
+      known_[node[0]] = value(node[1]);
+    if (node.is<Let, Allocate, AllocateConst, DeclBuffer>() ||
+        (node.is<Evaluate>() && node[0].is<Int>()))
+      return {};
+    throw Error(fmt::format("a '{}' cannot run outside a kernel", node.kind_name()));
+  }
+
+  Node launch(Node node) {
+    const auto values = [&](Node items) {
+      return map_operands(items, [&](Node item) { return value(item); });
+    };
+    Nodes buffers;
+    for (const Node row : node.attr("buffers"))
+      buffers.push_back(row.with_operand(1, value(row[1])));
+    return map({{"launch", str(kernel_name_(node[0]))},
+                {"args", values(node[1])},
+                {"values", values(node[2])},
+                {"launch_param_tags", node.attr("launch_param_tags")},
+                {"buffers", list(buffers)}});
+  }
+
+  const std::function<std::string(Node)>& kernel_name_;
+  Substitution known_;
+  size_t depth_ = 0;
+};
+
+support::Wide apply(std::string_view kind, support::Wide a, support::Wide b) {
+  if (kind == "cast") return a;
+  if (kind == "not") return a == 0;
+  if (kind == "bitwise_not") return ~a;
+  if (kind.ends_with("div") || kind.ends_with("mod")) {
+    if (b == 0) throw Error({}, "division by zero");
+    const support::Wide quotient = kind.starts_with("floor") ? support::floor_div(a, b) : a / b;
+    return kind.ends_with("div") ? quotient : a - quotient * b;
+  }
+  if (kind.starts_with("shift")) {
+    if (b < 0 || b > 63) throw Error({}, "shift past the width");
+    return kind == "shift_left" ? a << b : a >> b;
+  }
+  const std::pair<std::string_view, support::Wide> results[] = {
+      {"add", a + b},          {"sub", a - b},          {"mul", a * b},
+      {"min", std::min(a, b)}, {"max", std::max(a, b)}, {"eq", a == b},
+      {"ne", a != b},          {"lt", a < b},           {"le", a <= b},
+      {"gt", a > b},           {"ge", a >= b},          {"and", a & b},
+      {"or", a | b},           {"bitwise_and", a & b},  {"bitwise_or", a | b},
+      {"bitwise_xor", a ^ b}};
+  for (const auto& [name, result] : results) {
+    if (name == kind) return result;
+  }
+  throw Error({}, fmt::format("the launch plan has an unknown operation, '{}'", kind));
+}
+
+}  // namespace
+
+Workspace::Workspace(Func entry) : bytes(integer(0, kInt64)) {
+  Substitution values;
+  visit(entry.body(), [&](Node node) {
+    if (node.is<Let>()) values[node[0]] = substitute(node[1], values);
+    if (!node.is<Allocate>()) return;
+    Node size = integer(pointee(node[0]).bytes(), kInt64);
+    for (const Node extent : node[1]) size = cast(kInt64, substitute(extent, values)) * size;
+    const Node padded = size + (kAllocationAlignment - 1);
+    offsets[node[0]] = bytes;
+    bytes =
+        bytes + (size.is<Int>() ? integer(padded.integer() / kAllocationAlignment, kInt64)
+                                : binary<FloorDiv>(binary<Max>(padded, 0), kAllocationAlignment)) *
+                    kAllocationAlignment;
+  });
+}
+
+Node describe_host(Func entry, const Workspace& workspace,
+                   const std::function<std::string(Node)>& kernel_name) {
+  Describer describer(entry, workspace, kernel_name);
+  return map({{"workspace_bytes", describer.value(workspace.bytes)},
+              {"steps", describer.steps(entry.body())},
+              {"outputs", entry.outputs()}});
+}
+
+int64_t HostValues::evaluate(Node integer) const {
+  if (integer.is<Int>()) return integer.integer();
+  const std::string_view kind = integer[0].text();
+  const auto index = static_cast<uint64_t>(integer[1].integer());
+  if (kind == "extent" && index < arguments.extent_count) return arguments.extents[index];
+  if (kind == "counter" && index < counters.size()) return counters[index];
+  if (kind == "scalar" && index < arguments.tensor_count && arguments.tensors[index].ndim == 0) {
+    const DLTensor& scalar = arguments.tensors[index];
+    return load_integer(scalar.data, {scalar.dtype.code, scalar.dtype.bits});
+  }
+  const std::optional<DType> dtype = DType::parse(integer[1].text());
+  if (!dtype) throw Error({}, "the launch plan in the manifest is damaged");
+  const int64_t first = evaluate(integer[2]);
+  if (kind == "select" || kind == "if_then_else") return evaluate(integer[first != 0 ? 3 : 4]);
+  if (kind == (first != 0 ? "or" : "and")) return first;
+  return dtype->wrap(
+      static_cast<int64_t>(apply(kind, first, integer[3] ? evaluate(integer[3]) : 0)));
+}
+
+}  // namespace tenon::cuda

@@ -1,0 +1,33 @@
+// The host's part of a program as data for manifest.json, which the device follows.
+//
+// An integer is a literal, or a list: ["extent", i], ["scalar", i], ["counter", depth], or a kind's
+// name, its dtype and its operands. A step is a map with "launch", "for", "if" or "assert".
+#pragma once
+
+#include <tenon/device.h>
+
+#include <functional>
+#include <string>
+#include <tenon/sdk.hpp>
+
+namespace tenon::cuda {
+
+// The entry's global allocations lie one after another in the workspace.
+struct Workspace {
+  explicit Workspace(Func entry);
+
+  Substitution offsets;  // by pointer; they use only the entry's parameters
+  Node bytes;
+};
+
+Node describe_host(Func entry, const Workspace& workspace,
+                   const std::function<std::string(Node)>& kernel_name);
+
+struct HostValues {
+  const TenonArguments& arguments;
+  std::vector<int64_t> counters;
+
+  [[nodiscard]] int64_t evaluate(Node integer) const;
+};
+
+}  // namespace tenon::cuda

@@ -1,0 +1,142 @@
+// The passes that bring a program to the form that the rest expects.
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "cuda/kinds.hpp"
+#include "cuda/passes.hpp"
+#include "support/bounds.hpp"
+#include "support/layout.hpp"
+
+namespace tenon::cuda {
+namespace {
+
+constexpr int64_t kVectorBytes = 16;
+constexpr int kDeepestCalls = 32;
+
+Node inline_calls(Node module, Node code, int depth);
+
+Node inlined(Node module, Call call, int depth) {
+  const Func callee(find_function(module, call.callee().text()));
+  bool returns = false;
+  visit(callee.body(), [&](Node node) { returns = returns || node.is<Return>(); });
+  if (!callee || returns || depth == kDeepestCalls) {
+    throw Error(fmt::format("'{}' cannot be inlined: it is a graph, returns, or is recursive",
+                            call.callee().text()));
+  }
+  Nodes scalars;
+  Nodes views;
+  Nodes unknowns;
+  Substitution values;
+  support::Equations equations;
+  for (size_t index = 0; index < callee.params().size(); ++index) {
+    const Buffer param(callee.params()[index]);
+    const Node argument = call[index + 1];
+    const Buffer given(argument);
+    const Node start =
+        given ? address_of(given, Nodes(given.shape().size(), integer(0))) : argument;
+    if (!param) {
+      scalars.push_back(let(callee.params()[index], start));
+      continue;
+    }
+    if (param.elem_offset() || (given.strides() && !param.strides())) {
+      throw Error(fmt::format("'{}' must be compact, or state its strides, and have no offset",
+                              param.text()));
+    }
+    views.insert(views.end(), {let(param.data(), start), decl_buffer(param)});
+    for (const Node symbol : support::layout_symbols(param)) {
+      const bool is_param = std::count(callee.params().begin(), callee.params().end(), symbol) != 0;
+      if (!is_param && std::count(unknowns.begin(), unknowns.end(), symbol) == 0)
+        unknowns.push_back(symbol);
+    }
+    if (!given || support::layout_symbols(param).empty()) continue;
+    const support::Equations more = support::match_layout(param, support::layout_of(given));
+    equations.insert(equations.end(), more.begin(), more.end());
+  }
+  support::solve(equations, unknowns, values);
+  const Node body = seq({seq(scalars), seq(views), inline_calls(module, callee.body(), depth + 1)});
+  return clone(substitute(body, values));
+}
+
+Node inline_calls(Node module, Node code, int depth) {
+  return rewrite(code, [&](Node node) {
+    return node.is<Evaluate>() && node[0].is<Call>() ? inlined(module, Call(node[0]), depth) : node;
+  });
+}
+
+// TVM's spelling of the product leaves its shape to the other uses of its fragments.
+Node with_wmma_shapes(Node function) {
+  std::unordered_map<Node, int> rows;
+  visit(function, [&](Node node) {
+    if (node.kind() < TENON_CORE_KIND_COUNT || node.kind_name() != kLoadMatrix) return;
+    const At at(node.location());
+    rows[node[0]] = Fragment(node).m;
+  });
+  if (rows.empty()) return function;
+  return rewrite(function, [&](Node node) {
+    const bool is_known = node.kind_name() == kWmma && rows.contains(node[2]);
+    return is_known ? node.with_attr("m", integer(rows[node[2]])) : node;
+  });
+}
+
+class Aligner {
+ public:
+  explicit Aligner(Func function) : bounds_(function) {}
+
+  Node operator()(Node node) {
+    if (node.is<Buffer>() || node.size() == 0) return node;
+    const support::Bounds::Scope scope(bounds_);
+    if (node.is<For, LaunchThread, Let>()) bounds_.enter(node);
+    if (node.is<Let>() && node[0].dtype().is_handle()) derived_[node[0]] = alignment_of(node[1]);
+    node = map_operands(node, *this);
+    const Ramp run(node.is<Load, Store>() ? node[node.size() - 1] : Node());
+    if (run.stride().constant() != 1) return node;
+    Nodes first = node.operands(node.is<Store>() ? 2 : 1);
+    first.back() = run.base();
+    if (alignment_of(address_of(node[0], first)) >= support::access_alignment(node)) return node;
+    remark(node.location(), "this vector is accessed lane by lane: it may not be aligned");
+    return node.with_operand(node.size() - 1,
+                             support::lane_by_lane_indices(run.base(), run.dtype().lanes));
+  }
+
+ private:
+  // Storage is aligned for the accesses that it gets.
+  int64_t alignment_of(Node pointer) {
+    if (pointer.is<Var>()) return derived_.contains(pointer) ? derived_[pointer] : kVectorBytes;
+    const AddressOf element(pointer);
+    if (!element) return 1;
+    const Buffer view(element.buffer());
+    const support::Affine index =
+        bounds_.through_lets(bounds_.affine(support::flat_index(view, element.indices())));
+    support::Wide bits = index.constant | kVectorBytes;
+    for (const support::Term& term : index.terms) bits |= term.factor;
+    const int64_t bytes = static_cast<int64_t>(bits & -bits) * view.dtype().bytes();
+    return std::min(bytes & -bytes, alignment_of(view.data()));
+  }
+
+  support::Bounds bounds_;
+  std::unordered_map<Node, int64_t> derived_;
+};
+
+}  // namespace
+
+Node bind_threads(Node module) {
+  const Func entry(entry_of(module));
+  if (!entry) throw Error("the entry must be a func: run lower-graph first");
+  const Func gathered = support::gather_kernels(Func(inline_calls(module, entry, 0)));
+  const Node target = make(Target::kKind, {},
+                           {{"name", str("cuda")},
+                            {"codegen", str("cuda")},
+                            {"isa", str("cuda")},
+                            {"vector_bytes", integer(kVectorBytes)}});
+  const Node lowered = support::map_kernels(gathered, lower_allreduce);
+  return with_global_infos(module.with_operands({lowered}), "targets", {target});
+}
+
+Node legalize(Node module) {
+  return map_operands(module, [](Node function) {
+    return function.is<Func>() ? with_wmma_shapes(Aligner(Func(function))(function)) : function;
+  });
+}
+
+}  // namespace tenon::cuda

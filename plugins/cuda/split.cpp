@@ -1,0 +1,154 @@
+// Makes each kernel a func of its own, and leaves a `cuda.launch` in its place. A kernel takes
+// pointers, then scalars; the views and values that it needs from the host, it derives again.
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <tenon/effects.hpp>
+#include <unordered_set>
+
+#include "cuda/kinds.hpp"
+#include "cuda/passes.hpp"
+#include "support/bounds.hpp"
+#include "support/pools.hpp"
+
+namespace tenon::cuda {
+namespace {
+
+class Splitter {
+ public:
+  Splitter(Node module, Func host, Nodes& kernels)
+      : module_(module), host_(host), effects_(module), kernels_(kernels) {
+    for (const Node param : host.params()) {
+      inputs_.push_back(param.is<Buffer>() ? param[0] : param);
+      if (param.is<Buffer>()) derived_.push_back(decl_buffer(param));
+    }
+    extents_ = symbols_of(host.params().operands());
+    for (const Node symbol : extents_) {
+      if (std::count(inputs_.begin(), inputs_.end(), symbol) == 0) inputs_.push_back(symbol);
+    }
+  }
+
+  Node operator()(Node node) {
+    const At at(node.location());
+    if (node.is<Buffer>()) return node;
+    if (node.is<LaunchThread>()) return launch(support::Kernel(node));
+    if (node.is<Load, Store>()) {
+      throw Error(
+          fmt::format("'{}' is accessed outside any kernel: bind the loops around this to blockIdx "
+                      "or threadIdx",
+                      node[0].text()));
+    }
+    if (node.is<For, Allocate>()) inputs_.push_back(node[0]);
+    if (node.is<Let, DeclBuffer, AllocateConst>()) derived_.push_back(node);
+    if (node.is<Let>() && !node[0].dtype().is_handle())
+      values_[node[0]] = substitute(node[1], values_);
+    return map_operands(node, *this);
+  }
+
+ private:
+  Node launch(const support::Kernel& kernel) {
+    Nodes tags;
+    Nodes values;
+    Substitution opened;
+    for (const LaunchThread axis : kernel.axes) {
+      if (!axis) continue;
+      tags.push_back(axis.thread());
+      values.push_back(axis.extent());
+    }
+    Attrs attrs;
+    if (const Allocate region = region_of(kernel)) {
+      tags.push_back(str(kSizeTag));
+      values.push_back(region.extents()[0]);
+      attrs.emplace_back("buffers", region.annotations().attr("buffers"));
+      opened[region] = region.with_attr("annotations", {});
+    }
+    attrs.emplace_back("launch_param_tags", list(tags));
+
+    std::unordered_set<Node> used;
+    const auto note = [&](Node code) { visit(code, [&](Node node) { used.insert(node); }); };
+    Node body = substitute(kernel.body, opened);
+    note(body);
+    for (auto each = derived_.rbegin(); each != derived_.rend(); ++each) {
+      if (!used.contains((*each)[0])) continue;
+      note(*each);
+      body = seq({*each, body});
+    }
+    body = with_open_extents(kernel.with_body(body));
+    note(body);
+    Nodes params = inputs_;
+    std::erase_if(params, [&](Node input) { return !used.contains(input); });
+    std::stable_partition(params.begin(), params.end(),
+                          [](Node input) { return input.dtype().is_handle(); });
+
+    Effects::Touched touched = effects_.of(kernel.root);
+    Nodes reads;
+    Nodes writes;
+    std::vector<int64_t> extents;
+    for (size_t index = 0; index < params.size(); ++index) {
+      const Node param = params[index];
+      if (param.dtype().is_handle())
+        ((touched[param] & kWrite) != 0 ? writes : reads).push_back(param);
+      if (std::count(extents_.begin(), extents_.end(), param) != 0) extents.push_back(index);
+    }
+    const std::string name = fresh_name();
+    const Node description =
+        map({{"launch_param_tags", list(tags)}, {"extent_params", integer_list(extents)}});
+    kernels_.push_back(make(Func::kKind, {list(params), body},
+                            {{"attrs", description}, {"hidden", boolean(true)}}, {}, name));
+    return make(find_kind(kLaunch),
+                {global(name), list(params), list(values), list(reads), list(writes)}, attrs);
+  }
+
+  static Allocate region_of(const support::Kernel& kernel) {
+    Allocate region;
+    visit(kernel.body, [&](Node node) {
+      if (!node.is<Allocate>() || support::scope_of(node[0]) != "shared.dyn") return;
+      if (region || pointee(node[0]) != kUInt8 || node[1].size() != 1) {
+        throw Error(node.location(),
+                    "a kernel has one region of dynamic shared bytes: run merge-shared first");
+      }
+      region = Allocate(node);
+    });
+    return region;
+  }
+
+  [[nodiscard]] Node with_open_extents(Node launch) const {
+    const Node body = launch[2];
+    const bool is_chain = body.size() == 1 && body[0].is<LaunchThread>();
+    return launch.with_operands(
+        {launch[0], substitute(launch[1], values_), is_chain ? with_open_extents(body[0]) : body});
+  }
+
+  [[nodiscard]] std::string fresh_name() const {
+    std::string name = fmt::format("{}_kernel", host_.text());
+    if (!kernels_.empty()) name += fmt::format("_{}", kernels_.size());
+    while (find_function(module_, name)) name += '_';
+    return name;
+  }
+
+  Node module_;
+  Func host_;
+  Effects effects_;
+  Nodes& kernels_;
+  Nodes inputs_;
+  Nodes extents_;
+  Nodes derived_;
+  Substitution values_;
+};
+
+}  // namespace
+
+Node split_kernels(Node module) {
+  Nodes kernels;
+  Nodes functions;
+  for (const Node function : module) {
+    const Func host(function);
+    const bool is_host = host && !function.attr("attrs").attr("launch_param_tags");
+    functions.push_back(is_host ? Splitter(module, host, kernels)(support::gather_kernels(host))
+                                : function);
+  }
+  functions.insert(functions.end(), kernels.begin(), kernels.end());
+  return module.with_operands(functions);
+}
+
+}  // namespace tenon::cuda

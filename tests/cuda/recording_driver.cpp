@@ -1,0 +1,133 @@
+// Stands in for libcuda: writes each call to the file $DRIVER_LOG, and refuses a launch that the
+// real one would. $DRIVER_ARGS has a letter for each kernel argument (p, i, l or f), and
+// $DRIVER_STATIC the kernel's static shared bytes. A pointer is logged as the bytes copied to it.
+#include <sys/mman.h>
+
+#include <cstdint>
+#include <cstdio>
+#include <cstdlib>
+#include <cstring>
+#include <map>
+#include <string>
+
+namespace {
+
+constexpr int kInvalidValue = 1;
+constexpr int kLimit = 101'376;
+
+std::map<void*, size_t> uploads;
+std::map<std::string, int> granted;
+int mapped_pages = 0;
+
+std::string setting(const char* name) {
+  const char* const value = std::getenv(name);
+  return value != nullptr ? value : "";
+}
+
+int static_bytes() { return std::stoi("0" + setting("DRIVER_STATIC")); }
+
+int record(const std::string& line) {
+  FILE* const log = std::fopen(setting("DRIVER_LOG").c_str(), "a");
+  if (log == nullptr) return kInvalidValue;
+  std::fprintf(log, "%s\n", line.c_str());
+  return std::fclose(log);
+}
+
+using Function = std::pair<const std::string, int>;
+
+}  // namespace
+
+#pragma GCC visibility push(default)
+extern "C" {
+
+int cuInit(unsigned /*flags*/) { return 0; }
+int cuDeviceGet(int* device, int ordinal) { return *device = ordinal; }
+int cuDevicePrimaryCtxRetain(void** context, int /*device*/) { return *context = &granted, 0; }
+int cuCtxSetCurrent(void* /*context*/) { return 0; }
+int cuCtxSynchronize() { return 0; }
+int cuModuleUnload(void* /*module*/) { return 0; }
+int cuGetErrorString(int /*status*/, const char** text) { return *text = "invalid argument", 0; }
+
+int cuDeviceGetAttribute(int* value, int attribute, int /*device*/) {
+  const std::map<int, int> known{{75, 8}, {76, 6}, {97, kLimit}};
+  return known.contains(attribute) ? (*value = known.at(attribute), 0) : kInvalidValue;
+}
+
+int cuModuleLoadData(void** module, const char* image) {
+  *module = &granted;
+  return record("load " +
+                (image[0] == 0x7F ? "cubin" : std::string(image, std::strcspn(image, "\n"))));
+}
+
+int cuModuleGetFunction(Function** function, void* /*module*/, const char* name) {
+  return *function = &*granted.emplace(name, 49'152 - static_bytes()).first, 0;
+}
+
+int cuFuncGetAttribute(int* value, int attribute, Function* /*function*/) {
+  return attribute == 1 ? (*value = static_bytes(), 0) : kInvalidValue;
+}
+
+int cuFuncSetAttribute(Function* function, int attribute, int value) {
+  if (attribute != 8 || value + static_bytes() > kLimit) return kInvalidValue;
+  function->second = value;
+  return record("opt-in " + std::to_string(value));
+}
+
+int cuMemAlloc_v2(void** address, size_t bytes) {
+  return bytes == 0 ? kInvalidValue : posix_memalign(address, 256, bytes);
+}
+int cuMemFree_v2(void* address) { return std::free(address), 0; }
+
+// A page that is not mapped, or not yet accessible, faults.
+int cuMemAddressReserve(char** start, size_t bytes, size_t alignment, uint64_t /*hint*/,
+                        uint64_t /*flags*/) {
+  *start = static_cast<char*>(mmap(nullptr, bytes + alignment, PROT_NONE,
+                                   MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0));
+  if (*start == MAP_FAILED) return kInvalidValue;
+  return *start += -reinterpret_cast<uintptr_t>(*start) % alignment, 0;
+}
+int cuMemAddressFree(void* start, size_t bytes) { return munmap(start, bytes); }
+int cuMemCreate(uint64_t* handle, size_t bytes, const int* properties, uint64_t /*flags*/) {
+  return *handle = bytes, properties[0] == 1 && properties[2] == 1 ? 0 : kInvalidValue;
+}
+int cuMemRelease(uint64_t /*handle*/) { return 0; }
+int cuMemMap(void* /*start*/, size_t bytes, size_t /*offset*/, uint64_t handle,
+             uint64_t /*flags*/) {
+  return bytes == handle ? (mapped_pages += 1, 0) : kInvalidValue;
+}
+int cuMemSetAccess(void* start, size_t bytes, const int* access, size_t /*count*/) {
+  if (!setting("DRIVER_PAGES").empty()) record("pages " + std::to_string(mapped_pages));
+  return mprotect(start, bytes, access[2]);
+}
+int cuMemUnmap(void* start, size_t bytes) {
+  return mapped_pages -= 1, mprotect(start, bytes, PROT_NONE);
+}
+
+int cuMemcpyHtoD_v2(void* to, const void* from, size_t bytes) {
+  uploads[to] = bytes;
+  return std::memcpy(to, from, bytes), 0;
+}
+int cuMemcpyDtoH_v2(void* to, const void* from, size_t bytes) {
+  return std::memcpy(to, from, bytes), 0;
+}
+
+int cuLaunchKernel(Function* function, unsigned gx, unsigned gy, unsigned gz, unsigned bx,
+                   unsigned by, unsigned bz, unsigned bytes, void* /*stream*/, void** arguments,
+                   void** /*extra*/) {
+  if (static_cast<int>(bytes) > function->second || gx * gy * gz * bx * by * bz == 0)
+    return kInvalidValue;
+  std::string line = "launch " + function->first;
+  for (const unsigned size : {gx, gy, gz, bx, by, bz, bytes})
+    line.append(" ").append(std::to_string(size));
+  for (const char letter : setting("DRIVER_ARGS")) {
+    const void* const at = *arguments++;
+    line.append(" ").append(1, letter);
+    if (letter == 'p') line += std::to_string(uploads[*static_cast<void* const*>(at)]);
+    if (letter == 'i') line += std::to_string(*static_cast<const int32_t*>(at));
+    if (letter == 'l') line += std::to_string(*static_cast<const int64_t*>(at));
+    if (letter == 'f') line += std::to_string(*static_cast<const float*>(at));
+  }
+  return record(line);
+}
+}
+#pragma GCC visibility pop
