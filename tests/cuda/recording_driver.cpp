@@ -45,6 +45,10 @@ int cuDeviceGet(int* device, int ordinal) { return *device = ordinal; }
 int cuDevicePrimaryCtxRetain(void** context, int /*device*/) { return *context = &granted, 0; }
 int cuCtxSetCurrent(void* /*context*/) { return 0; }
 int cuCtxSynchronize() { return 0; }
+
+// NVRTC asks whichever driver it finds for this, to reach its cache.
+int cuGetExportTable(const void** /*table*/, const void* /*id*/) { return kInvalidValue; }
+
 int cuModuleUnload(void* /*module*/) { return 0; }
 int cuGetErrorString(int /*status*/, const char** text) { return *text = "invalid argument", 0; }
 
