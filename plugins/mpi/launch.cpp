@@ -55,6 +55,7 @@ void restart_as_job(int64_t ranks) {
                                     {"OMPI_MCA_rmaps_base_oversubscribe", "1"},
                                     {"PRTE_MCA_rmaps_default_mapping_policy", ":oversubscribe"},
                                     {"OMPI_MCA_hwloc_base_binding_policy", "none"},
+                                    {"OMPI_MCA_mpi_yield_when_idle", "1"},
                                     {"OMPI_MCA_plm_rsh_agent", ""},
                                     {"OMPI_MCA_pml", "ob1"},
                                     {"OMPI_MCA_btl", "self,vader"},
