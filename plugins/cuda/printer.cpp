@@ -108,7 +108,7 @@ class KernelPrinter : public DialectPrinter {
   std::string instruction(Node node) {
     const std::string_view kind = node.kind_name();
     const auto at = [&](size_t pointer) {
-      const Code base = pointer_as(node[pointer], offset_unit(node, node[pointer]));
+      Code base = pointer_as(node[pointer], offset_unit(node, node[pointer]));
       if (node[pointer + 1].constant() == 0) return base;
       return *support::infix_code(Add::kKind, base, settled(node[pointer + 1]));
     };

@@ -75,10 +75,12 @@ class Splitter {
     }
     body = with_open_extents(kernel.with_body(body));
     note(body);
-    Nodes params = inputs_;
-    std::erase_if(params, [&](Node input) { return !used.contains(input); });
-    std::stable_partition(params.begin(), params.end(),
-                          [](Node input) { return input.dtype().is_handle(); });
+    Nodes params;
+    for (const bool pointers : {true, false}) {
+      for (const Node input : inputs_) {
+        if (used.contains(input) && input.dtype().is_handle() == pointers) params.push_back(input);
+      }
+    }
 
     Effects::Touched touched = effects_.of(kernel.root);
     Nodes reads;

@@ -14,8 +14,8 @@ Barriers pruned(const Flow& flow, Barriers barriers,
                 const std::function<bool(const Barriers&)>& will_do) {
   std::vector<size_t> order(flow.gaps.size());
   std::iota(order.begin(), order.end(), 0);
-  std::stable_sort(order.begin(), order.end(), [&](size_t a, size_t b) {
-    return flow.gaps[a].loop_depth > flow.gaps[b].loop_depth;
+  std::sort(order.begin(), order.end(), [&](size_t a, size_t b) {
+    return std::pair(flow.gaps[b].loop_depth, a) < std::pair(flow.gaps[a].loop_depth, b);
   });
   for (const size_t gap : order) {
     if (!barriers[gap]) continue;

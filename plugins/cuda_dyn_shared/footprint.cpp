@@ -14,6 +14,7 @@ constexpr int64_t kMostPoints = int64_t{1} << 20;
 constexpr int64_t kMostBytes = int64_t{1} << 20;
 constexpr int64_t kMostValues = 256;
 constexpr int64_t kMostComparisons = 1024;
+constexpr int64_t kMostIterationWork = int64_t{1} << 23;
 
 void claim(int32_t& owner, int32_t thread) {
   if (thread != kNobody) owner = owner == kNobody || owner == thread ? thread : kSeveral;
@@ -25,6 +26,7 @@ bool is_short(const Frame& loop) { return loop.counter.hi - loop.counter.lo < kM
 std::vector<Residue> values_of(const Frame& loop, int64_t period) {
   std::vector<Residue> values;
   const int64_t count = is_short(loop) ? loop.counter.hi - loop.counter.lo + 1 : period;
+  values.reserve(count);
   for (int64_t index = 0; index < count; ++index) {
     values.push_back(is_short(loop) ? Residue{static_cast<int64_t>(loop.counter.lo + index), 0}
                                     : Residue{index, period});
@@ -66,6 +68,8 @@ class Footprints::Walk {
   [[nodiscard]] int64_t period(size_t frame) const {
     return formulas_.period(flow_.frames[frame].construct[0]);
   }
+
+  [[nodiscard]] int64_t points() const { return points_; }  // of the last run
 
   // The counters of the outermost `depth` frames are unknown, and their guards hold.
   std::vector<Touch> run(size_t depth, const Counters& fixed) {
@@ -180,6 +184,7 @@ const Footprints::Footprint& Footprints::footprint(size_t site, Counters fixed) 
   if (result.modulus > kMostBytes) result.modulus = std::gcd(result.modulus, kMostBytes);
   result.is_exact = result.is_exact && !access.is_collective;
   result.owners.assign(result.modulus != 0 ? result.modulus : end, kNobody);
+  if (!fixed.empty()) iteration_work_ += walk.points() + std::ssize(result.owners) / 16;
   // The lanes of a warp's action are unspecified, so they count as threads of their own.
   const int32_t disguise = !access.is_collective ? 0 : access.writes ? 1 << 28 : 1 << 29;
   for (const Walk::Touch& touch : touches) {
@@ -213,7 +218,7 @@ Verdict Footprints::meet_within(size_t first, size_t second, const Distance& dis
   const std::vector<size_t>& frames = flow_.sites[first].frames;
   const std::vector<size_t>& others = flow_.sites[second].frames;
   const auto compare = [&](const Counters& mine, const Counters& theirs) {
-    if (--budget < 0) return Verdict::kPerhaps;
+    if (--budget < 0 || iteration_work_ > kMostIterationWork) return Verdict::kPerhaps;
     return overlap(footprint(first, mine), footprint(second, theirs));
   };
   if (depth >= std::min(frames.size(), others.size()) || frames[depth] != others[depth] ||

@@ -55,6 +55,7 @@ class Footprints {
                       Counters fixed, int64_t& budget);
 
   const Flow& flow_;
+  int64_t iteration_work_ = 0;  // spent on footprints of single iterations
   std::vector<std::unique_ptr<Walk>> walks_;
   std::map<std::pair<size_t, Counters>, Footprint> footprints_;
   std::map<std::tuple<size_t, size_t, Distance>, Verdict> verdicts_;
