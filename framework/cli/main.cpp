@@ -27,6 +27,10 @@ void execute(const Arguments& arguments, Report& report) {
   const host::Context context(arguments.plugin_paths,
                               [&](const TenonEvent& event) { report.on_event(event); });
   if (arguments.command == "plugins") return list_plugins(arguments, context, report);
+  // A report may go into the folder that the build is about to make.
+  const bool is_in_artifact =
+      !arguments.destination.empty() && arguments.report_path.starts_with(arguments.destination);
+  if (!arguments.report_path.empty() && !is_in_artifact) require_writable(arguments.report_path);
   const Inputs inputs(arguments.inputs);
   const host::Program program = compile(arguments, context, inputs);
   if (arguments.command == "run") run(arguments, program, inputs, report);

@@ -70,6 +70,15 @@ Inputs::Inputs(const host::Strings& arguments) {
   }
 }
 
+void require_writable(const std::string& path) {
+  std::error_code ignored;
+  if (fs::is_directory(path, ignored)) fail_file(path, "cannot write it: it is a folder");
+  const fs::path needed =
+      fs::exists(path, ignored) ? fs::path(path) : fs::absolute(path).parent_path();
+  if (access(needed.c_str(), W_OK) != 0)
+    fail_file(path, fmt::format("cannot write it: {}", std::strerror(errno)));
+}
+
 void write_all(const std::vector<std::pair<std::string, std::string>>& files) {
   std::vector<std::pair<std::string, fs::path>> renames;
   std::error_code error;

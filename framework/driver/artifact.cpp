@@ -80,8 +80,11 @@ Node read_manifest(const fs::path& folder) {
 Node earlier_files(const fs::path& folder) {
   try {
     return read_manifest(folder).attr("files");
-  } catch (const std::runtime_error&) {
-    return {};
+  } catch (const Error&) {
+    fail({folder / kManifest},
+         "this file is not tenon's, and would be overwritten; choose another folder");
+  } catch (const Failure&) {
+    return {};  // there is none, or it is damaged
   }
 }
 
@@ -108,7 +111,7 @@ class Staging {
   fs::path root_;
 };
 
-void save_into(Node artifact, const fs::path& folder) {
+void save_into(Node artifact, const fs::path& folder, const fs::path& input) {
   fs::path existing = folder;
   while (!fs::exists(existing)) existing = existing.parent_path();
   const Staging staging(existing);
@@ -126,10 +129,18 @@ void save_into(Node artifact, const fs::path& folder) {
     return fs::rename(staging.folder(), folder);
   }
   const Node earlier = earlier_files(folder);
+  const auto is_input = [&](Node name) {
+    std::error_code absent;
+    return fs::equivalent(folder / name.text(), input, absent);
+  };
+  if (std::any_of(names.begin(), names.end(), is_input)) {
+    fail({input}, "the artifact would overwrite this input; choose another folder");
+  }
   names.push_back(str(kManifest));
   for (const Node name : names) fs::rename(staging.folder() / name.text(), folder / name.text());
   for (const Node name : earlier) {
-    if (!artifact.attr("files").attr(name.text())) fs::remove(folder / name.text());
+    if (!artifact.attr("files").attr(name.text()) && !is_input(name))
+      fs::remove(folder / name.text());
   }
 }
 
@@ -167,10 +178,10 @@ Node precompile_artifact(Compilation& compilation, Node artifact) {
   return checked_artifact(call, handle);
 }
 
-void save_artifact(Node artifact, const std::string& folder) {
+void save_artifact(Node artifact, const std::string& folder, const std::string& input) {
   try {
     const fs::path target = fs::weakly_canonical(fs::absolute(folder));
-    save_into(artifact, target.has_filename() ? target : target.parent_path());
+    save_into(artifact, target.has_filename() ? target : target.parent_path(), input);
   } catch (const fs::filesystem_error& error) {
     fail({folder}, "cannot write the artifact there: " + error.code().message());
   }

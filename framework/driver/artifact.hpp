@@ -13,8 +13,8 @@ Node generate_artifact(Compilation& compilation, Node module, Node params);
 // With whatever the device can build ahead of time.
 Node precompile_artifact(Compilation& compilation, Node artifact);
 
-// Writes all of it or, on failure, nothing. Other files in the folder stay.
-void save_artifact(Node artifact, const std::string& folder);
+// Writes all of it or, on failure, nothing. Other files in the folder stay, and so does `input`.
+void save_artifact(Node artifact, const std::string& folder, const std::string& input);
 
 Node load_artifact(const std::string& folder);
 

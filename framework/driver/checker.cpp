@@ -94,6 +94,7 @@ void Checker::check(const std::string& step, Node module) {
     instance.run();
   } catch (const Failure& failure) {
     if (failure.status() == TENON_FAULT) throw;
+    if (has_started && first_failure_.empty()) first_failure_ = failure.what();
     if (!has_started || !last_checked_) return report(false, failure.what());
     fail({}, fmt::format("the program ran before '{}', and fails after it:\n  {}", step,
                          failure.what()));
@@ -106,6 +107,12 @@ void Checker::check(const std::string& step, Node module) {
     compare(step, expected_[index], results[index]);
   last_checked_ = module;
   report(true);
+}
+
+void Checker::finish() const {
+  // Seeded inputs may just not be what the program expects.
+  if (!last_checked_ && seeded_.empty() && !first_failure_.empty())
+    throw Failure(TENON_BAD_INPUT, first_failure_);
 }
 
 void Checker::compare(const std::string& step, const Tensor& before, const Tensor& after) const {

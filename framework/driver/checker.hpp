@@ -17,6 +17,9 @@ class Checker {
   void use(const Use& device) { device_ = device; }
   void check(const std::string& step, Node module);
 
+  // Fails if the caller's inputs made every stage that could start fail.
+  void finish() const;
+
  private:
   struct Tensor {
     const Param* param;
@@ -38,6 +41,7 @@ class Checker {
   std::vector<TenonArgument> inputs_;
   std::vector<Tensor> expected_;
   std::string first_checked_;
+  std::string first_failure_;
   Node last_checked_;
 };
 

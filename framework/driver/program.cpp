@@ -193,6 +193,7 @@ void Program::run_steps(const Request& request) {
     }
     observe(step.alias);
   }
+  if (checker) checker->finish();
 }
 
 void Program::load(const Request& request) {
@@ -256,7 +257,8 @@ Node Program::report() {
 
 void Program::save(const std::string& folder, uint64_t flags) {
   const bool precompiles = (flags & TENON_SAVE_PRECOMPILED) != 0;
-  save_artifact(precompiles ? precompile_artifact(compilation, artifact()) : artifact(), folder);
+  save_artifact(precompiles ? precompile_artifact(compilation, artifact()) : artifact(), folder,
+                input_);
 }
 
 std::unique_ptr<Instance> Program::instantiate() {

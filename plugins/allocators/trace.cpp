@@ -1,6 +1,7 @@
 #include "trace.hpp"
 
 #include <fmt/core.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include <cinttypes>
@@ -14,6 +15,9 @@ namespace tenon::allocators {
 Trace::Trace(std::string path)
     : path_(std::move(path)),
       staged_(fmt::format("{}.{}-{}", path_, getpid(), static_cast<void*>(this))) {
+  struct stat existing{};
+  if (stat(path_.c_str(), &existing) == 0 && !S_ISREG(existing.st_mode))
+    throw Error({}, fmt::format("the trace '{}' must be a plain file", path_));
   std::FILE* const file = std::fopen(staged_.c_str(), "we");
   if (file == nullptr) throw Error({}, support::system_message("cannot write the trace", path_));
   std::fclose(file);

@@ -12,11 +12,11 @@ help = "Places storage in memory pools at compile time."
 [pass.plan-pools]
 help = "Gives global storage of constant size a pool and an offset."
 provides = ["planned"]
-options.algorithm = { type = "string", default = "search", help = "search, first_fit, skyline, or TVM's greedy_by_size, greedy_by_conflicts and hill_climb." }
+options.algorithm = { type = "string", default = "search", choices = ["search", "first_fit", "skyline", "greedy_by_size", "greedy_by_conflicts", "hill_climb"], help = "The last three are TVM's." }
 options.capacity = { type = "size", help = "Only fit within this, in each workspace pool that has no size of its own." }
 options.effort = { type = "float", default = 1, help = "A multiple of the search's budget, which is at most about 2 s; 0 is a quick plan." }
 options.place_io = { type = "bool", default = false, help = "Place the inputs and outputs too. A run may then overwrite its inputs." }
-options.alignment = { type = "size", default = 0, help = "The least alignment in a program; 0 means 64 on targets with wide vectors, else 4." }
+options.alignment = { type = "size", default = 0, help = "The least alignment. In a program, 0 means 64 on targets with wide vectors, else 4." }
 
 [service."tenon.packer/1".packer]
 help = "Gives buffers offsets, so that those alive together never overlap."

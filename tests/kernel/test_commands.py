@@ -137,3 +137,29 @@ def test_json_is_one_object_even_on_failure(tmp_path):
     args = ["run", MODEL, "-p", "interpret", "--dump-after", "all", "--json"]
     assert harness.metrics(*args[:-1], "--input", PICTURE)["run.median_us"] > 0
     assert "missing" in json.loads(harness.tenon(*args, status=1).stdout)["error"]
+
+
+def test_a_build_spares_its_input_and_a_foreign_manifest(tmp_path):
+    model = tmp_path / "model.tflite"
+    model.write_bytes(MODEL.read_bytes())
+    done = harness.tenon("build", model, "-p", "pack", "-o", tmp_path, status=1)
+    assert "would overwrite this input" in done.stderr and model.read_bytes() == MODEL.read_bytes()
+    harness.tenon("build", model, "-p", "pack", "-o", tmp_path / "out")
+    harness.tenon("build", tmp_path / "out" / "model.tflite", "-p", "mcu", "-o", tmp_path / "out")
+    assert (tmp_path / "out" / "model.tflite").exists()
+    (tmp_path / "manifest.json").write_text('{"name": "my app"}')
+    assert "not tenon's" in harness.tenon("build", model, "-o", tmp_path, status=1).stderr
+
+
+def test_a_report_that_cannot_be_written_leaves_no_output(tmp_path):
+    report = ["--report", tmp_path / "absent" / "r.html"]
+    assert "cannot write" in refused(tmp_path, MODEL, "--input", PICTURE, *report)
+
+
+def test_verify_fails_on_a_program_that_its_inputs_break(tmp_path):
+    source = """
+        def main(X: T.Buffer((1,), "int32"), Y: T.Buffer((1,), "int32")):
+            Y[0] = X[X[0]]
+        """
+    args = [harness.script(tmp_path, source), *harness.input_flags([np.int32([9])], tmp_path)]
+    assert "out of bounds" in harness.tenon("run", *args, "--verify", status=1).stderr

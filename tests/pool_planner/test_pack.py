@@ -190,3 +190,16 @@ def test_an_interrupt_keeps_the_best_plan_so_far(tmp_path):
     assert b"plan-pools: 0%" in progress and search.returncode == 0
     assert json.loads(printed)["metrics"]["pack.optimal"] == 0
     assert (tmp_path / "out" / "plan.csv").exists()
+
+
+def test_a_declared_pool_limits_and_aligns_a_table(tmp_path):
+    path = source(tmp_path, "id,lower,upper,size,alignement\na,0,2,8,1\nb,1,3,4,1")
+    pipeline = tmp_path / "pool.toml"
+    args = ["build", path, "-p", pipeline, "-o", tmp_path / "out"]
+    pool = "extends = 'pack'\n[[info.pools]]\nname = 'sram'\nalignment = 16\nsize = "
+    pipeline.write_text(pool + "19")
+    assert "impossible" in harness.tenon(*args, status=1).stderr
+    pipeline.write_text(pool + "20")
+    assert "ignored: 'alignement'" in harness.tenon(*args).stderr
+    (planned,) = json.loads((tmp_path / "out" / "manifest.json").read_text())["pools"]
+    assert (planned["name"], planned["bytes"]) == ("sram", 20)

@@ -50,6 +50,7 @@ struct Header {
   size_t required_found = 0;
   bool includes_end = false;  // "end" is the last moment, and "upper" the one after it
   std::string repeated;
+  std::string ignored;
 
   explicit Header(const std::vector<std::string>& cells) : width(cells.size()) {
     positions.fill(kAbsent);
@@ -62,6 +63,8 @@ struct Header {
         positions[column] = position;
         includes_end = includes_end || name == "end";
       }
+      if (name.empty() || std::count(positions.begin(), positions.end(), position) != 0) continue;
+      ignored += fmt::format("{}'{}'", ignored.empty() ? "" : ", ", cells[position]);
     }
   }
 };
@@ -89,6 +92,9 @@ class Reader {
     }
     if (!header_.repeated.empty())
       fail(fmt::format("there are two columns for '{}'", header_.repeated));
+    if (!header_.ignored.empty())
+      warn({file_, records_.line(), 0},
+           "these columns are unknown, and ignored: " + header_.ignored);
   }
 
   Node read() {

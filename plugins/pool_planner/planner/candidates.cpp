@@ -166,6 +166,8 @@ class Finder {
 
 }  // namespace
 
+std::vector<Pool> declared_pools(Node module) { return Finder(module).pools; }
+
 Candidates find_candidates(Node module, const std::vector<Storage>& storages) {
   Finder finder(module);
   std::vector<std::vector<size_t>> allowed;

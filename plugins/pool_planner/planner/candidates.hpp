@@ -29,6 +29,8 @@ struct Candidates {
   bool costs_are_cycles = false;
 };
 
+std::vector<Pool> declared_pools(Node module);
+
 Candidates find_candidates(Node module, const std::vector<Storage>& storages);
 
 }  // namespace tenon::planner

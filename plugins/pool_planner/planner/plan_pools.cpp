@@ -60,7 +60,8 @@ Node plan_pools(Node module) {
                                      .effort = option("effort").real()};
   const std::optional<int64_t> capacity = option("capacity").constant();
   if (support::table_info(module))
-    return plan_table(module, {options.algorithm, capacity, options.effort});
+    return plan_table(module, {options.algorithm, capacity, options.effort},
+                      std::max<int64_t>(option("alignment").integer(), 1));
   const Func entry(entry_of(module));
   if (!entry)
     throw Error(

@@ -2,11 +2,35 @@
 
 #include <fmt/core.h>
 
+#include <numeric>
+
 #include "planner/placement.hpp"
 #include "support/buffer_table.hpp"
 
 namespace tenon::planner {
 namespace {
+
+Pool only_workspace(Node module) {
+  std::vector<Pool> pools = declared_pools(module);
+  std::erase_if(pools, [](const Pool& pool) { return pool.is_constant; });
+  if (pools.size() > 1)
+    throw Error(pools[1].info.location(),
+                "a table of buffers is planned into one workspace pool, but this is a second");
+  if (!pools.empty()) return pools[0];
+  return {make(find_kind("memory.pool"), {}, {{"name", str("workspace")}}), "workspace", false,
+          std::nullopt};
+}
+
+void raise_alignments(support::BufferTable& table, int64_t least) {
+  for (size_t row = 0; row < table.items.size(); ++row) {
+    support::PackItem& item = table.items[row];
+    const bool overflows = __builtin_mul_overflow(item.alignment / std::gcd(item.alignment, least),
+                                                  least, &item.alignment);
+    if (!overflows && item.pin.value_or(0) % item.alignment == 0) continue;
+    throw Error(fmt::format("'{}' of line {} cannot be aligned to {}", table.names[row],
+                            table.lines[row], least));
+  }
+}
 
 // Gives whether every buffer is pinned, as in someone else's plan that is only to be checked.
 bool check_pins(const support::BufferTable& table, TenonNode file) {
@@ -36,8 +60,12 @@ void report_height(int64_t height, int64_t lower_bound) {
   metric("pack.optimal", height == lower_bound ? 1 : 0);
 }
 
-Node plan_table(Node module, const support::PackOptions& options) {
+Node plan_table(Node module, support::PackOptions options, int64_t alignment) {
   support::BufferTable table = support::read_table(support::table_info(module));
+  const Pool pool = only_workspace(module);
+  if (pool.capacity)
+    options.capacity = std::min(*pool.capacity, options.capacity.value_or(INT64_MAX));
+  raise_alignments(table, std::max(alignment, pool.alignment));
   const bool is_given = check_pins(table, module.location().file);
   support::Packing packing = support::pack(table.items, options);
   const bool is_too_high = options.capacity && packing.height > *options.capacity;
@@ -52,9 +80,8 @@ Node plan_table(Node module, const support::PackOptions& options) {
     throw Error(
         fmt::format("the capacity is {} bytes, and the buffers {}", *options.capacity, excess));
   support::report_packing("Buffers", table.names, table.items, packing, options.capacity);
-  const Node pool = make(find_kind("memory.pool"), {},
-                         {{"name", str("workspace")}, {"used", integer(packing.height)}});
-  return with_global_infos(support::with_offsets(module, packing.offsets), "pools", {pool});
+  return with_global_infos(support::with_offsets(module, packing.offsets), "pools",
+                           {pool.info.with_attr("used", integer(packing.height))});
 }
 
 }  // namespace tenon::planner

@@ -7,7 +7,8 @@
 
 namespace tenon::planner {
 
-Node plan_table(Node module, const support::PackOptions& options);
+// A workspace pool, if one is declared, lends its name, size and alignment.
+Node plan_table(Node module, support::PackOptions options, int64_t alignment);
 
 // Sets the metrics pack.height, pack.lower_bound and pack.optimal.
 void report_height(int64_t height, int64_t lower_bound);
