@@ -40,7 +40,8 @@ Pool read_pool(Node info) {
   }
   for (const std::string_view key : kSpeeds) {
     const double least = key.ends_with("bandwidth") ? DBL_MIN : 0;
-    if (info.attr(key) && !(info.attr(key).real() >= least && info.attr(key).real() < HUGE_VAL)) {
+    if (info.attr(key) &&
+        (!std::isfinite(info.attr(key).real()) || info.attr(key).real() < least)) {
       throw Error(fmt::format("the {} of pool '{}' must be {}", key, pool.name,
                               least > 0 ? "above 0" : "0 or more"));
     }

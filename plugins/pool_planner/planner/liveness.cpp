@@ -148,7 +148,7 @@ class Timeline {
     }
     // Whatever is not known to run its body once may run it again, or still be using it later.
     const bool repeats = !bodies.empty() && !statement.is<If, Block>() &&
-                         !(statement.is<Attr>() && !is_concurrent(statement));
+                         (!statement.is<Attr>() || is_concurrent(statement));
     if (repeats) loops_.push_back({now_, {}});
     evaluate_operands(statement, scope);
     const bool was_concurrent = is_concurrent_;

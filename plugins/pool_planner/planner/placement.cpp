@@ -127,7 +127,8 @@ class Placer {
     std::sort(changes.begin(), changes.end());
     std::pair<int64_t, int64_t> peak;  // bytes, time
     for (int64_t live = 0; const auto& [time, change] : changes) {
-      if ((live += change) > peak.first) peak = {live, time};
+      live += change;
+      if (live > peak.first) peak = {live, time};
     }
     std::vector<std::pair<int64_t, std::string_view>> alive;
     for (const size_t index : plan.members) {
