@@ -73,7 +73,7 @@ void list_plugins(const Arguments& arguments, const host::Context& context, Repo
     if (!wanted.empty()) text += fmt::format("  path: {}\n", text_at(plugin, "path"));
     for (const auto& [section, rows] : sections_of(plugin)) {
       for (const auto& row : rows.items()) {
-        if (wanted == plugin["name"] || wanted == row.key())
+        if (wanted == text_at(plugin, "name") || wanted == row.key())
           text += details_of(section, row.key(), row.value());
       }
     }

@@ -120,6 +120,10 @@ void Kinds::add_core(NodeStore& store) {
   {name, category, rule, spellings, help, "" fields},  // NOLINT(bugprone-macro-parentheses)
   static constexpr const char* kRows[][6] = {
 #include <tenon/kinds.def>
+#undef TENON_OPERAND
+#undef TENON_OPERANDS
+#undef TENON_ATTR
+#undef TENON_KIND
   };
   for (const auto& row : kRows)
     add({row[0], row[1], row[2], row[3], row[4], row[5], "", {}}, store);

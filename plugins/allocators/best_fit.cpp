@@ -190,8 +190,8 @@ class BestFit final : public Strategy {
     (span.previous != 0 ? spans_[span.previous].next : heads_[size_class]) = span.next;
     spans_[span.next].previous = span.previous;
     if (heads_[size_class] != 0) return;
-    if ((classes_[size_class / 64] &= ~(uint64_t{1} << size_class % 64)) == 0)
-      words_ &= ~(uint64_t{1} << size_class / 64);
+    classes_[size_class / 64] &= ~(uint64_t{1} << size_class % 64);
+    if (classes_[size_class / 64] == 0) words_ &= ~(uint64_t{1} << size_class / 64);
   }
 
   void relist(Link link) {
