@@ -129,6 +129,7 @@ Slot Translator::address(Node buffer, const Nodes& indices, bool is_checked) {
   };
   const View view = views_.at(buffer);
   std::vector<Axis> axes;
+  axes.reserve(indices.size());
   for (size_t axis = 0; axis < indices.size(); ++axis) {
     axes.push_back({value(indices[axis]), view.shape[axis], view.strides[axis]});
   }

@@ -19,7 +19,7 @@ struct RowLifetime {
 
 template <typename Record>
 Node records_blob(const std::vector<Record>& records) {
-  const Node shape = integer_list({std::ssize(records), sizeof(Record) / sizeof(int64_t)});
+  const Node shape = integer_list({std::ssize(records), sizeof(Record) / kInt64.bytes()});
   return blob(tensor_type(shape, kInt64), std::span(records));
 }
 
