@@ -1,2 +1,4 @@
 tenon_shipped_plugin(allocators)
-target_compile_options(allocators_plugin PRIVATE $<$<NOT:$<BOOL:${TENON_SANITIZE}>>:-O3>)
+if(NOT TENON_SANITIZE)
+  target_compile_options(allocators_plugin PRIVATE -O3)
+endif()
