@@ -3,14 +3,13 @@
 
 #include <algorithm>
 #include <cctype>
-#include <fstream>
 #include <map>
-#include <sstream>
 
 #include "cuda/kinds.hpp"
 #include "cuda/metadata.hpp"
 #include "cuda/passes.hpp"
 #include "support/c_printer.hpp"
+#include "support/files.hpp"
 
 namespace tenon::cuda {
 namespace {
@@ -110,12 +109,10 @@ DeviceModule read_module(std::string_view path, std::string_view contents) {
   const std::string_view format = path.substr(dot + 1);
   if (format != "ptx" && format != "cubin") return read_binary(contents);
   const std::string beside = fmt::format("{}.tvm_meta.json", path.substr(0, dot));
-  std::ifstream file(beside);
-  if (!file) throw Error(fmt::format("cannot read its launch metadata, {}", beside));
-  std::ostringstream text;
-  text << file.rdbuf();
+  const std::optional<std::string> text = support::read_file(beside);
+  if (!text) throw Error(fmt::format("cannot read its launch metadata, {}", beside));
   const At at({str(beside).handle(), 0, 0});
-  return {std::string(format), read_json(text.str()), std::string(contents)};
+  return {std::string(format), read_json(*text), std::string(contents)};
 }
 
 const FunctionInfo& choose_kernel(const DeviceModule& module) {

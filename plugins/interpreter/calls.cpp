@@ -106,10 +106,7 @@ void Translator::return_tensors(Node result) {
 
 void Translator::translate_launcher(Node entry) {
   const At at(location_ = entry.location());
-  Nodes tensors = entry[0].operands();
-  if (const Graph graph{entry}) {
-    for (const Node result : results_of(graph)) tensors.push_back(result);
-  }
+  const Nodes tensors = tensors_of(entry);
   const Slot pointers = reserve(tensors.size());
   for (const Node symbol : symbols_of(tensors)) variables_[symbol] = reserve();
   std::vector<Argument> arguments;

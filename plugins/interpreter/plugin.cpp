@@ -10,12 +10,8 @@ namespace {
 class Interpreter {
  public:
   Interpreter(Node module, const TenonMemory* /*memory*/)
-      : library_(module), entry_(entry_of(module)) {
+      : library_(module), entry_(entry_of(module)), values_(tensors_of(entry_)) {
     Translator(library_, launcher_).translate_launcher(entry_);
-    values_ = entry_[0].operands();
-    if (const Graph graph{entry_}) {
-      for (const Node result : results_of(graph)) values_.push_back(result);
-    }
   }
 
   void run(const TenonArguments& arguments) {
@@ -69,7 +65,7 @@ class Interpreter {
 
   Library library_;
   Node entry_;
-  Nodes values_;  // the entry's parameters, then a graph's results
+  Nodes values_;
   Routine launcher_;
 };
 

@@ -24,8 +24,8 @@ Order order_by(const Problem& problem, Key key) {
 Offsets first_fit(const Problem& problem, const Order& order, Budget& budget,
                   const Offsets& given = {});
 
-// Fills the lowest flat stretch with the earliest item of the order that lies within it.
-Offsets skyline(const Problem& problem, const Order& order, Budget& budget);
+// Fills the lowest flat stretch with the longest-lived item, then the largest, within it.
+Offsets skyline(const Problem& problem, Budget& budget);
 
 // The rules of TVM's planner. The first two put each item above all that it conflicts with.
 Offsets greedy_by_size(const Problem& problem);

@@ -71,10 +71,7 @@ class Portfolio {
     const auto is_met = [&] { return best_.height <= std::max(goal(), best_.lower_bound); };
     offer(first_fit(problem_, by_size(0), budget_));
     if (is_met()) return;
-    const auto length_then_size = [&](Index index) {
-      return std::pair(items_[index].length(), items_[index].bytes);
-    };
-    offer(skyline(problem_, order_by(problem_, length_then_size), budget_));
+    offer(skyline(problem_, budget_));
     for (int tie_break = 1; tie_break < 4 && !is_met() && !budget_.is_spent(); ++tie_break) {
       offer(first_fit(problem_, by_size(tie_break), budget_));
     }

@@ -24,13 +24,7 @@ Offsets run_named(std::string_view algorithm, const Problem& problem, int64_t go
     return first_fit(problem, order_by(problem, [&](Index index) { return items[index].bytes; }),
                      budget);
   }
-  if (algorithm == "skyline") {
-    return skyline(
-        problem,
-        order_by(problem,
-                 [&](Index index) { return std::pair(items[index].length(), items[index].bytes); }),
-        budget);
-  }
+  if (algorithm == "skyline") return skyline(problem, budget);
   if (algorithm == "greedy_by_size") return greedy_by_size(problem);
   if (algorithm == "greedy_by_conflicts") return greedy_by_conflicts(problem);
   if (algorithm == "hill_climb") return hill_climb(problem, goal, budget);

@@ -144,7 +144,10 @@ class Outline {
 
 }  // namespace
 
-Offsets skyline(const Problem& problem, const Order& order, Budget& budget) {
+Offsets skyline(const Problem& problem, Budget& budget) {
+  const Order order = order_by(problem, [&](Index index) {
+    return std::pair(problem.items[index].length(), problem.items[index].bytes);
+  });
   Offsets offsets = problem.initial_offsets();
   int64_t ground = 0;
   for (const Item& item : problem.items)
