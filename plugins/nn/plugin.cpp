@@ -3,8 +3,7 @@
 
 #include "passes.hpp"
 #include "reference.hpp"
-#include "tiles.hpp"
-#include "x86.hpp"
+#include "tile_manifest.hpp"
 
 namespace {
 
@@ -14,18 +13,9 @@ void compute(tenon::Node node, nn::Tensors operands, nn::Tensors results) {
   nn::compute(checked, operands, results.front());
 }
 
-template <auto Emit, int Bits>
-nn::x86::Emission emit(tenon::Node node, const nn::x86::Operands& operands) {
-  return Emit(Bits, node, operands);
-}
-
 }  // namespace
 
 #define NN_OPERATOR(name) tenon::evaluator<compute<nn::read_##name>>("nn." #name)
-#define NN_TILE(name)                                                  \
-  tenon::expander<nn::tile::expand_##name>("tile." #name),             \
-      tenon::emitter<emit<nn::x86::name, 256>>("tile." #name "@avx2"), \
-      tenon::emitter<emit<nn::x86::name, 512>>("tile." #name "@avx512-vnni")
 
 TENON_PLUGIN(R"toml(
 name = "nn"
@@ -100,55 +90,9 @@ signature = """inputs: [value]; name: str, custom: flag = false, options: blob?,
   absent_inputs: [int]?, input_quantization: [map]?, output_quantization: [map]?"""
 spellings = ["R.nn.opaque"]
 help = "An operator of a model that has no kind, kept for another pass to take over."
-
-[kind."tile.dot"]
-category = "expr"
-signature = "sum: number, a: number, b: number"
-type = "=sum"
-spellings = ["T.tile.dot"]
-services = ["tenon.expander/1", "tenon.emitter/1@avx2", "tenon.emitter/1@avx512-vnni"]
-help = "Adds to each lane its share of the products of a and b. All lanes may share one a."
-
-[kind."tile.rescale"]
-category = "expr"
-signature = "value: integer, multiplier: same, shift: same"
-type = "=value"
-spellings = ["T.tile.rescale"]
-services = ["tenon.expander/1", "tenon.emitter/1@avx2", "tenon.emitter/1@avx512-vnni"]
-help = "value * multiplier / 2^31 with ties up, then / 2^shift with ties away from zero."
-
-[kind."tile.rescale_up"]
-category = "expr"
-signature = "value: integer, multiplier: same, shift: same"
-type = "=value"
-spellings = ["T.tile.rescale_up"]
-services = ["tenon.expander/1", "tenon.emitter/1@avx2", "tenon.emitter/1@avx512-vnni"]
-help = "As tile.rescale, but all ties go up, and shift is at least 2."
-
-[kind."tile.narrow"]
-category = "expr"
-signature = "values: integer*; zero_point: int, low: int, high: int"
-spellings = ["T.tile.narrow"]
-services = ["tenon.expander/1", "tenon.emitter/1@avx2", "tenon.emitter/1@avx512-vnni"]
-help = "The lanes of all values, plus the zero point and clamped, as int8."
-
-[kind."tile.interleave"]
-category = "stmt"
-signature = "to: ptr!w, rows: number*"
-spellings = ["T.tile.interleave"]
-services = ["tenon.expander/1", "tenon.emitter/1@avx2", "tenon.emitter/1@avx512-vnni"]
-help = "Stores the first lane of each row, then the second of each, and so on."
-
-[kind."tile.store_first"]
-category = "stmt"
-signature = "to: ptr!w, value: number; count: int"
-spellings = ["T.tile.store_first"]
-services = ["tenon.expander/1", "tenon.emitter/1@avx2", "tenon.emitter/1@avx512-vnni"]
-help = "Stores the first lanes of a vector."
-)toml",
+)toml" NN_TILE_MANIFEST,
              tenon::pass<nn::check_operators>("check-nn"),
              tenon::pass<nn::lower_operators>("lower-nn"), NN_OPERATOR(conv2d),
              NN_OPERATOR(depthwise_conv2d), NN_OPERATOR(fully_connected),
-             NN_OPERATOR(average_pool2d), NN_OPERATOR(add), NN_OPERATOR(softmax), NN_TILE(dot),
-             NN_TILE(rescale), NN_TILE(rescale_up), NN_TILE(narrow), NN_TILE(interleave),
-             NN_TILE(store_first));
+             NN_OPERATOR(average_pool2d), NN_OPERATOR(add), NN_OPERATOR(softmax),
+             NN_TILE_COMPONENTS);
