@@ -9,8 +9,12 @@ build_packages=(
   cmake g++ libboost-dev libcli11-dev libdlpack-dev libflatbuffers-dev libfmt-dev libsimde-dev
   libtomlplusplus-dev ninja-build nlohmann-json3-dev
   libopenmpi-dev openmpi-bin
+  gcc-arm-none-eabi libnewlib-arm-none-eabi qemu-system-arm
 )
-test_packages=(chromium clang-19 iproute2 libbenchmark-dev libgmock-dev libgtest-dev python3-venv)
+test_packages=(
+  chromium clang-19 iproute2 libbenchmark-dev libgmock-dev libgtest-dev python3-venv
+  gcc-aarch64-linux-gnu libc6-dev-arm64-cross qemu-user
+)
 
 say() { echo "$*" >&2; }
 

@@ -7,6 +7,7 @@
 
 #include "c/function_printer.hpp"
 #include "c/interface.hpp"
+#include "c/targets.hpp"
 #include "support/files.hpp"
 
 namespace tenon::c {
@@ -77,13 +78,24 @@ std::string compiler_settings(const Program& program) {
     text += "#pragma GCC diagnostic ignored \"-Wpsabi\" /* vectors never leave this file */\n";
   }
   if (!program.cpu_features.empty()) {
+    const std::string features = support::join(program.cpu_features, ",");
     text += fmt::format(R"(#if defined(__clang__) && !defined(TENON_SIMDE)
-#pragma clang attribute push(__attribute__((target("{0}"))), apply_to = function)
+#pragma clang attribute push(__attribute__((target("{}"))), apply_to = function)
 #elif !defined(TENON_SIMDE)
-#pragma GCC target("{0}")
+#pragma GCC target("{}{}")
 #endif
 )",
-                        support::join(program.cpu_features, ","));
+                        features, program.unit.isa() == "neon" ? "arch=armv8.2-a+" : "", features);
+  }
+  if (const std::string_view condition = condition_of(program.unit.isa()); !condition.empty()) {
+    text += fmt::format(R"(#if {}
+#define TENON_HAS_ISA 1
+#else
+#define TENON_HAS_ISA 0
+#pragma message("these compiler flags do not enable '{}', so slow plain C takes its place")
+#endif
+)",
+                        condition, program.unit.isa());
   }
   return text;
 }

@@ -1,48 +1,26 @@
 #include "c/compiler.hpp"
 
-#include <fcntl.h>
 #include <fmt/core.h>
-#include <spawn.h>
 #include <sys/stat.h>
-#include <sys/wait.h>
-#include <unistd.h>
 
-#include <cerrno>
 #include <cstdlib>
 #include <vector>
 
 #include "c/cache.hpp"
 #include "support/c_printer.hpp"
 #include "support/files.hpp"
+#include "support/process.hpp"
 
 namespace tenon::c {
 namespace {
 
-using Words = std::vector<std::string>;
-
-Words split(std::string_view text, char separator) {
-  Words words;
-  while (!text.empty()) {
-    const size_t end = std::min(text.find(separator), text.size());
-    if (end != 0) words.emplace_back(text.substr(0, end));
-    text.remove_prefix(std::min(end + 1, text.size()));
-  }
-  return words;
-}
+using support::find_program;
+using support::split;
+using support::Words;
 
 std::string_view environment(const char* variable) {
   const char* const value = std::getenv(variable);
   return value != nullptr ? value : "";
-}
-
-// Empty if there is no such program.
-std::string find_program(const std::string& name) {
-  const auto runs = [](const std::string& path) { return access(path.c_str(), X_OK) == 0; };
-  if (name.find('/') != std::string::npos) return runs(name) ? name : "";
-  for (const std::string& folder : split(environment("PATH"), ':')) {
-    if (std::string path = fmt::format("{}/{}", folder, name); runs(path)) return path;
-  }
-  return {};
 }
 
 // Like make, it takes words, as in "ccache gcc". No shell sees them.
@@ -74,29 +52,8 @@ std::string describe_compiler(const Words& command) {
 }
 
 // Whether it succeeded. All that it prints goes to the log.
-bool run(Words command, const std::string& log) {
-  std::vector<char*> arguments;
-  arguments.reserve(command.size() + 1);
-  for (std::string& word : command) arguments.push_back(word.data());
-  arguments.push_back(nullptr);
-  posix_spawn_file_actions_t actions;
-  posix_spawn_file_actions_init(&actions);
-  posix_spawn_file_actions_addopen(&actions, STDIN_FILENO, "/dev/null", O_RDONLY, 0);
-  posix_spawn_file_actions_addopen(&actions, STDOUT_FILENO, log.c_str(),
-                                   O_WRONLY | O_CREAT | O_TRUNC, 0600);
-  posix_spawn_file_actions_adddup2(&actions, STDOUT_FILENO, STDERR_FILENO);
-  pid_t child = 0;
-  errno = posix_spawnp(&child, arguments[0], &actions, nullptr, arguments.data(), environ);
-  if (errno != 0) {
-    const std::string message = support::system_message("cannot start the C compiler", command[0]);
-    posix_spawn_file_actions_destroy(&actions);
-    throw Error({}, message);
-  }
-  posix_spawn_file_actions_destroy(&actions);
-  int status = 0;
-  while (waitpid(child, &status, 0) < 0 && errno == EINTR) {
-  }
-  return WIFEXITED(status) && WEXITSTATUS(status) == 0;
+bool run(const Words& command, const std::string& log) {
+  return support::run_program(command, {"the C compiler", log}) == support::Ending::kSucceeded;
 }
 
 bool is_source(std::string_view name) { return name.ends_with(".c") || name.ends_with(".h"); }

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "c/targets.hpp"
 #include "c/x86.hpp"
 #include "support/layout.hpp"
 
@@ -280,7 +281,16 @@ void FunctionPrinter::statement(Node node) {
       only.mode().text() == "parallel") {
     return parallel_loop(only, label.value());
   }
+  const bool needs_isa = !condition_of(unit_.isa()).empty() && !unit_.emitters(node).empty();
+  const Node plain = needs_isa ? expand(node) : Node();
+  if (!plain) return CPrinter::statement(node);
+  line("#if TENON_HAS_ISA");
   CPrinter::statement(node);
+  line("#else");
+  open("");
+  body(seq({plain}));
+  close();
+  line("#endif");
 }
 
 void FunctionPrinter::loop(For node) {
@@ -336,7 +346,7 @@ void FunctionPrinter::parallel_loop(For node, Node condition) {
 
 Code FunctionPrinter::vector_operation(const support::Operation& operation, const Codes& operands) {
   const bool may_use_x86 =
-      !program_.cpu_features.empty() && is_native(operation.operand) && is_native(operation.result);
+      unit_.isa().starts_with("avx") && is_native(operation.operand) && is_native(operation.result);
   const std::string intrinsic = may_use_x86 ? x86_expression(operation, unit_.vector_bytes()) : "";
   if (intrinsic.empty()) return CPrinter::vector_operation(operation, operands);
   unit_.include("<immintrin.h>");

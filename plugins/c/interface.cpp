@@ -231,6 +231,9 @@ std::string invoke_function(Program& program) {
   }
   return fmt::format(R"(#ifdef TENON_HOST_DEVICE
 #include <string.h>
+#ifndef TENON_MEASURED
+#define TENON_MEASURED(run) run
+#endif
 
 /* How `tenon run` calls it. The list has each workspace pool's bytes and alignment. */
 const uint64_t {}[] = {{{}0, 0}};
@@ -239,7 +242,7 @@ int {}(void* const* pools, const void* runtime, void* const* tensors,
     const uint8_t* filled, const int64_t* extents) {{
   {} memory = {{0}};
   (void)pools, (void)runtime, (void)tensors, (void)filled, (void)extents;
-{}  const int code = {}({});
+{}  const int code = TENON_MEASURED({}({}));
 {}  return code;
 }}
 #endif

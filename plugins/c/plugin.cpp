@@ -10,7 +10,7 @@ help = "C11 for a host or a microcontroller, and the device that builds and runs
 [pass.select-target]
 help = "Chooses the instruction set, as the first of the global infos \"targets\"."
 provides = ["target"]
-options.isa = { type = "string", default = "native", choices = ["native", "avx512-vnni", "avx2", "portable"], help = "native is the best that this CPU has." }
+options.isa = { type = "string", default = "native", choices = ["native", "avx512-vnni", "avx2", "neon", "helium", "dsp", "portable"], help = "native is the best that this CPU has." }
 
 [codegen.c]
 help = "Writes PREFIX.c and PREFIX.h."

@@ -1,5 +1,7 @@
 #include "c/targets.hpp"
 
+#include <sys/auxv.h>
+
 #include <algorithm>
 
 namespace tenon::c {
@@ -11,9 +13,11 @@ struct InstructionSet {
   int vector_registers;
 };
 
-// The best comes first.
-constexpr InstructionSet kInstructionSets[] = {
-    {"avx512-vnni", 64, 32}, {"avx2", 32, 16}, {"portable", 0, 0}};
+// The best comes first, and `native` never gets past "portable". The vectors of a Cortex-M stay
+// inside the tile intrinsics: the rest of its code is plain C.
+constexpr InstructionSet kInstructionSets[] = {{"avx512-vnni", 64, 32}, {"avx2", 32, 16},
+                                               {"neon", 16, 32},        {"portable", 0, 0},
+                                               {"helium", 0, 0},        {"dsp", 0, 0}};
 
 bool runs_here(const InstructionSet& isa) {
   const std::vector<std::string> features = features_of(isa.name);
@@ -23,9 +27,15 @@ bool runs_here(const InstructionSet& isa) {
 }  // namespace
 
 std::vector<std::string> features_of(std::string_view isa) {
+  if (isa == "neon") return {"dotprod"};
   if (isa == "avx2") return {"avx2", "fma"};
   if (isa != "avx512-vnni") return {};
   return {"avx2", "fma", "avx512f", "avx512bw", "avx512dq", "avx512vl", "avx512vnni"};
+}
+
+std::string_view condition_of(std::string_view isa) {
+  if (isa == "dsp") return "defined(__GNUC__) && defined(__thumb2__) && defined(__ARM_FEATURE_DSP)";
+  return isa == "helium" ? "defined(__GNUC__) && defined(__ARM_FEATURE_MVE)" : "";
 }
 
 bool cpu_has([[maybe_unused]] std::string_view feature) {
@@ -37,6 +47,8 @@ bool cpu_has([[maybe_unused]] std::string_view feature) {
   if (feature == "avx512dq") return __builtin_cpu_supports("avx512dq");
   if (feature == "avx512vl") return __builtin_cpu_supports("avx512vl");
   if (feature == "avx512vnni") return __builtin_cpu_supports("avx512vnni");
+#elif defined(__aarch64__)
+  if (feature == "dotprod") return (getauxval(AT_HWCAP) & HWCAP_ASIMDDP) != 0;
 #endif
   return false;
 }

@@ -8,8 +8,12 @@
 
 namespace tenon::c {
 
-// As GCC's `target` attribute names them. Empty for an instruction set that is not x86.
+// As GCC's `target` attribute names them. Empty unless the code selects its own instructions.
 std::vector<std::string> features_of(std::string_view isa);
+
+// For an instruction set that the firmware's compiler flags select: the preprocessor's test for
+// it. Where that fails, a plugin's statements are compiled from their expansions.
+std::string_view condition_of(std::string_view isa);
 
 // False also for a feature that is unknown here.
 bool cpu_has(std::string_view feature);

@@ -1,0 +1,190 @@
+#include "arm/firmware.hpp"
+
+#include <elf.h>
+#include <fmt/core.h>
+#include <unistd.h>
+
+#include <array>
+#include <climits>
+#include <cstring>
+#include <firmware_parts.hpp>
+
+#include "support/process.hpp"
+
+namespace tenon::arm {
+namespace {
+
+using support::Words;
+
+Words operator+(Words words, const Words& more) {
+  words.insert(words.end(), more.begin(), more.end());
+  return words;
+}
+
+template <typename Record>
+Record record_at(std::string_view file, size_t offset) {
+  if (offset > file.size() || file.size() - offset < sizeof(Record)) {
+    throw Error({}, "the cross compiler made no 32-bit ELF file");
+  }
+  Record record;
+  std::memcpy(&record, file.data() + offset, sizeof record);
+  return record;
+}
+
+// Code, constants and the first values of variables.
+int64_t stored_bytes(std::string_view elf) {
+  const auto header = record_at<Elf32_Ehdr>(elf, 0);
+  int64_t bytes = 0;
+  for (size_t index = 0; index < header.e_shnum; ++index) {
+    const auto section = record_at<Elf32_Shdr>(elf, header.e_shoff + index * header.e_shentsize);
+    if ((section.sh_flags & SHF_ALLOC) != 0 && section.sh_type != SHT_NOBITS) {
+      bytes += section.sh_size;
+    }
+  }
+  return bytes;
+}
+
+class Builder {
+ public:
+  Builder(Node artifact, const Board& board, const support::ScratchFolder& folder)
+      : artifact_(artifact),
+        board_(board),
+        folder_(folder),
+        prefix_(artifact.attr("c").attr("prefix").text()),
+        command_{path_of(board.compiler), "-std=c11",        "-O2",
+                 "-ffp-contract=off",     "-fno-math-errno", "-pipe"} {
+    if (board.is_bare()) {
+      command_ = command_ + Words{fmt::format("-mcpu={}", board.cpu),
+                                  "-mthumb",
+                                  "-mfloat-abi=hard",
+                                  "-ffunction-sections",
+                                  "-fdata-sections",
+                                  "-Wl,--gc-sections",
+                                  "-nostartfiles",
+                                  "--specs=rdimon.specs"};
+    }
+    for (const Node flag : option("flags")) command_.emplace_back(flag.text());
+  }
+
+  void build() {
+    // An artifact's files end in .c or .h, and start with no dot.
+    const Words program{fmt::format("-DTENON_NAME(x)={}_##x", prefix_), "-o", folder_.path(kImage),
+                        write(".main.c", main_c)};
+    if (!board_.is_bare()) return run(program + compile_artifact({}) + Words{"-static", "-lm"});
+
+    check_constants();
+    const Words objects = compile_artifact(
+        {"-include", write(".hooks.h", "void tenon_start(void);\nint tenon_stop(int code);\n"),
+         "-DTENON_MEASURED(run)=(tenon_start(), tenon_stop(run))"});
+    const std::string memory = fmt::format(
+        "MEMORY {{\n  VECTORS (r) : ORIGIN = 0, LENGTH = {}\n"
+        "  FLASH (rx) : ORIGIN = {}, LENGTH = {}\n  RAM (w) : ORIGIN = {}, LENGTH = {}\n}}\n",
+        kVectorTableBytes, board_.flash.origin, board_.flash.bytes, board_.ram.origin,
+        board_.ram.bytes);
+    const Words link = objects + Words{"-T", write(".board.ld", memory + board_ld), "-lm"};
+    run(program +
+        Words{write(".board.c", board_c), fmt::format("-DTENON_FPGAIO={}U", board_.fpgaio),
+              fmt::format("-DTENON_HERTZ={}", board_.hertz),
+              fmt::format("-DTENON_NANOSECONDS={}", 1 << kIcountShift)} +
+        link);
+    measure_flash(link);
+  }
+
+ private:
+  [[nodiscard]] std::string write(std::string_view name, std::string_view contents) const {
+    std::string path = folder_.path(name);
+    if (!support::write_file(path, contents)) {
+      throw Error({}, support::system_message("cannot write", path));
+    }
+    return path;
+  }
+
+  void run(const Words& arguments) const {
+    const std::string log = folder_.path("log");
+    if (support::run_program(command_ + arguments, {board_.compiler.what, log}) ==
+        support::Ending::kSucceeded) {
+      return;
+    }
+    const std::string said = read_log(log);
+    if (said.find("will not fit in region") != std::string::npos) throw too_large();
+    const bool lacks_library = said.find("rdimon.specs") != std::string::npos;
+    throw Error({}, fmt::format("the cross compiler '{}' failed{}:\n{}", command_[0],
+                                lacks_library ? "; it needs libnewlib-arm-none-eabi" : "", said));
+  }
+
+  [[nodiscard]] Error too_large() const {
+    return {{},
+            fmt::format("the program does not fit the board {}, which has {} bytes for code "
+                        "and constants and {} of RAM",
+                        board_.machine, board_.flash.bytes, board_.ram.bytes)};
+  }
+
+  // Spares the wait for a compilation that is sure to fail.
+  void check_constants() const {
+    for (const Node pool : artifact_.attr("pools")) {
+      const Region& region = pool.attr("kind").text() == "constant" ? board_.flash : board_.ram;
+      if (pool.attr("bytes").integer() > region.bytes) throw too_large();
+    }
+  }
+
+  [[nodiscard]] Words compile_artifact(const Words& flags) const {
+    Words sources;
+    for (const auto& [name, contents] : artifact_.attr("files").attrs()) {
+      if (name.find('/') != std::string_view::npos || name.starts_with('.')) continue;
+      if (name.ends_with(".c")) sources.push_back(write(name, contents.text()));
+      if (name.ends_with(".h")) std::ignore = write(name, contents.text());
+    }
+    Words objects;
+    for (const std::string& source : sources) {
+      objects.push_back(source + ".o");
+      run(flags + Words{"-DTENON_HOST_DEVICE", "-c", source, "-o", objects.back()});
+    }
+    return objects;
+  }
+
+  // Links what the run function reaches, library functions included, and nothing else.
+  void measure_flash(const Words& link) const {
+    const std::string path = folder_.path("alone.elf");
+    run(Words{fmt::format("-Wl,-e,{}_run", prefix_), "-Wl,--unresolved-symbols=ignore-all", "-o",
+              path} +
+        link);
+    metric("run.flash_bytes",
+           static_cast<double>(stored_bytes(support::read_file(path).value_or(""))));
+  }
+
+  Node artifact_;
+  const Board& board_;
+  const support::ScratchFolder& folder_;
+  std::string prefix_;
+  Words command_;
+};
+
+}  // namespace
+
+std::string path_of(const Tool& tool) {
+  const std::string_view chosen = option(tool.option).text();
+  const std::string name(chosen.empty() ? tool.program : chosen);
+  std::string path = support::find_program(name);
+  if (path.empty()) {
+    throw Error(
+        {},
+        fmt::format("{} '{}' was not found: install Debian's {}, or name it with --set qemu.{}=",
+                    tool.what, name, tool.packages, tool.option));
+  }
+  std::array<char, PATH_MAX> here{};
+  if (path.starts_with('/') || getcwd(here.data(), here.size()) == nullptr) return path;
+  return fmt::format("{}/{}", here.data(), path);
+}
+
+std::string read_log(const std::string& path) {
+  constexpr size_t kLongest = 4000;
+  std::string text = support::read_file(path).value_or("").substr(0, kLongest);
+  while (text.ends_with('\n')) text.pop_back();
+  return text;
+}
+
+void build_firmware(Node artifact, const Board& board, const support::ScratchFolder& folder) {
+  Builder(artifact, board, folder).build();
+}
+
+}  // namespace tenon::arm

@@ -1,0 +1,13 @@
+/* The device puts the regions VECTORS, FLASH and RAM before this. */
+ENTRY(tenon_board_reset)
+SECTIONS {
+  .vectors : { KEEP(*(.tenon_vectors)) } > VECTORS
+  .text : { *(.text .text.* .init .fini) } > FLASH
+  .ARM.exidx : { *(.ARM.exidx*) } > FLASH
+  .rodata : { *(.rodata .rodata.*) } > FLASH
+  /* The emulator loads these where they lie, and its RAM starts as zeros. */
+  .data : { *(.data .data.*) } > RAM
+  .bss : { *(.bss .bss.* COMMON) } > RAM
+  .heap (NOLOAD) : ALIGN(8) { end = .; } > RAM
+  tenon_stack_top = ORIGIN(RAM) + LENGTH(RAM);
+}

@@ -1,0 +1,117 @@
+/* Runs the artifact once: reads the file "request" and writes "reply". The file "pools" carries the
+ * workspace pools, and so a model's state, to the next run. All numbers are 64 bits wide.
+ *
+ *   request: extent count, extents; tensor count; for each tensor bytes, filled, contents if filled
+ *   reply:   instructions, stack bytes; each tensor's contents
+ *
+ * On failure it prints why. The device defines TENON_NAME(x), which adds the artifact's prefix. */
+#include <malloc.h>
+#include <stdint.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+extern const uint64_t TENON_NAME(pool_sizes)[];
+int TENON_NAME(invoke)(void* const* pools, const void* runtime, void* const* tensors,
+                       const uint8_t* filled, const int64_t* extents);
+const char* TENON_NAME(error_message)(int code);
+
+#ifdef __linux__
+static int tenon_measure(int (*run)(void), uint64_t* figures) { return (void)figures, run(); }
+#else
+int tenon_measure(int (*run)(void), uint64_t* figures);
+#endif
+
+static void fail(const char* message) {
+  puts(message);
+  fflush(stdout);
+  _exit(1);
+}
+
+static void* allocate(void* self, uint64_t bytes, uint64_t alignment) {
+  (void)self;
+  return bytes < SIZE_MAX / 2 ? memalign((size_t)alignment, (size_t)bytes + 1) : NULL;
+}
+
+static void release(void* self, void* data) { (void)self, free(data); }
+
+static const struct {
+  uint64_t size;
+  void* self;
+  void* (*allocate)(void* self, uint64_t bytes, uint64_t alignment);
+  void (*release)(void* self, void* data);
+} kRuntime = {sizeof kRuntime, NULL, allocate, release};
+
+static void* take(uint64_t bytes, uint64_t alignment) {
+  void* const data = allocate(NULL, bytes, alignment);
+  if (data == NULL) fail("the pools, inputs and outputs do not fit the board's RAM");
+  return data;
+}
+
+static void get(FILE* file, void* data, uint64_t bytes) {
+  if (file == NULL || fread(data, 1, bytes, file) != bytes) fail("cannot read the host's files");
+}
+
+static void put(FILE* file, const void* data, uint64_t bytes) {
+  if (file == NULL || fwrite(data, 1, bytes, file) != bytes || fflush(file) != 0) {
+    fail("cannot write the host's files");
+  }
+}
+
+static uint64_t get_number(FILE* file) {
+  uint64_t number;
+  get(file, &number, sizeof number);
+  return number;
+}
+
+static void** pools;
+static void** tensors;
+static uint8_t* filled;
+static int64_t* extents;
+
+static int run(void) { return TENON_NAME(invoke)(pools, &kRuntime, tensors, filled, extents); }
+
+static size_t load_pools(void) {
+  const uint64_t* const sizes = TENON_NAME(pool_sizes);
+  size_t count = 0;
+  while (sizes[2 * count + 1] != 0) ++count;
+  pools = take(count * sizeof *pools, 8);
+  FILE* const saved = fopen("pools", "rb");
+  for (size_t index = 0; index < count; ++index) {
+    pools[index] = take(sizes[2 * index], sizes[2 * index + 1]);
+    if (saved != NULL) get(saved, pools[index], sizes[2 * index]);
+  }
+  return count;
+}
+
+int main(void) {
+  const size_t pool_count = load_pools();
+  FILE* const request = fopen("request", "rb");
+  const uint64_t extent_bytes = get_number(request) * sizeof *extents;
+  extents = take(extent_bytes, 8);
+  get(request, extents, extent_bytes);
+  const uint64_t count = get_number(request);
+  uint64_t* const bytes = take(count * sizeof *bytes, 8);
+  tensors = take(count * sizeof *tensors, 8);
+  filled = take(count, 8);
+  for (size_t index = 0; index < count; ++index) {
+    bytes[index] = get_number(request);
+    filled[index] = get_number(request) != 0;
+    tensors[index] = calloc(bytes[index] < SIZE_MAX ? (size_t)bytes[index] + 1 : SIZE_MAX, 1);
+    if (tensors[index] == NULL) fail("the pools, inputs and outputs do not fit the board's RAM");
+    if (filled[index]) get(request, tensors[index], bytes[index]);
+  }
+
+  uint64_t figures[2] = {0, 0};
+  const int code = tenon_measure(run, figures);
+  if (code != 0) fail(TENON_NAME(error_message)(code));
+
+  FILE* const saved = fopen("pools", "wb");
+  for (size_t index = 0; index < pool_count; ++index) {
+    put(saved, pools[index], TENON_NAME(pool_sizes)[2 * index]);
+  }
+  FILE* const reply = fopen("reply", "wb");
+  put(reply, figures, sizeof figures);
+  for (size_t index = 0; index < count; ++index) put(reply, tensors[index], bytes[index]);
+  return 0;
+}
