@@ -1,70 +1,159 @@
 #!/usr/bin/env python3
-"""Counts how many TVMScript programs in a folder tenon reads, prints and reads back equal.
+"""Checks tenon on folders of TVMScript programs, one to a file; docs/tvm.md has the method.
 
-Each .py file is one program. Failures are grouped by cause. The exit status is 1 if any program
-made tenon crash, hang or report a fault of its own; programs that it refuses only lower the share.
+The exit status is 1 if any program made tenon crash, hang or give a wrong result. Programs that it
+refuses only lower the shares. If apache-tvm can be imported, it is compared with too.
 """
 
 import argparse
+import hashlib
+import importlib
+import importlib.util
+import json
+import os
 import re
-import subprocess
 import sys
-from collections import defaultdict
-from concurrent.futures import ThreadPoolExecutor
+import tempfile
+from collections import Counter, defaultdict
+from collections.abc import Callable
 from pathlib import Path
 
+from conformance_run import EXTERN, Fault, Limits, Refused, TooLarge, Trial, isolated
+
 ROOT = Path(__file__).resolve().parents[1]
-FAULT = "FAULT: "
+STAGES = ("read", "parse", "run")
 
 
 def cause_of(message: str) -> str:
     """The message without what varies between programs: places, numbers and their own names."""
     text = message.partition("error: ")[2].partition("\n")[0].partition("; ")[0]
-    text = re.sub(r"'(?![TIR]\.)[^' ]*'", "'_'", text)
-    return re.sub(r"\b\d+\b", "N", text)[:110]
+    text = re.sub(r"(?<!\w)'(?![TIR]\.)[^' ]*'", "'_'", text)
+    return re.sub(r"-?\b\d+\b", "N", text)[:100]
 
 
-def check(command: list[str], program: Path) -> str | None:
-    """The cause of the failure, or None."""
-    try:
-        done = subprocess.run(
-            [*command, str(program)], capture_output=True, text=True, errors="replace", timeout=20
+def digest(text: str) -> str:
+    return hashlib.sha256(text.encode()).hexdigest()[:24]
+
+
+class Journal:
+    """Outcomes by stage and text, so that equal programs are tried once and a run can resume."""
+
+    def __init__(self, path: Path, again: str | None, is_closed: bool) -> None:
+        self.path, self.is_closed = path, is_closed
+        lines = path.read_text().splitlines() if path.exists() else []
+        self.known: dict[str, list[str]] = dict(json.loads(line) for line in lines)
+        self.stale = {
+            key
+            for key, (status, detail) in self.known.items()
+            if again and status != "ok" and re.search(again, f"{status}: {detail}")
+        }
+
+    def outcome(self, stage: str, text: str, attempt: Callable[[], str]) -> list[str]:
+        key = f"{stage} {digest(text)}"
+        if self.is_closed or (key in self.known and key not in self.stale):
+            return self.known.get(key, ["not tried", ""])
+        try:
+            result = ["ok", attempt()]
+        except Refused as error:
+            result = ["refused", str(error)]
+        except Fault as error:
+            result = ["FAULT", str(error)]
+        except TooLarge:
+            result = ["too large", ""]
+        self.known[key] = result
+        self.stale.discard(key)
+        with self.path.open("a") as file:
+            print(json.dumps([key, result]), file=file)
+        return result
+
+
+def parse_in_peer(trial: Trial, printed: str) -> str:
+    text = trial.for_peer(trial.saved("program.py", printed))
+    result = isolated(lambda: trial.peer.parse(text) is None, 20)
+    if isinstance(result, Exception):
+        raise Fault("error: apache-tvm cannot parse it: " + str(result).replace("error: ", ""))
+    return ""
+
+
+def run_entries(trial: Trial, printed: str, original: str | None) -> str:
+    """Runs `main`, else each graph, else each public function. Gives the ways that all ran in."""
+    found = re.findall(r"^    @([TR])\.(.*)\n    def (\w+)\(", printed, re.MULTILINE)
+    entries = (
+        [name for _, _, name in found if name == "main"]
+        or [name for root, _, name in found if root == "R"]
+        or [name for _, marks, name in found if "private" not in marks]
+        or [name for _, _, name in found]
+    )
+    ways = [trial.check(printed, original, entry) for entry in entries]
+    return " ".join(sorted(set.intersection(*ways)))
+
+
+def check(program: Path, trial: Trial, journal: Journal, stages: list[str]) -> dict[str, list[str]]:
+    source = program.read_text(errors="replace")
+    read = journal.outcome("read", source, lambda: trial.call("opt", "--round-trip", program))
+    outcomes = {"read": read}
+    if read[0] != "ok":
+        return outcomes
+    printed = read[1]
+    if "parse" in stages and (trial.peer is not None or journal.is_closed):
+        outcomes["parse"] = journal.outcome("parse", printed, lambda: parse_in_peer(trial, printed))
+    if "run" in stages and not EXTERN.search(source):
+        original = source if re.search("s_tir=|tirx", source) else None
+        # Programs that differ only in their function's name and attributes do the same.
+        essence = re.sub(r".*func_attr.*\n|@T.prim_func.*\n *def \w+", "", printed)
+        outcomes["run"] = journal.outcome(
+            "run", essence, lambda: run_entries(trial, printed, original)
         )
-    except subprocess.TimeoutExpired:
-        return FAULT + "no answer in 20 s"
-    if done.returncode == 0:
-        return None
-    cause = cause_of(done.stderr)
-    return cause if done.returncode == 1 else f"{FAULT}status {done.returncode}: {cause}"
+    return outcomes
+
+
+def report(folder: Path, results: dict[Path, dict[str, list[str]]], most_causes: int) -> None:
+    print(f"== {folder.name}: {len(results)} programs")
+    for stage in STAGES:
+        outcomes = {path: each[stage] for path, each in results.items() if stage in each}
+        classes: Counter[str] = Counter()
+        causes: dict[str, list[Path]] = defaultdict(list)
+        for path, (status, detail) in outcomes.items():
+            classes[f"ok in {detail}" if (stage, status) == ("run", "ok") else status] += 1
+            if status in ("refused", "FAULT"):
+                causes[f"{status}: {cause_of(detail)}"].append(path)
+        for name, count in classes.most_common():
+            print(f"{stage:6}{count:5} {count / len(outcomes):6.1%}  {name}")
+        ranked = sorted(causes, key=lambda cause: (cause[0] != "F", -len(causes[cause])))
+        for cause in ranked[:most_causes]:
+            print(f"      {len(causes[cause]):5}  {cause}  [{causes[cause][0].name}]")
 
 
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--programs", type=Path, required=True, help="the folder")
-    parser.add_argument("--tenon", type=Path, default=ROOT / "build" / "bin" / "tenon")
-    parser.add_argument("--dialect", default="detect")
-    parser.add_argument("--causes", type=int, default=20, help="how many to list")
+    add = parser.add_argument
+    add("--programs", type=Path, nargs="+", required=True, help="the folders")
+    add("--tenon", type=Path, default=ROOT / "build" / "bin" / "tenon")
+    add("--stages", nargs="+", choices=STAGES, default=list(STAGES))
+    add("--journal", type=Path, help="keeps outcomes, and resumes from them")
+    add("--again", metavar="REGEX", help="retries the journal's failures that match")
+    add("--report", action="store_true", help="only reports on the journal")
+    add("--seconds", type=int, default=2, help="the interpreter's CPU time for one run")
+    add("--steps", type=float, nargs=2, default=(1e7, 2e9), metavar=("INTERPRETED", "COMPILED"))
+    add("--causes", type=int, default=20, help="how many to list")
     args = parser.parse_args()
-    programs = sorted(args.programs.glob("*.py"))
+    programs = [program for folder in args.programs for program in folder.glob("*.py")]
     if not programs:
-        parser.error(f"{args.programs} holds no .py file")
+        parser.error("these folders hold no .py file")
 
-    command = [str(args.tenon), "opt", "--round-trip", f"--set=tvmscript.dialect={args.dialect}"]
-    with ThreadPoolExecutor(2) as pool:
-        results = list(pool.map(lambda program: check(command, program), programs))
-    failures: dict[str, list[Path]] = defaultdict(list)
-    for program, cause in zip(programs, results, strict=True):
-        if cause is not None:
-            failures[cause].append(program)
-
-    passed = results.count(None)
-    print(f"{passed} of {len(programs)} read and round-trip ({passed / len(programs):.1%})")
-    ranked = sorted(
-        failures, key=lambda cause: (not cause.startswith(FAULT), -len(failures[cause]))
-    )
-    for cause in ranked[: args.causes]:
-        print(f"{len(failures[cause]):5}  {cause}  [{failures[cause][0].name}]")
-    return int(any(cause.startswith(FAULT) for cause in failures))
+    for threads in ("OMP_NUM_THREADS", "TVM_NUM_THREADS"):
+        os.environ.setdefault(threads, "1")
+    has_peer = not args.report and importlib.util.find_spec("tvm") is not None
+    peer = importlib.import_module("tvm_peer") if has_peer else None
+    # Shuffled, so that a run that is cut short is a fair sample.
+    programs.sort(key=lambda program: digest(program.name))
+    with tempfile.TemporaryDirectory() as scratch:
+        trial = Trial(args.tenon, Path(scratch), Limits(args.seconds, *args.steps), peer)
+        journal = Journal(args.journal or Path(scratch) / "journal", args.again, args.report)
+        results = {program: check(program, trial, journal, args.stages) for program in programs}
+    for folder in args.programs:
+        report(folder, {p: each for p, each in results.items() if p.parent == folder}, args.causes)
+    return int(any(status == "FAULT" for each in results.values() for status, _ in each.values()))
 
 
 if __name__ == "__main__":

@@ -4,6 +4,8 @@
 #include <string_view>
 #include <tenon/sdk.hpp>
 
+#include "support/kernels.hpp"
+
 namespace tenon::cuda {
 
 inline constexpr std::string_view kFillFragment = "cuda.fill_fragment";
@@ -18,9 +20,9 @@ inline constexpr std::string_view kWaitGroup = "cuda.wait_group";
 inline constexpr std::string_view kShuffle = "cuda.shuffle";
 inline constexpr std::string_view kShuffleUp = "cuda.shuffle_up";
 inline constexpr std::string_view kShuffleDown = "cuda.shuffle_down";
-inline constexpr std::string_view kShuffleXor = "cuda.shuffle_xor";
+using support::kShuffleXor;
 inline constexpr std::string_view kActiveMask = "cuda.active_mask";
-inline constexpr std::string_view kAllreduce = "cuda.allreduce";
+
 inline constexpr std::string_view kLaunch = "cuda.launch";
 
 inline DType pointee(Node pointer) { return PointerType(pointer.type()).element().dtype(); }

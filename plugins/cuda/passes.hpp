@@ -17,7 +17,6 @@ Node legalize(Node module);
 Node split_kernels(Node module);
 
 // Replaces each cross-thread reduction by shuffles and shared memory.
-Node lower_allreduce(const support::Kernel& kernel);
 
 Node generate(Node module);
 Node import_compiled(std::string_view path, std::string_view contents);

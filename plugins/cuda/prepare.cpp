@@ -58,9 +58,26 @@ Node inlined(Node module, Call call, int depth) {
   return clone(substitute(body, values));
 }
 
+// A func that only returns an expression of its scalar parameters; none for any other.
+Node inlined_value(Node module, Call call, int depth) {
+  const Func callee(find_function(module, call.callee().text()));
+  const Node result = Return(callee.body()[0]).value();
+  if (!result || result.type() != call.type() || depth == kDeepestCalls) return {};
+  Substitution values;
+  for (const Node param : callee.params()) {
+    const Node argument = call[values.size() + 1];
+    if (!param.is<Var>() || support::Bounds().purity(argument) == support::Purity::kEffects)
+      return {};
+    values[param] = argument;
+  }
+  return substitute(inline_calls(module, result, depth + 1), values);
+}
+
 Node inline_calls(Node module, Node code, int depth) {
   return rewrite(code, [&](Node node) {
-    return node.is<Evaluate>() && node[0].is<Call>() ? inlined(module, Call(node[0]), depth) : node;
+    if (node.is<Evaluate>() && node[0].is<Call>()) return inlined(module, Call(node[0]), depth);
+    const Node value = node.is<Call>() ? inlined_value(module, Call(node), depth) : Node();
+    return value ? value : node;
   });
 }
 
@@ -124,12 +141,20 @@ Node bind_threads(Node module) {
   const Func entry(entry_of(module));
   if (!entry) throw Error("the entry must be a func: run lower-graph first");
   const Func gathered = support::gather_kernels(Func(inline_calls(module, entry, 0)));
+  visit(gathered, [](Node node) {
+    if (!node.is<Call>()) return;
+    throw Error(node.location(), fmt::format("'{}' cannot be inlined: to give a value on a GPU, "
+                                             "its body must be one return of scalars",
+                                             node[0].text()));
+  });
   const Node target = make(Target::kKind, {},
                            {{"name", str("cuda")},
                             {"codegen", str("cuda")},
                             {"isa", str("cuda")},
                             {"vector_bytes", integer(kVectorBytes)}});
-  const Node lowered = support::map_kernels(gathered, lower_allreduce);
+  const Node lowered = support::map_kernels(gathered, [](const support::Kernel& kernel) {
+    return support::lower_allreduce(kernel, false);
+  });
   return with_global_infos(module.with_operands({lowered}), "targets", {target});
 }
 

@@ -104,6 +104,28 @@ void Translator::check_shape(Buffer target, const View& source) {
   });
 }
 
+// A callee finds elements by its own strides and offset, so those must be the argument's.
+void Translator::check_layout(Buffer param, const View& source) {
+  check_shape(param, source);
+  if (param.elem_offset()) {
+    emit([=, wanted = value(param.elem_offset()), given = source.offset](Thread& thread) {
+      if (thread.integer(wanted) == 0 || thread.integer(wanted) == thread.integer(given)) return;
+      throw Error(fmt::format("'{}' must have the elem_offset {}, but it is given {}", param.text(),
+                              thread.integer(wanted), thread.integer(given)));
+    });
+  }
+  if (!param.strides() || param.shape().size() != source.shape.size()) return;
+  emit([=, wanted = values(param.strides().operands())](Thread& thread) {
+    for (size_t axis = 0; axis < wanted.size(); ++axis) {
+      const int64_t given = thread.integer(source.strides[axis]);
+      if (thread.integer(wanted[axis]) == given || thread.integer(source.shape[axis]) <= 1)
+        continue;
+      throw Error(fmt::format("axis {} of '{}' must have the stride {}, but it is given {}", axis,
+                              param.text(), thread.integer(wanted[axis]), given));
+    }
+  });
+}
+
 void Translator::match(MatchBuffer statement) {
   const Buffer target(statement.buffer());
   View source = window(Region(statement.source()));

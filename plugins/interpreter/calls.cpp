@@ -26,7 +26,7 @@ Slot Translator::call(Node callee, const std::vector<Argument>& arguments, Node 
   }
   for (size_t index = 0; index < params.size(); ++index) {
     if (params[index].is<Buffer>() && arguments[index].view)
-      check_shape(Buffer(params[index]), *arguments[index].view);
+      check_layout(Buffer(params[index]), *arguments[index].view);
   }
   Slots sources;
   for (const Node variable : bound_by_params(callee)) {

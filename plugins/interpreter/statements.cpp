@@ -12,7 +12,7 @@ namespace {
 // These labels are not hints: they change what their body does.
 bool changes_meaning(Attr attr) {
   const std::string_view key = attr.key().text();
-  return key == "thread_extent" || key == "virtual_thread" || key.starts_with("async_");
+  return key == "thread_extent" || key == "virtual_thread";
 }
 
 bool mentions_axis(Block block, Node condition) {

@@ -48,7 +48,7 @@ void run_grid(Thread& host, const std::array<Slot, 6>& extents,
 }  // namespace
 
 void Translator::launch(Node node) {
-  const support::Kernel kernel(node);
+  const support::Kernel kernel(support::lower_allreduce(support::Kernel(node), true));
   std::array<Slot, 6> extents{};
   std::array<Slot, 6> indices{};
   for (size_t axis = 0; axis < extents.size(); ++axis) {

@@ -89,6 +89,7 @@ class Translator {
   View window(Region region);
   void bind_symbols(Buffer target, const View& source);
   void check_shape(Buffer target, const View& source);
+  void check_layout(Buffer param, const View& source);
   void match(MatchBuffer statement);
   Slot address(Node buffer, const Nodes& indices, bool is_checked);
   Slot load(Load load);

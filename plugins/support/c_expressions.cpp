@@ -370,7 +370,14 @@ std::optional<Code> CPrinter::emitted(Node node) {
     TenonNode declarations = 0;
     check(emitter->emit(emitter.call, node.handle(), list(texts).handle(), &code, &declarations));
     if (code == 0) continue;
-    for (const Node declaration : Node(declarations)) add_declaration(declaration.text());
+    for (const Node declaration : Node(declarations)) {
+      // The unit knows how each target gets this header, and that it needs a library.
+      if (declaration.text() == "#include <math.h>") {
+        unit_.include("<math.h>");
+      } else {
+        add_declaration(declaration.text());
+      }
+    }
     const std::string_view text = Node(code).text();
     return Code{std::string(text), is_one_call(text) ? Code::kAtom : Code::kLoose};
   }

@@ -11,8 +11,6 @@
 namespace tenon::support {
 namespace {
 
-using NodeSet = std::unordered_set<Node>;
-
 std::string_view tag_of(Node node) {
   const bool is_bound = node.is<LaunchThread>() || For(node).mode().text() == "thread_binding";
   return is_bound ? node.attr("thread").text() : "";
@@ -23,12 +21,6 @@ size_t axis_of(Node node) {
 }
 
 bool is_launch(Node node) { return axis_of(node) < kThreadTags.size(); }
-
-bool mentions(Node code, const NodeSet& variables) {
-  bool found = false;
-  visit(code, [&](Node node) { return !(found = found || variables.contains(node)); });
-  return found;
-}
 
 Node start_of(Node launch) { return launch.is<For>() ? launch[1] : integer(0, launch[1].dtype()); }
 Node extent_of(Node launch) { return launch.is<For>() ? launch[2] - launch[1] : launch[1]; }
@@ -54,14 +46,14 @@ void refuse_reduce_axes(Node kernel) {
     if (!node.is<Let, Axis>() || !mentions(node[node.size() - 1], threads)) return;
     threads.insert(node[0]);
     if (Axis(node).role().text() != "reduce") return;
-    throw Error(node.location(),
-                "a reduce axis cannot be bound to GPU threads: use T.tvm_thread_allreduce");
+    throw Error(node.location(), "a reduce axis can be bound only to threadIdx, and only directly");
   });
 }
 
 class Gatherer {
  public:
   Node gather(Node kernel) {
+    kernel = lower_reduce_axes(kernel);
     refuse_reduce_axes(kernel);
     visit(kernel, [&](Node node) {
       if (is_launch(node)) note(node, kernel);
@@ -162,6 +154,12 @@ class Sinker {
 };
 
 }  // namespace
+
+bool mentions(Node code, const NodeSet& variables) {
+  bool found = false;
+  visit(code, [&](Node node) { return !(found = found || variables.contains(node)); });
+  return found;
+}
 
 Kernel::Kernel(Node outermost) : root(outermost), body(seq({outermost})) {
   while (body.size() == 1 && body[0].is<LaunchThread>() && is_launch(body[0])) {

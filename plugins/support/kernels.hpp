@@ -5,6 +5,7 @@
 #include <functional>
 #include <string_view>
 #include <tenon/sdk.hpp>
+#include <unordered_set>
 
 namespace tenon::support {
 
@@ -25,6 +26,14 @@ inline constexpr std::string_view kCommit = "simt.commit";
 inline constexpr std::string_view kWait = "simt.wait";
 }  // namespace simt
 
+// Cross-thread reductions are made of these kinds of the cuda and tvmscript plugins.
+inline constexpr std::string_view kAllreduce = "cuda.allreduce";
+inline constexpr std::string_view kShuffleXor = "cuda.shuffle_xor";
+inline constexpr std::string_view kReducer = "script.reducer";
+
+using NodeSet = std::unordered_set<Node>;
+bool mentions(Node code, const NodeSet& variables);
+
 // A chain of `launch_thread`s, one for each axis in use, around a body that has none.
 struct Kernel {
   explicit Kernel(Node outermost);
@@ -40,6 +49,13 @@ struct Kernel {
 // Brings every kernel to that form. Extents then depend only on what is bound outside the kernel,
 // virtual threads are loops, and storage that only kernels can have is allocated inside them.
 Func gather_kernels(Func function);
+
+// Part of gathering: a block whose reduce axis is bound to threads becomes an allreduce.
+Node lower_reduce_axes(Node kernel);
+
+// Turns each allreduce into shuffles and shared memory. Unless it is `fenced`, a later pass must
+// place the barriers that let that memory be used again.
+Node lower_allreduce(const Kernel& kernel, bool fenced);
 
 // Replaces each gathered kernel in a module, a function or a statement.
 Node map_kernels(Node code, const std::function<Node(const Kernel&)>& change);

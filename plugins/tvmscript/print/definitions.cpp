@@ -3,6 +3,7 @@
 
 #include <algorithm>
 #include <tenon/rewrite.hpp>
+#include <tenon/scalars.hpp>
 
 #include "tvmscript/print/printer.hpp"
 #include "tvmscript/text.hpp"
@@ -29,9 +30,49 @@ bool is_static(Buffer buffer) {
          !any_entity(buffer.elem_offset(), any) && !any_entity(map(buffer.attrs()), any);
 }
 
+// TVM v0.26 has no constant storage, so it is filled element by element.
+Node as_stores(AllocateConst constant) {
+  constexpr size_t kMostBytes = 1 << 20;
+  const std::string_view bytes = constant.contents().text();
+  const DType dtype = constant.contents().dtype();
+  if (bytes.size() > kMostBytes || dtype.lanes != 1)
+    throw Error("TVM v0.26 has no spelling for a large or vector constant");
+  const int64_t count = std::ssize(bytes) / dtype.bytes();
+  const Buffer view =
+      buffer_over(constant.data(), constant.data().text(), integer_list({count}), dtype);
+  Nodes statements{allocate_buffer(view)};
+  for (int64_t index = 0; index < count; ++index) {
+    const char* const at = &bytes[index * dtype.bytes()];
+    statements.push_back(store(view, {integer(index)},
+                               dtype.is_float() ? real(load_number(at, dtype), dtype)
+                                                : integer(load_integer(at, dtype), dtype)));
+  }
+  return seq(std::move(statements));
+}
+
+// In TVM v0.26 the scalars of a call_tir come before its results.
+Node with_scalars_before_results(Node module) {
+  std::unordered_map<std::string_view, CallTir> calls;
+  visit(module, [&](Node node) {
+    if (CallTir(node).scalars().size() != 0) calls.emplace(node[0].text(), node);
+  });
+  const auto reordered = [&](Node node, std::string_view callee, Nodes items, ptrdiff_t first) {
+    const auto call = calls.find(callee);
+    if (call == calls.end()) return node;
+    std::rotate(items.begin() + first + std::ssize(call->second.args()),
+                items.end() - std::ssize(call->second.scalars()), items.end());
+    return node.is<Call>() ? node.with_operands(items) : node.with_operand(0, list(items));
+  };
+  return rewrite(module, [&](Node node) {
+    if (node.is<Func>()) return reordered(node, node.text(), node[0].operands(), 0);
+    return node.is<Call>() ? reordered(node, node[0].text(), node.operands(), 1) : node;
+  });
+}
+
 // Renames attributes as TVM did, and drops those that only tenon has.
 Node in_terms_of_v26(Node node) {
   if (node.is<Round>()) throw Error("TVM v0.26 has no rounding that takes ties away from zero");
+  if (node.is<AllocateConst>()) return as_stores(AllocateConst(node));
   if (node.is<Func, Graph>()) return node.with_attr("entry", {}).with_attr("outputs", {});
   for (const auto& [key, value] : node.is<Map>() ? node.attrs() : Attrs()) {
     if (!key.starts_with("tir.")) continue;
@@ -84,7 +125,8 @@ void Namer::leave_to(size_t mark) {
 }
 
 std::string print_module(Node module, bool is_for_v26) {
-  return Printer(is_for_v26).module(is_for_v26 ? rewrite(module, in_terms_of_v26) : module);
+  return Printer(is_for_v26)
+      .module(is_for_v26 ? rewrite(with_scalars_before_results(module), in_terms_of_v26) : module);
 }
 
 std::string Printer::module(Node module) {

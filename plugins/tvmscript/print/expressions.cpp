@@ -3,6 +3,7 @@
 
 #include <algorithm>
 #include <bit>
+#include <cfloat>
 #include <charconv>
 #include <cmath>
 #include <cstring>
@@ -53,7 +54,8 @@ std::string digits(double value, DType dtype) {
     std::string shorter = fmt::format("{}", static_cast<float>(value));
     double again = 0;
     std::from_chars(shorter.data(), shorter.data() + shorter.size(), again);
-    if (round_to(dtype, again) == value) text = std::move(shorter);
+    // TVM refuses a literal beyond the greatest float, even if it rounds to that.
+    if (round_to(dtype, again) == value && std::abs(again) <= FLT_MAX) text = std::move(shorter);
   }
   return text.find_first_of(".e") == std::string::npos ? text + ".0" : text;
 }
@@ -239,9 +241,11 @@ std::optional<std::string> Printer::call_spelling(Node node, Node known_type) {
   } else if (const CallTir tir{node}) {
     if (!is_plain(tir.args())) return std::nullopt;
     callee = "R.call_tir";
-    arguments = {text(tir.callee()), tuple(texts(tir.args().operands())),
-                 "out_sinfo=" + result_type(node.type())};
-    if (tir.scalars()) arguments.push_back("tir_vars=" + text(tir.scalars()));
+    Texts inputs = texts(tir.args().operands());
+    for (const Node scalar : is_for_v26_ ? tir.scalars() : Node()) inputs.push_back(typed(scalar));
+    arguments = {text(tir.callee()), tuple(inputs),
+                 (is_for_v26_ ? "out_ty=" : "out_sinfo=") + result_type(node.type())};
+    if (tir.scalars() && !is_for_v26_) arguments.push_back("tir_vars=" + text(tir.scalars()));
   } else {
     const bool is_implied = node.type().is<TensorType>() && is_plain(node.type());
     if (!node.type().is<TensorType>() ||

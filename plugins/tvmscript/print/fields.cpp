@@ -93,6 +93,9 @@ void Printer::add_attributes(Node node, Texts& arguments, Keys but) {
 }
 
 std::string Printer::generic(Node node, bool with_suite) {
+  if (is_for_v26_)
+    throw Error(node.location(),
+                fmt::format("TVM v0.26 has no spelling for this '{}'", node.kind_name()));
   Texts arguments{quoted(node.kind_name())};
   add_operands(node, with_suite, arguments);
   if (states_type(node.info()) && node.type())
@@ -115,7 +118,9 @@ std::string Printer::spelled(Node node, Node known_type, bool with_suite) {
   Texts arguments = extern_prefix(node);
   add_operands(node, with_suite, arguments);
   if (!is_extern && states_type(info) && node.type() && !equal(node.type(), known_type)) {
-    arguments.push_back(fmt::format("{}={}", type_keyword(info), result_type(node.type())));
+    arguments.push_back(fmt::format(
+        "{}={}", is_for_v26_ && node.category() == "value" ? "out_ty" : type_keyword(info),
+        result_type(node.type())));
   }
   add_attributes(node, arguments);
   return call(is_extern ? "T.call_extern" : spelling, arguments);

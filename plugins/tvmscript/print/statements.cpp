@@ -108,9 +108,9 @@ bool Printer::plain_statement(Node statement) {
                : "return " + (in_graph_ ? graph_value(statement[0]) : text(statement[0])));
       return true;
     case Evaluate::kKind:
-      if (!statement[0].is<Call, CallExtern>() && statement[0].kind() < TENON_CORE_KIND_COUNT)
-        return false;
-      line(text(statement[0]));
+      line(statement[0].is<Call, CallExtern>() || statement[0].kind() >= TENON_CORE_KIND_COUNT
+               ? text(statement[0])
+               : call("T.evaluate", {text(statement[0])}));
       return true;
     default: return false;
   }

@@ -20,6 +20,7 @@ std::span<const Builtin> scope_builtins();
 
 // TVM's names for what tenon has no kind for, read as core kinds. A plugin may take them over.
 std::span<const Builtin> shorthand_builtins();
+std::span<const Builtin> device_builtins();
 
 // The error for a spelling or kind that nothing defines.
 Error unknown(TenonLocation where, std::string_view name,

@@ -1,4 +1,7 @@
 // The file, its module and its functions.
+#include <tenon/rewrite.hpp>
+
+#include "support/layout.hpp"
 #include "tvmscript/read/builtins.hpp"
 #include "tvmscript/text.hpp"
 
@@ -39,7 +42,83 @@ void count_assignments(const Suite& suite, std::unordered_map<std::string_view, 
   }
 }
 
+bool defines_graph(const Stmt& statement) {
+  if (statement.kind != Stmt::kFunction) return false;
+  const Expr& marked = *statement.value;
+  return (marked.kind == Expr::kCall ? *marked.items[0] : marked).text == "function";
+}
+
+template <typename Each>
+void each_callee(const Expr* expr, const Each& each) {
+  if (expr == nullptr) return;
+  if (expr->kind == Expr::kCall) each(expr->items[0]->text);
+  for (const Expr* item : expr->items) each_callee(item, each);
+}
+
+template <typename Each>
+void each_callee(const Suite& suite, const Each& each) {
+  for (const Stmt* statement : suite) {
+    each_callee(statement->value, each);
+    each_callee(statement->body, each);
+  }
+}
+
+// TVM lets the windows of different blocks bind one symbol, each to a value of its own.
+class WindowSymbols {
+ public:
+  Node operator()(Node node) {
+    if (node.category() == "expr" || node.is<Buffer, Region>()) return node;
+    if (node.is<Let, For, Axis, LaunchThread>()) in_scope_.insert(node[0]);
+    Nodes bound;
+    Substitution fresh;
+    for (const Node match : Block(node).decls()) {
+      for (const Node symbol :
+           match.is<MatchBuffer>() ? support::layout_symbols(Buffer(match[0])) : Nodes()) {
+        if (!in_scope_.insert(symbol).second) continue;
+        bound.push_back(symbol);
+        if (!ended_.contains(symbol)) continue;
+        in_scope_.insert(bound.emplace_back(fresh[symbol] = Draft(symbol).make()));
+      }
+    }
+    node = map_operands(fresh.empty() ? node : substitute(node, fresh), *this);
+    for (const Node symbol : bound) ended_.insert(in_scope_.extract(symbol));
+    return node;
+  }
+
+  explicit WindowSymbols(Node params) {
+    visit(params, [&](Node node) { in_scope_.insert(node); });
+  }
+
+ private:
+  std::unordered_set<Node> in_scope_;
+  std::unordered_set<Node> ended_;
+};
+
+// A function's attributes stand outside its body, so they can only name the buffers in it.
+Node with_local_buffers_named(Node attrs, Node params) {
+  return rewrite(attrs, [&](Node node) {
+    const bool is_local = node.is<Buffer>() && std::count(params.begin(), params.end(), node) == 0;
+    return is_local ? str(node.text()) : node;
+  });
+}
+
 }  // namespace
+
+bool is_loose(const Expr& annotation) {
+  const bool is_call = annotation.kind == Expr::kCall;
+  const Expr& head = is_call ? *annotation.items[0] : annotation;
+  const std::string_view word = head.kind == Expr::kAttribute ? head.text : "";
+  if (word == "Shape" || word == "Object" || word == "Any") return true;
+  if (!is_call) return word == "Tensor" || word == "Tuple";
+  int stated = 0;
+  for (const Expr* item : std::span(annotation.items).subspan(1)) {
+    if (word == "Tuple" && is_loose(*item)) return true;
+    const bool is_keyword = item->kind == Expr::kKeyword;
+    if (is_keyword && item->text != "shape" && item->text != "dtype") continue;
+    stated += (is_keyword ? *item->items[0] : *item).text != "None" ? 1 : 0;
+  }
+  return word == "Tensor" && stated < 2;
+}
 
 Node read_module(std::string_view /*path*/, std::string_view contents) {
   return Reader(contents).module();
@@ -60,7 +139,7 @@ Node Reader::module() {
   const Stmt* module_class = nullptr;
   for (const Stmt* statement : file_) {
     if (statement->kind != Stmt::kClass) {
-      define(*statement, module.operands);
+      define(*statement);
       continue;
     }
     if (module_class != nullptr) {
@@ -71,6 +150,13 @@ Node Reader::module() {
     module_class = statement;
     define_class(*statement, module);
   }
+  for (const Stmt* outer : file_) {
+    for (const Stmt* each : outer->kind == Stmt::kClass ? outer->body : Suite{outer}) {
+      if (each->kind == Stmt::kFunction)
+        module.operands.push_back(functions_.at(name_in_ir(*each)));
+    }
+  }
+  module.operands.insert(module.operands.end(), adapters_.begin(), adapters_.end());
   if (module_class == nullptr && module.operands.empty()) {
     for (const Stmt* statement : file_) {
       if (statement->kind != Stmt::kPython) continue;
@@ -90,7 +176,7 @@ void Reader::announce(const Suite& suite) {
     if (statement->kind != Stmt::kFunction) continue;
     const At at(statement->where);
     const std::string_view name = name_in_ir(*statement);
-    if (!globals_.emplace(statement->name, name).second) {
+    if (!globals_.emplace(statement->name, name).second || definitions_.contains(name)) {
       throw Error(fmt::format("there are two functions named '{}'", statement->name));
     }
     definitions_.emplace(name, statement);
@@ -113,12 +199,32 @@ void Reader::define_class(const Stmt& statement, Draft& module) {
   payload(module, arguments);
   arguments.finish();
 
-  for (const Stmt* member : statement.body) define(*member, module.operands);
+  for (const Stmt* member : statement.body) {
+    if (!defines_graph(*member)) define(*member);
+  }
+  std::unordered_set<const Stmt*> seen;
+  for (const Stmt* member : statement.body) define_with_callees(*member, seen);
 }
 
-void Reader::define(const Stmt& statement, Nodes& functions) {
+// A graph is inlined where it is called, so it is read first.
+void Reader::define_with_callees(const Stmt& function, std::unordered_set<const Stmt*>& seen) {
+  if (!defines_graph(function) || functions_.contains(name_in_ir(function)) ||
+      !seen.insert(&function).second)
+    return;
+  const Nesting nesting(depth_, function.where);
+  each_callee(function.body, [&](std::string_view name) {
+    const auto callee = definitions_.find(name);
+    if (callee != definitions_.end()) define_with_callees(*callee->second, seen);
+  });
+  define(function);
+}
+
+void Reader::define(const Stmt& statement) {
   const At at(statement.where);
-  if (statement.kind == Stmt::kFunction) return functions.push_back(read_function(statement));
+  if (statement.kind == Stmt::kFunction) {
+    functions_.emplace(name_in_ir(statement), read_function(statement));
+    return;
+  }
   if (statement.kind == Stmt::kImport) {
     std::string_view path;
     for (const std::string_view part : split(statement.value->text, '.')) {
@@ -164,14 +270,20 @@ Reader::Annotation Reader::annotation(const Expr& expr, const Expr& target) {
   if (word == "Buffer" && !is_subscript) throw Error(expr.where, "T.Buffer needs a shape");
   Annotation stated;
   const Value value = evaluate(expr, {&target});
-  stated.type = value.node.is<Buffer>() ? value.node : as_type(value);
+  if (value.tag == Value::kSequence && value.is_alias) {
+    stated.extents = value;
+    return stated;
+  }
+  stated.type = value.node.is<Buffer>() || (value.is_alias && value.node.is<Var>())
+                    ? value.node
+                    : as_type(value);
   return stated;
 }
 
 Node Reader::result_type_of(std::string_view function) {
   const auto found = definitions_.find(function);
   const Expr* stated = found != definitions_.end() ? found->second->annotation : nullptr;
-  const Value type = stated != nullptr ? evaluate(*stated) : Value();
+  const Value type = stated != nullptr && !is_loose(*stated) ? evaluate(*stated) : Value();
   return type ? as_type(type) : data_type(kVoid);
 }
 
@@ -180,8 +292,12 @@ void Reader::read_parameter(const Stmt& parameter) {
   FunctionState& state = function();
   const std::string_view name = parameter.target->text;
   if (parameter.value != nullptr) throw Error("a parameter cannot have a default");
-  if (parameter.annotation == nullptr) return state.params.push_back({});
+  if (parameter.annotation == nullptr) {
+    state.unstated.push_back(parameter.target);
+    return state.params.push_back({});
+  }
   const Annotation stated = annotation(*parameter.annotation, *parameter.target);
+  if (stated.extents) return read_shape_parameter(name, stated.extents);
   Node param = stated.type;
   // A constant of the file may serve several parameters as their type.
   if (param.is<Buffer>() && parameter.annotation->kind == Expr::kName) {
@@ -191,11 +307,24 @@ void Reader::read_parameter(const Stmt& parameter) {
     // An earlier shape may have named it in a string.
     const auto symbol = state.symbols.find(name);
     const bool is_known = symbol != state.symbols.end() && symbol->second.type() == stated.type;
-    param = is_known ? symbol->second : make(Var::kKind, {}, stated.attrs, stated.type, name);
+    if (is_known) param = symbol->second;
+    // R.Prim(value="n") gives the symbol itself.
+    if (!param.is<Var>()) param = make(Var::kKind, {}, stated.attrs, stated.type, name);
   }
   if (param.is<Var>() && param.dtype().is_handle()) state.handles[param] = state.params.size();
   state.params.push_back(param);
   names.bind(name, param);
+}
+
+// The IR has no shapes as values, so each extent is a scalar parameter.
+void Reader::read_shape_parameter(std::string_view name, const Value& extents) {
+  Nodes& params = function().params;
+  for (const Value& extent : extents.items()) {
+    const bool is_new =
+        extent.node.is<Var>() && std::count(params.begin(), params.end(), extent.node) == 0;
+    params.push_back(is_new ? extent.node : var(name, kInt64));
+  }
+  names.bind(name, extents);
 }
 
 Node Reader::read_function(const Stmt& definition) {
@@ -231,8 +360,9 @@ Node Reader::read_function(const Stmt& definition) {
 
   Draft function(state.is_graph ? Graph::kKind : Func::kKind);
   function.text = name_in_ir(definition);
-  function.operands = {parameters(definition), finished(frame)};
-  if (definition.annotation != nullptr) {
+  const Node params = parameters();
+  function.operands = {params, WindowSymbols(params)(finished(frame))};
+  if (definition.annotation != nullptr && !is_loose(*definition.annotation)) {
     if (const Value type = evaluate(*definition.annotation)) function.type = as_type(type);
   } else if (state.is_graph && !frame.statements.empty()) {
     function.type = Return(frame.statements.back()).value().type();
@@ -249,18 +379,21 @@ Node Reader::read_function(const Stmt& definition) {
   }
   arguments.finish();
   if (is_private) function.attrs.emplace_back("hidden", boolean(as_constant(is_private) != 0));
-  if (state.attrs) function.attrs.emplace_back("attrs", map(*state.attrs));
+  if (state.attrs)
+    function.attrs.emplace_back(
+        "attrs", with_local_buffers_named(substitute(map(*state.attrs), state.matched), params));
   names.leave_to(state.first_name);
   function_ = nullptr;
   return function.make();
 }
 
 // A parameter without an annotation is whatever the body declares under its name.
-Node Reader::parameters(const Stmt& definition) {
+Node Reader::parameters() {
   Nodes params = function().params;
+  auto unstated = function().unstated.begin();
   for (size_t index = 0; index < params.size(); ++index) {
     if (params[index]) continue;
-    const Expr& name = *definition.otherwise[index]->target;
+    const Expr& name = **unstated++;
     const Names::Binding* declared = names.find(name.text);
     if (declared == nullptr || !declared->value.node.is<Var, Buffer>()) {
       throw Error(name.where, fmt::format("the parameter '{}' needs a type", name.text));

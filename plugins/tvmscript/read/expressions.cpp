@@ -30,7 +30,7 @@ const BuiltinIndex& reserved() {
 }
 
 const BuiltinIndex& shorthands() {
-  static const BuiltinIndex kIndex = index_of({shorthand_builtins()});
+  static const BuiltinIndex kIndex = index_of({shorthand_builtins(), device_builtins()});
   return kIndex;
 }
 
@@ -274,6 +274,7 @@ Value Reader::member(const Value& object, const Expr& expr) {
   if (name == "dtype" && object.node.type())
     return {Value::kText, intern(object.node.dtype().name())};
   const Buffer view(object.tag == Value::kAccess ? Node() : object.node);
+  if (name == "ty" && view) return view;
   if (name == "ty" && object.node.type()) return object.node.type();
   if (view && name == "name") return {Value::kText, view.text()};
   if (view && name == "data") return view.data();
@@ -359,6 +360,14 @@ Value Reader::call(const Expr& expr, const Want& want) {
   } else if (head.kind == Expr::kAttribute) {
     arguments.positional.push_back(std::move(callee));
     callee = {Value::kPath, intern(std::string(".").append(head.text))};
+  }
+  if (callee.node.is<Global>() && function_ != nullptr && function_->is_graph) {
+    if (const Graph graph{earlier_function(callee.node.text())}) {
+      add_arguments(expr, arguments);
+      const Values given = arguments.rest();
+      arguments.finish();
+      return inlined(graph, given);
+    }
   }
   if (callee.node.is<Global>()) {
     arguments.callee = callee.node.text();

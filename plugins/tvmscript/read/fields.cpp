@@ -21,6 +21,7 @@ Node as_item(Reader& reader, std::string_view accepts, const Value& value) {
   if (accepts == "dtype" || accepts == "type") return as_type(value);
   if (accepts == "var" && value.tag == Value::kDeclared) return value.node;
   if (accepts == "flag" && value.tag == Value::kInt) return literal(value, kBool);
+  if (accepts == "flag" && value.node.is<Int>()) return boolean(value.node.integer() != 0);
   if (accepts == "float" && value.is_bare()) return literal(value, kFloat32);
   if (!is_one_of(accepts, {"expr", "number", "integer", "real", "bits", "same"}))
     return as_node(value);

@@ -17,6 +17,9 @@ namespace tenon::script {
 
 Node read_module(std::string_view path, std::string_view contents);
 
+// Whether an annotation in a graph leaves part of the type open, as `R.Tensor(ndim=2)` does.
+bool is_loose(const Expr& annotation);
+
 // The names in scope.
 class Names {
  public:
@@ -53,12 +56,17 @@ struct LoopExit {
   bool has_break = false;
 };
 
+struct DeviceRegion;
+
 struct FunctionState {
   bool is_graph = false;
   Nodes params;
   size_t first_name = 0;
   std::optional<Attrs> attrs;
+  std::shared_ptr<DeviceRegion> device;          // after T.device_entry
+  std::vector<const Expr*> unstated;             // the names of parameters that have no annotation
   std::unordered_map<Node, size_t> handles;      // parameters that match_buffer may replace
+  std::unordered_map<Node, Node> matched;        // the pointers of those that it did replace
   std::unordered_map<Node, Node> extents;        // of each pointer from T.allocate
   std::unordered_map<Node, Node> implied_views;  // for those that are indexed directly
   std::unordered_map<Node, std::pair<Node, Node>> loops;  // each counter's start and stop
@@ -90,6 +98,9 @@ class Reader {
   static void payload(Draft& draft, Arguments& arguments);
   Node as_field(const TenonField& field, const Value& value);
 
+  // graphs.cpp
+  Node adapted_call_tir(CallTir call, const Value& in_place);
+
   // statements.cpp
   void emit(Node statement);
   void declare(Node statement);  // among the block's declarations, if there is a place
@@ -111,11 +122,16 @@ class Reader {
     Node type;  // or a buffer
     Attrs attrs;
     bool is_let = false;
+    Value extents;  // of an R.Shape
   };
 
-  void define(const Stmt& statement, Nodes& functions);
+  void define(const Stmt& statement);
   void define_class(const Stmt& statement, Draft& module);
-  Node parameters(const Stmt& definition);
+  void define_with_callees(const Stmt& function, std::unordered_set<const Stmt*>& seen);
+  Node parameters();
+  void read_shape_parameter(std::string_view name, const Value& extents);
+  [[nodiscard]] Node earlier_function(std::string_view name) const;
+  Node inlined(Graph callee, const Values& given);
   void announce(const Suite& suite);
   Node read_function(const Stmt& definition);
   void read_parameter(const Stmt& parameter);
@@ -165,6 +181,8 @@ class Reader {
   std::unordered_set<std::string> interned_;
   std::unordered_map<std::string_view, std::string_view> globals_;  // Python's names to the IR's
   std::unordered_map<std::string_view, const Stmt*> definitions_;   // by their names in the IR
+  std::unordered_map<std::string_view, Node> functions_;            // those that are read
+  Nodes adapters_;
   FunctionState* function_ = nullptr;
   Frame* frame_ = nullptr;
   LoopExit* exit_ = nullptr;  // of the innermost loop

@@ -1,4 +1,5 @@
 // TVM's names for what tenon has no kind for. None of them is ever printed.
+#include <charconv>
 #include <cmath>
 #include <tenon/floats.hpp>
 #include <tenon/rewrite.hpp>
@@ -18,6 +19,74 @@ Value read_ignored(Reader& /*reader*/, Arguments& arguments) {
   arguments.rest();
   for (Keyword& given : arguments.keywords) given.is_taken = true;
   return {};
+}
+
+// What only informs a profiler or a scheduler.
+Value read_no_effect(Reader& reader, Arguments& arguments) {
+  read_ignored(reader, arguments);
+  return Value::of_integer(0);
+}
+
+Value read_hint(Reader& reader, Arguments& arguments) {
+  read_ignored(reader, arguments);
+  return opened({[](Node body) { return body; }});
+}
+
+// Any value will do.
+Value read_undefined(Reader& /*reader*/, Arguments& arguments) {
+  const Value dtype = arguments.optional("dtype");
+  return literal(Value::of_integer(0), dtype ? as_dtype(dtype) : kInt32);
+}
+
+// A program with scalable vectors holds for every scale, so it is read for one.
+Value read_vscale(Reader& /*reader*/, Arguments& /*arguments*/) {
+  const int64_t scale = option("vscale").integer();
+  if (scale < 1) throw Error("the option vscale must be at least 1");
+  return Value::of_integer(scale);
+}
+
+Value read_lane_mask(Reader& /*reader*/, Arguments& arguments) {
+  const Value written = arguments.required("dtype");
+  const std::string_view name = as_text(written);
+  int64_t lanes = 0;
+  std::from_chars(name.begin() + (name.rfind('x') + 1), name.end(), lanes);
+  if (lanes > 0 && lanes <= 0xFFFF && name.find("vscale") != std::string_view::npos) {
+    lanes *= std::clamp<int64_t>(option("vscale").integer(), 0, 0x10000);
+  }
+  if (lanes < 1 || lanes > 0xFFFF)
+    throw mismatch(written, "a vector of booleans, such as \"uint1x4\"");
+  const Node base = as_expr(arguments.required("base"));
+  return operate(ramp(base, 1, static_cast<int>(lanes)), "<", arguments.required("limit"));
+}
+
+Value read_check_return(Reader& /*reader*/, Arguments& arguments) {
+  const Value expected = arguments.required("expected");
+  const Node unexpected = as_expr(arguments.required("return_unexpected"));
+  const Node differs = as_expr(operate(arguments.required("nested_call"), "!=", expected));
+  return if_then(differs, make(Return::kKind, {unexpected}));
+}
+
+Value read_scalar_type(Reader& reader, Arguments& arguments) {
+  const Value dtype = arguments.optional("dtype");
+  const Value symbol = arguments.optional("value");
+  if (!symbol) return as_type(dtype);
+  Value value = reader.as_index(symbol);
+  if (!value.node.is<Var>()) return data_type(dtype ? as_dtype(dtype) : kInt64);
+  value.is_alias = true;
+  return value;
+}
+
+Value read_exp10(Reader& /*reader*/, Arguments& arguments) {
+  return operate(Value::of_real(10), "**", arguments.required("x"));
+}
+
+Value read_finiteness(Reader& /*reader*/, Arguments& arguments) {
+  const Node value = as_expr(arguments.required("x"));
+  const bool wants_finite = arguments.callee == "T.isfinite";
+  if (!value.dtype().is_float())
+    return integer(wants_finite ? 1 : 0, kBool.with_lanes(value.dtype().lanes));
+  return make(wants_finite ? Lt::kKind : Eq::kKind,
+              {make(Abs::kKind, {value}), real(HUGE_VAL, value.dtype())});
 }
 
 Value read_first(Reader& /*reader*/, Arguments& arguments) { return arguments.required("value"); }
@@ -172,21 +241,58 @@ Nodes vector_indices(Buffer view, const Value& begin, int lanes) {
   return indices;
 }
 
-Value read_vload(Reader& /*reader*/, Arguments& arguments) {
+Node lane_of(Node vector, int lane) {
+  return make(Shuffle::kKind, {list({vector}), list({integer(lane)})});
+}
+
+// The loads or stores of single lanes that a predicate guards. A lane that is not loaded is 0.
+Nodes guarded_lanes(Reader& reader, Node access, const Value& predicate) {
+  const Node mask = as_condition(predicate);
+  const size_t last = access.size() - 1;
+  const int count = mask.dtype().lanes;
+  if (last == 0 || access[last].dtype().lanes != count || access[0].dtype().lanes != 1) {
+    throw mismatch(predicate, "one boolean for each element");
+  }
+  reader.repeat_operands(count);
+  Nodes lanes;
+  for (int lane = 0; lane < count; ++lane) {
+    Nodes operands = access.operands();
+    operands[last] = lane_of(operands[last], lane);
+    if (access.is<Store>()) operands[1] = lane_of(operands[1], lane);
+    const Node single = access.with_operands(operands);
+    lanes.push_back(access.is<Store>() ? if_then(lane_of(mask, lane), single)
+                                       : make(IfThenElse::kKind, {lane_of(mask, lane), single,
+                                                                  integer(0, single.dtype())}));
+  }
+  return lanes;
+}
+
+Value read_vload(Reader& reader, Arguments& arguments) {
   const Buffer view = as_buffer(arguments.required("self"));
   const Value begin = arguments.required("begin");
   const Value dtype = arguments.optional("dtype");
   const DType wanted = dtype ? as_dtype(dtype) : view.dtype();
   if (wanted.scalar() != view.dtype().scalar())
     throw mismatch(dtype, "the buffer's dtype, with lanes");
-  return load(view, vector_indices(view, begin, wanted.lanes));
+  const Node whole = load(view, vector_indices(view, begin, wanted.lanes));
+  const Value predicate = arguments.optional("predicate");
+  if (!predicate) return whole;
+  Nodes picks;
+  while (std::ssize(picks) < whole.dtype().lanes) picks.push_back(integer(std::ssize(picks)));
+  return make(Shuffle::kKind, {list(guarded_lanes(reader, whole, predicate)), list(picks)});
 }
 
-Value read_vstore(Reader& /*reader*/, Arguments& arguments) {
+Value read_vstore(Reader& reader, Arguments& arguments) {
   const Buffer view = as_buffer(arguments.required("self"));
   const Value begin = arguments.required("begin");
   const Node value = as_expr(arguments.required("value"));
-  return store(view, vector_indices(view, begin, value.dtype().lanes), value);
+  Nodes indices = vector_indices(view, begin, value.dtype().lanes);
+  const Value predicate = arguments.optional("predicate");
+  if (!predicate || indices.empty()) return store(view, indices, value);
+  // All is computed before any lane is stored.
+  const Node mask = reader.bind_value("mask", predicate);
+  indices.back() = reader.bind_value("lanes", indices.back());
+  return seq(guarded_lanes(reader, store(view, indices, reader.bind_value("value", value)), mask));
 }
 
 // Only an element has an address, so this declares a flat view that reaches it.
@@ -319,9 +425,19 @@ constexpr Builtin kBuiltins[] = {
     {"T.comm_reducer", read_reducer},
     {"R.output T.preflattened_buffer T.realize", read_ignored},
     {"T.meta_var I.meta_var", read_alias},
-    {"T.likely R.shape R.prim_value T.StringImm", read_first},
+    {"T.likely T.ignore_loop_partition T.tvm_thread_invariant R.shape R.prim_value T.StringImm",
+     read_first},
+    {"T.start_profile_intrinsic T.end_profile_intrinsic", read_no_effect},
+    {"T.hint", read_hint},
+    {"T.undef", read_undefined},
+    {"T.vscale", read_vscale},
+    {"T.get_active_lane_mask", read_lane_mask},
+    {"T.tvm_check_return", read_check_return},
+    {"T.exp10", read_exp10},
+    {"T.isinf T.isfinite", read_finiteness},
+    {"R.Prim", read_scalar_type},
     {"T.var T.Var T.SizeVar", read_var},
-    {"T.type_annotation R.Prim", read_type},
+    {"T.type_annotation", read_type},
     {"T.cast .astype", read_convert},
     {"T.IntImm T.FloatImm", read_immediate},
     {"T.min_value T.max_value T.infinity", read_extreme},

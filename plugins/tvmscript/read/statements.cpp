@@ -218,14 +218,16 @@ void Reader::store_to(const Value& access, const Value& value) {
 
 std::shared_ptr<const Opening> Reader::assignment(const Stmt& statement) {
   const Expr& target = *statement.target;
-  const Annotation stated =
-      statement.annotation != nullptr ? annotation(*statement.annotation, target) : Annotation();
+  Annotation stated = statement.annotation != nullptr && !is_loose(*statement.annotation)
+                          ? annotation(*statement.annotation, target)
+                          : Annotation();
   if (statement.value == nullptr) {
     if (!stated.type.is<DataType>()) throw Error("this name needs a value");
     assign(target, new_mutable(*this, target.text, stated.type.dtype()));
     return {};
   }
   const uint64_t before = work_;
+  if (stated.type.is<Var>()) stated.type = stated.type.type();
   Value value = evaluate(*statement.value, {&target, stated.type});
   if (value.opening) return value.opening;
   if (!statement.name.empty()) {

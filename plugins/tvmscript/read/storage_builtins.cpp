@@ -68,6 +68,7 @@ Value read_match_buffer(Reader& reader, Arguments& arguments) {
   if (const auto handle = function.handles.find(source.node); handle != function.handles.end()) {
     const Buffer view = read_buffer(reader, arguments).buffer;
     function.params[handle->second] = view;
+    function.matched[source.node] = view.data();
     function.handles.erase(handle);
     if (source.syntax != nullptr) reader.names.bind(source.syntax->text, view.data());
     return declared(view);

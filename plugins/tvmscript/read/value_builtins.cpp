@@ -34,14 +34,34 @@ Value read_handle(Reader& /*reader*/, Arguments& arguments) {
   return Value(Value::kDeclared, var(arguments.want.name(), type));
 }
 
+// Given only a rank, each extent is a new symbol.
+Node shape_or_rank(Reader& reader, Arguments& arguments, std::string_view keyword) {
+  constexpr int64_t kMostAxes = 64;
+  const Value extents = arguments.optional(keyword);
+  const Value rank = arguments.keyword("ndim");
+  if (extents) return reader.as_shape(extents);
+  if (!rank || as_constant(rank) < 0 || as_constant(rank) > kMostAxes) {
+    throw Error(fmt::format(
+        "{} needs its shape or ndim=; an unknown extent can be a name, as in (\"n\", 4)",
+        arguments.callee));
+  }
+  Nodes symbols;
+  while (std::ssize(symbols) < as_constant(rank)) symbols.push_back(var("n", kInt64));
+  return list(std::move(symbols));
+}
+
+Value read_shape_type(Reader& reader, Arguments& arguments) {
+  const Node shape = shape_or_rank(reader, arguments, "values");
+  Value extents(Value::kSequence, Values(shape.begin(), shape.end()));
+  extents.is_alias = true;
+  return extents;
+}
+
 Value read_tensor_type(Reader& reader, Arguments& arguments) {
-  const Value extents = arguments.optional("shape");
-  if (!extents)
-    throw Error(
-        "a tensor's type needs its shape; an unknown extent can be a name, as in (\"n\", 4)");
-  const Node shape = reader.as_shape(extents);
-  const Node element = as_type(arguments.required("dtype"));
-  arguments.keyword("ndim");
+  const Node shape = shape_or_rank(reader, arguments, "shape");
+  const Value dtype = arguments.optional("dtype");
+  if (!dtype) warn(detail::state.location, "this tensor has no dtype, so it is taken as float32");
+  const Node element = dtype ? as_type(dtype) : data_type(kFloat32);
   Attrs attrs = reader.attributes(TensorType::kKind, arguments);
   if (const Value device = arguments.optional("vdevice"))
     attrs.emplace_back("vdevice", as_node(device));
@@ -101,12 +121,14 @@ Value read_evaluate(Reader& reader, Arguments& arguments) {
 Value read_call_tir(Reader& reader, Arguments& arguments) {
   Values ordered{arguments.required("gvar"), arguments.required("args")};
   if (const Node inputs = ordered[1].node; inputs.is<Tuple>()) ordered[1] = list(inputs.operands());
+  const bool is_in_place = arguments.callee == "R.call_tir_inplace";
+  const Value in_place = is_in_place ? arguments.required("inplace_indices") : Value();
   if (arguments.remaining() != 0)
     arguments.keywords.push_back({"_type", arguments.required("out_sinfo")});
   ordered.push_back(arguments.optional("tir_vars"));
   for (Value& extra : arguments.rest()) ordered.push_back(std::move(extra));
   arguments.positional.insert(arguments.positional.end(), ordered.begin(), ordered.end());
-  return reader.build(CallTir::kKind, arguments);
+  return reader.adapted_call_tir(CallTir(reader.build(CallTir::kKind, arguments).node), in_place);
 }
 
 Value read_reshape(Reader& reader, Arguments& arguments) {
@@ -202,11 +224,12 @@ constexpr Builtin kBuiltins[] = {
     {"T.handle T.Ptr", read_handle},
     {"R.Tensor", read_tensor_type},
     {"R.Tuple", read_tuple_type},
+    {"R.Shape", read_shape_type},
     {"T.Cast T.reinterpret", read_cast},
     {"T.address_of", read_address},
     {"T.call_extern T.call_pure_extern", read_extern},
     {"T.evaluate", read_evaluate},
-    {"R.call_tir", read_call_tir},
+    {"R.call_tir R.call_tir_inplace", read_call_tir},
     {"R.tuple", read_fields<Tuple>},
     {"R.TupleGetItem", read_fields<TupleGet>},
     {"R.reshape", read_reshape},

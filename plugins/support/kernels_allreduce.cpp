@@ -6,18 +6,14 @@
 #include <algorithm>
 #include <bit>
 
-#include "cuda/kinds.hpp"
-#include "cuda/passes.hpp"
+#include "support/kernels.hpp"
 
-namespace tenon::cuda {
+namespace tenon::support {
 namespace {
-
-using support::kFirstThreadAxis;
-using support::kWarpSize;
 
 class Reduction {
  public:
-  Reduction(const support::Kernel& kernel, const Substitution& definitions, Node reducer, Node node)
+  Reduction(const Kernel& kernel, const Substitution& definitions, Node reducer, Node node)
       : kernel_(kernel), reducer_(reducer), node_(node), count_(reducer[1].size()) {
     if (!reducer || node[0].constant() != std::ssize(reducer[1]) || reducer[2].size() != count_ ||
         node.size() < 2 * count_ + 2) {
@@ -41,7 +37,7 @@ class Reduction {
     }
   }
 
-  Node lower() {
+  Node lower(bool fenced) {
     Nodes first;
     for (size_t index = 0; index < count_; ++index) {
       const Node value = node_[1 + index];
@@ -58,6 +54,8 @@ class Reduction {
     const int64_t group = lanes_together();
     for (int64_t distance = 1; distance < group; distance *= 2) butterfly(distance, group);
     if (group < members()) through_shared(group);
+    if (group < members() && fenced)
+      statements_.push_back(make(StorageSync::kKind, {str("shared.dyn")}));
     for (size_t index = 0; index < count_; ++index)
       deliver(node_[2 + count_ + index], partial_values()[index]);
     return seq(statements_);
@@ -168,7 +166,7 @@ class Reduction {
     statements_.insert(statements_.end(), {decl_buffer(view), store(view, {integer(0)}, value)});
   }
 
-  const support::Kernel& kernel_;
+  const Kernel& kernel_;
   Node reducer_;
   Node node_;
   size_t count_;
@@ -178,25 +176,26 @@ class Reduction {
   Nodes statements_;
 };
 
-Node lower_within(Node node, Node reducer, const support::Kernel& kernel,
-                  Substitution& definitions) {
+Node lower_within(Node node, Node reducer, const Kernel& kernel, Substitution& definitions,
+                  bool fenced) {
   if (node.category() == "expr" || node.is<Buffer>()) return node;
   const At at(node.location());
   if (node.is<Let, Axis>()) definitions[node[0]] = node[node.size() - 1];
   if (const Attr label{node};
-      label.key().text() == "reduce_scope" && label.subject().kind_name() == "script.reducer") {
-    return lower_within(label.body(), label.subject(), kernel, definitions);
+      label.key().text() == "reduce_scope" && label.subject().kind_name() == kReducer) {
+    return lower_within(label.body(), label.subject(), kernel, definitions, fenced);
   }
-  if (node.kind_name() == kAllreduce) return Reduction(kernel, definitions, reducer, node).lower();
-  return map_operands(node,
-                      [&](Node part) { return lower_within(part, reducer, kernel, definitions); });
+  if (node.kind_name() == kAllreduce)
+    return Reduction(kernel, definitions, reducer, node).lower(fenced);
+  return map_operands(
+      node, [&](Node part) { return lower_within(part, reducer, kernel, definitions, fenced); });
 }
 
 }  // namespace
 
-Node lower_allreduce(const support::Kernel& kernel) {
+Node lower_allreduce(const Kernel& kernel, bool fenced) {
   Substitution definitions;
-  return lower_within(kernel.root, {}, kernel, definitions);
+  return lower_within(kernel.root, {}, kernel, definitions, fenced);
 }
 
-}  // namespace tenon::cuda
+}  // namespace tenon::support

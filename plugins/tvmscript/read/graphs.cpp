@@ -1,0 +1,185 @@
+// Calls in graphs that the IR has no kind for. A call of another graph is inlined. A call_tir that
+// works in place, or has scalars among its tensors, goes through a small func made for it.
+#include <tenon/module.hpp>
+#include <tenon/rewrite.hpp>
+
+#include "support/layout.hpp"
+#include "tvmscript/read/builtins.hpp"
+
+namespace tenon::script {
+namespace {
+
+bool is_scalar(Node value) { return value.type().is<DataType>(); }
+
+Nodes tensor_types(Node type) { return type.is<TupleType>() ? type.operands() : Nodes{type}; }
+
+void match_types(Node wanted, Node given, support::Equations& equations) {
+  if (wanted.kind() != given.kind() || wanted.size() != given.size() ||
+      wanted.dtype() != given.dtype() ||
+      (wanted.is_tensor_type() && wanted[0].size() != given[0].size())) {
+    throw Error("an argument does not have its parameter's dtype and rank");
+  }
+  for (size_t item = 0; wanted.is<TupleType>() && item < wanted.size(); ++item) {
+    match_types(wanted[item], given[item], equations);
+  }
+  for (size_t axis = 0; wanted.is_tensor_type() && axis < wanted[0].size(); ++axis) {
+    const auto [a, b] = equations.emplace_back(wanted[0][axis], given[0][axis]);
+    if (!a.is<Int>() || !b.is<Int>() || a.integer() == b.integer()) continue;
+    throw Error(fmt::format("an argument has the extent {}, not {}", b.integer(), a.integer()));
+  }
+}
+
+// Builds a func with call_tir's order of parameters, which calls one with another order.
+class Adapter {
+ public:
+  explicit Adapter(Func callee) : callee_(callee) {}
+
+  // `places` has, for each result, the argument that it starts as, or -1.
+  void adapt(const Nodes& args, const Nodes& results, const std::vector<int64_t>& places,
+             const Nodes& trailing) {
+    for (const Node arg : args) {
+      if (!is_scalar(arg)) tensors.push_back(arg);
+      passed_.push_back(is_scalar(arg) ? scalar(arg) : tensor(arg.type()));
+    }
+    for (size_t index = 0; index < results.size(); ++index) {
+      const Node result = tensor(results[index]);
+      const int64_t place = places[index];
+      if (place == -1) {
+        passed_.push_back(result);
+        continue;
+      }
+      if (place < 0 || place >= std::ssize(args) || is_scalar(args[place]) ||
+          args[place].dtype() != result.dtype() ||
+          shape_of(args[place]).size() != shape_of(result).size()) {
+        throw Error(fmt::format("argument {} cannot hold result {} in place", place, index));
+      }
+      copy(std::exchange(passed_[place], result), result);
+    }
+    for (const Node value : trailing) passed_.push_back(scalar(value));
+  }
+
+  [[nodiscard]] Node function(std::string_view name) const {
+    Nodes params = buffers_;
+    params.insert(params.end(), carriers_.begin(), carriers_.end());
+    Nodes call = passed_;
+    call.insert(call.begin(), global(callee_.text()));
+    const Node body =
+        seq({seq(copies_), evaluate(make(Call::kKind, call, {}, data_type(callee_.dtype())))});
+    return make(Func::kKind, {list(params), body}, {{"hidden", boolean(true)}}, {}, name);
+  }
+
+  Nodes tensors;
+  Nodes scalars;
+
+ private:
+  Node tensor(Node type) {
+    if (!type.is<TensorType>()) throw Error("call_tir takes tensors and scalars");
+    Nodes shape;
+    for (const Node extent : type[0]) shape.push_back(extent.is<Int>() ? extent : var("n", kInt64));
+    return buffers_.emplace_back(buffer("tensor", list(shape), type.dtype()));
+  }
+
+  // call_tir hands on only integers, so a float travels as its bits.
+  Node scalar(Node given) {
+    const Node param = callee_.params()[passed_.size()];
+    const DType dtype = param.is<Var>() ? param.dtype() : given.dtype();
+    const DType bits{TENON_CODE_INT, dtype.bits};
+    const Node value = converted(given, dtype);
+    scalars.push_back(dtype.is_float() ? reinterpret(bits, value) : cast(bits, value));
+    const Node carrier = carriers_.emplace_back(var("scalar", bits));
+    return dtype.is_float() ? reinterpret(dtype, carrier) : cast(dtype, carrier);
+  }
+
+  void copy(Node from, Node to) {
+    Nodes counters;
+    for (const Node extent : shape_of(to)) counters.push_back(var("i", extent.dtype()));
+    Node nest = store(to, counters, load(from, counters));
+    for (size_t axis = counters.size(); axis-- > 0;) {
+      const Node extent = shape_of(to)[axis];
+      nest = for_loop(counters[axis], integer(0, extent.dtype()), extent, nest);
+    }
+    copies_.push_back(nest);
+  }
+
+  Func callee_;
+  Nodes buffers_;
+  Nodes carriers_;
+  Nodes passed_;
+  Nodes copies_;
+};
+
+}  // namespace
+
+Node Reader::earlier_function(std::string_view name) const {
+  const auto found = functions_.find(name);
+  if (found != functions_.end()) return found->second;
+  throw Error(fmt::format("'{}' must be defined before this call, and cannot be recursive", name));
+}
+
+Node Reader::adapted_call_tir(CallTir call, const Value& in_place) {
+  const Nodes args = call.args().operands();
+  if (!in_place && std::none_of(args.begin(), args.end(), is_scalar)) return call;
+  const Func callee(earlier_function(call.callee().text()));
+  if (!callee) throw Error("call_tir calls a T.prim_func, not a graph");
+
+  const Nodes results = tensor_types(call.type());
+  std::vector<int64_t> places(in_place ? 0 : results.size(), -1);
+  for (const Value& item : in_place ? items_of(in_place) : Values())
+    places.push_back(as_constant(item));
+  if (places.size() != results.size()) throw mismatch(in_place, "one index for each result");
+  Adapter adapter(callee);
+  adapter.adapt(args, results, places, call.scalars().operands());
+
+  std::string name;
+  for (size_t number = adapters_.size(); name.empty() || definitions_.contains(name); ++number) {
+    name = fmt::format("{}_call{}", callee.text(), number);
+  }
+  adapters_.push_back(adapter.function(name));
+  definitions_.emplace(adapters_.back().text(), definitions_.at(callee.text()));
+  return call.with_operands({global(name), list(adapter.tensors),
+                             adapter.scalars.empty() ? Node() : list(adapter.scalars)});
+}
+
+Node Reader::inlined(Graph callee, const Values& given) {
+  Nodes args;
+  for (const Value& value : given) {
+    const bool is_shape =
+        value.tag == Value::kSequence && !callee.params()[args.size()].type().is<TupleType>();
+    for (const Value& item : is_shape ? value.items() : Values{value}) {
+      const Node node = as_graph_value(item);
+      args.push_back(node.is<Var>() || is_scalar(node) ? node : bind_value("argument", node));
+    }
+  }
+  if (args.size() != callee.params().size()) {
+    throw Error(fmt::format("'{}' takes {} arguments, but {} are given", callee.text(),
+                            callee.params().size(), args.size()));
+  }
+  Substitution values;
+  support::Equations equations;
+  for (size_t index = 0; index < args.size(); ++index) {
+    const Node param = callee.params()[index];
+    const bool are_scalars = is_scalar(param) && is_scalar(args[index]);
+    values[param] = are_scalars ? converted(args[index], param.dtype()) : args[index];
+    match_types(param.type(), values[param].type(), equations);
+  }
+  Nodes unknowns;
+  for (const auto& [wanted, actual] : equations) {
+    visit(wanted, [&](Node node) {
+      if (node.is<Var>() && !values.contains(node)) unknowns.push_back(node);
+    });
+  }
+  support::solve(equations, unknowns, values);
+
+  visit(callee.body(), [&](Node /*node*/) { spend(16); });
+  Node result;
+  for (const Node statement : clone(substitute(callee.body(), values))) {
+    if (statement.is<Return>()) {
+      result = statement[0];
+    } else {
+      emit(statement);
+    }
+  }
+  return result;
+}
+
+}  // namespace tenon::script
