@@ -47,11 +47,21 @@ void Nest::loop(std::string_view name, Node start, Node stop, const Body& body) 
     return;
   }
   const Node counter = var(name);
+  add(for_loop(counter, start, stop, statements_of([&] { body(counter); })));
+}
+
+void Nest::branch(Node condition, const Branch& then, const Branch& otherwise) {
+  if (!condition) return then();
+  const Node first = statements_of(then);
+  add(if_then(condition, first, statements_of(otherwise)));
+}
+
+Node Nest::statements_of(const Branch& write) {
   open_.emplace_back();
-  body(counter);
+  write();
   const Node statements = seq(std::move(open_.back()));
   open_.pop_back();
-  add(for_loop(counter, start, stop, statements));
+  return statements;
 }
 
 void Nest::loop(std::string_view name, int64_t count, const Body& body) {

@@ -4,6 +4,7 @@
 #include <functional>
 #include <tenon/sdk.hpp>
 
+#include "machine.hpp"
 #include "operators.hpp"
 
 namespace nn {
@@ -39,6 +40,7 @@ class Local {
 class Nest {
  public:
   using Body = std::function<void(Node)>;
+  using Branch = std::function<void()>;
 
   void add(Node statement) { open_.back().push_back(statement); }
 
@@ -49,6 +51,9 @@ class Nest {
   // A loop that runs never or once is not written as one.
   void loop(std::string_view name, Node start, Node stop, const Body& body);
   void loop(std::string_view name, int64_t count, const Body& body);
+
+  // Without a condition, only `then` is written.
+  void branch(Node condition, const Branch& then, const Branch& otherwise);
 
   // Covers `count` elements with `body(first, lanes)`, in vectors of at most `widest` lanes. The
   // last vector may overlap the one before it, so the body must not read what it writes.
@@ -66,6 +71,7 @@ class Nest {
   [[nodiscard]] Node finish() const;
 
  private:
+  Node statements_of(const Branch& write);
   Buffer constant(std::string_view name, Node contents);
 
   Nodes declarations_;

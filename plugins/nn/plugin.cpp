@@ -27,6 +27,7 @@ help = "Lists all the operators of a model that are not supported, and checks th
 
 [pass.lower-nn]
 help = "Checks the operators, and turns each into a func of loops that is tiled for the target."
+options.skip_zero_filters = { type = "bool", default = true, help = "On Cortex-M, leaves out channels whose result no input can change, where that pays." }
 
 [kind."nn.conv2d"]
 category = "value"

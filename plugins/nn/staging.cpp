@@ -12,7 +12,9 @@ StagedInput::StagedInput(const Convolution& conv, Kernel& kernel, int64_t overru
       element_(kernel.machine.dot(conv.dtype).activation),
       widest_(kernel.machine.lanes_of(element_)),
       // Bytes have no room for the zero point to come off.
-      shift_(element_ == kUInt8 ? 128 : -conv.input_zero_point),
+      shift_(element_ == kUInt8  ? 128
+             : element_ == kInt8 ? 0
+                                 : -conv.input_zero_point),
       pitch_(conv.columns.input * conv.input_channels()),
       input_(nest_.view(kernel.inputs[0], {conv.batch * conv.rows.input * pitch_})) {
   const bool padded = conv.rows.is_padded() || conv.columns.is_padded();

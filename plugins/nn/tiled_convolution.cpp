@@ -4,6 +4,7 @@
 
 #include "epilogue.hpp"
 #include "lowering.hpp"
+#include "patch_convolution.hpp"
 #include "staging.hpp"
 #include "tiles.hpp"
 #include "tiling.hpp"
@@ -281,10 +282,6 @@ class TiledConvolution {
   Buffer lines_;
 };
 
-bool is_pointwise(const Slide& slide) {
-  return slide.taps == 1 && slide.stride == 1 && !slide.is_padded();
-}
-
 // A very wide dilation can make the padding dwarf the image.
 bool is_worth_staging(const Convolution& conv) {
   constexpr double kSmall = 1 << 16;
@@ -299,10 +296,11 @@ bool is_worth_staging(const Convolution& conv) {
 }  // namespace
 
 void lower(const Convolution& conv, Kernel& kernel) {
+  if (lower_by_patches(conv, kernel)) return;
   if (kernel.machine.lanes == 1 || !is_worth_staging(conv)) return lower_directly(conv, kernel);
   Convolution reshaped = conv;
   // Tiles may then span the ends of short rows.
-  if (is_pointwise(conv.rows) && is_pointwise(conv.columns)) {
+  if (conv.rows.is_pointwise() && conv.columns.is_pointwise()) {
     reshaped.columns.input = reshaped.columns.output = conv.rows.input * conv.columns.input;
     reshaped.rows = {};
   }

@@ -9,14 +9,6 @@ namespace {
 
 using namespace tenon;
 
-void require(Node node, bool holds, std::string_view what) {
-  if (!holds) throw Error(node.location(), fmt::format("{}: {}", node.kind_name(), what));
-}
-
-bool all_have_type(const Nodes& values, DType type) {
-  return std::all_of(values.begin(), values.end(), [&](Node it) { return it.dtype() == type; });
-}
-
 // `count` lanes of the vectors' concatenation; `source(lane)` says which.
 template <typename Source>
 Node pick(const Nodes& vectors, int64_t count, Source source) {
@@ -45,6 +37,14 @@ Node store_through(Node pointer, Node value) {
 }
 
 }  // namespace
+
+void require(Node node, bool holds, std::string_view what) {
+  if (!holds) throw Error(node.location(), fmt::format("{}: {}", node.kind_name(), what));
+}
+
+bool all_have_type(const Nodes& values, DType type) {
+  return std::all_of(values.begin(), values.end(), [&](Node it) { return it.dtype() == type; });
+}
 
 Node dot(Node sum, Node a, Node b) { return make(find_kind("tile.dot"), {sum, a, b}); }
 

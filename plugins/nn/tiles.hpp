@@ -1,5 +1,5 @@
 // The tile intrinsics: the few steps of an inner loop that each instruction set does its own way.
-// Their expanders define them; plugin.cpp has their signatures.
+// Their expanders define them; tile_manifest.hpp has their signatures.
 #pragma once
 
 #include <tenon/sdk.hpp>
@@ -8,6 +8,10 @@ namespace nn::tile {
 
 using tenon::Node;
 using tenon::Nodes;
+
+// For checking an intrinsic's node.
+void require(Node node, bool holds, std::string_view what);
+bool all_have_type(const Nodes& values, tenon::DType type);
 
 Node dot(Node sum, Node a, Node b);
 Node rescale(Node value, Node multiplier, Node shift);

@@ -1,0 +1,71 @@
+// The tile intrinsics in Thumb assembly, for the DSP extension and for Helium.
+#pragma once
+
+#include <fmt/core.h>
+
+#include <tenon/kind_services.hpp>
+
+#include "microkernel.hpp"
+
+namespace nn::thumb {
+
+class Assembly {
+ public:
+  using Body = std::function<void()>;
+
+  template <typename... Values>
+  void operator()(fmt::format_string<Values...> text, Values&&... values) {
+    line(fmt::format(text, std::forward<Values>(values)...));
+  }
+
+  // These take any amount, and leave the flags alone.
+  void set(std::string_view target, int64_t value);
+  void add(std::string_view target, int64_t amount);
+
+  // Writes a label, and gives the operand that branches back to it.
+  std::string label();
+
+  // A loop that runs never or once is not written as one, and leaves `counter` alone.
+  void repeat(int64_t count, std::string_view counter, const Body& body);
+
+  // As C string literals, and a name that differs for different code.
+  [[nodiscard]] const std::string& text() const { return text_; }
+  [[nodiscard]] std::string name(std::string_view stem) const;
+
+ private:
+  void line(std::string_view instruction);
+
+  std::string text_;
+  int labels_ = 0;
+};
+
+// A register that points near some bytes. It is moved only when an offset cannot reach them.
+class Cursor {
+ public:
+  Cursor(Assembly& code, std::string_view name, int64_t least, int64_t most)
+      : code_(code), name_(name), least_(least), most_(most) {}
+
+  std::string address(int64_t offset);
+
+  // Points to this offset, from which later ones then count.
+  void restart_at(int64_t offset);
+
+ private:
+  Assembly& code_;
+  std::string_view name_;
+  int64_t least_;
+  int64_t most_;
+  int64_t position_ = 0;
+};
+
+// Whole functions of (to, from, table), by the procedure call standard.
+void write_for_dsp(const tile::Microkernel& kernel, Assembly& code);
+void write_for_helium(const tile::Microkernel& kernel, Assembly& code);
+
+using Operands = std::vector<std::string>;
+using Emission = std::optional<tenon::Emitted>;
+
+Emission convolve(Core core, Node node, const Operands& operands);
+Emission copy(Core core, Node node, const Operands& operands);
+
+}  // namespace nn::thumb
