@@ -54,9 +54,8 @@ class Builder {
         command_{path_of(board.compiler), "-std=c11",        "-O2",
                  "-ffp-contract=off",     "-fno-math-errno", "-pipe"} {
     if (board.is_bare()) {
-      command_ = command_ + Words{fmt::format("-mcpu={}", board.cpu),
-                                  "-mthumb",
-                                  "-mfloat-abi=hard",
+      command_ = command_ + Words{"-mthumb",
+                                  fmt::format("-mfloat-abi={}", option("float_abi").text()),
                                   "-ffunction-sections",
                                   "-fdata-sections",
                                   "-Wl,--gc-sections",
@@ -73,15 +72,20 @@ class Builder {
     if (!board_.is_bare()) return run(program + compile_artifact({}) + Words{"-static", "-lm"});
 
     check_constants();
-    const Words objects = compile_artifact(
-        {"-include", write(".hooks.h", "void tenon_start(void);\nint tenon_stop(int code);\n"),
-         "-DTENON_MEASURED(run)=(tenon_start(), tenon_stop(run))"});
+    const Words objects =
+        compile_artifact({fmt::format("-mcpu={}", board_.cpu), "-include",
+                          write(".hooks.h", "void tenon_start(void);\nint tenon_stop(int code);\n"),
+                          "-DTENON_MEASURED(run)=(tenon_start(), tenon_stop(run))"});
     const std::string memory = fmt::format(
         "MEMORY {{\n  VECTORS (r) : ORIGIN = 0, LENGTH = {}\n"
         "  FLASH (rx) : ORIGIN = {}, LENGTH = {}\n  RAM (w) : ORIGIN = {}, LENGTH = {}\n}}\n",
         kVectorTableBytes, board_.flash.origin, board_.flash.bytes, board_.ram.origin,
         board_.ram.bytes);
-    const Words link = objects + Words{"-T", write(".board.ld", memory + board_ld), "-lm"};
+    // GCC 12 has no library for the Cortex-M55 with a soft ABI, and would take one in Arm state.
+    const bool borrows_library = board_.isa == "helium" && option("float_abi").text() != "hard";
+    const Words link =
+        objects + Words{fmt::format("-mcpu={}", borrows_library ? "cortex-m33" : board_.cpu), "-T",
+                        write(".board.ld", memory + board_ld), "-lm"};
     run(program +
         Words{write(".board.c", board_c), fmt::format("-DTENON_FPGAIO={}U", board_.fpgaio),
               fmt::format("-DTENON_HERTZ={}", board_.hertz),

@@ -155,6 +155,7 @@ help = "Runs generated C on emulated Arm machines."
 [device.qemu]
 help = "Cross-compiles the C, runs it under QEMU, and counts instructions, stack and flash."
 options.compiler = { type = "string", default = "", help = "The cross compiler; if empty arm-none-eabi-gcc, or aarch64-linux-gnu-gcc for neon." }
+options.float_abi = { type = "string", default = "hard", choices = ["hard", "softfp", "soft"], help = "For a Cortex-M. With soft there is no Helium." }
 options.flags = { type = "strings", default = [], help = "Further arguments for the compiler." }
 options.emulator = { type = "string", default = "", help = "If empty qemu-system-arm, or qemu-aarch64 for neon." }
 options.seconds = { type = "int", default = 120, help = "The time limit of one run." }

@@ -7,6 +7,10 @@ namespace {
 
 constexpr int64_t kLargestImmediate = 4095;
 
+constexpr std::string_view kLongStrings = R"(#if TENON_HAS_ISA
+#pragma GCC diagnostic ignored "-Woverlength-strings"
+#endif)";
+
 // Being naked, it may use every register, whatever the compiler's flags reserve for its own code.
 constexpr std::string_view kFunction = R"(#if TENON_HAS_ISA
 __attribute__((naked)) static void {}(void* to __attribute__((unused)),
@@ -122,7 +126,7 @@ Emission convolve(Core core, Node node, const Operands& operands) {
   (core == Core::kDsp ? write_for_dsp : write_for_helium)(kernel, code);
   const std::string name = code.name(kernel.is_depthwise() ? "tile_depthwise" : "tile_dense");
   return tenon::Emitted{fmt::format("{}({}, {}, {})", name, operands[0], operands[1], operands[2]),
-                        {fmt::format(kFunction, name, code.text())}};
+                        {std::string(kLongStrings), fmt::format(kFunction, name, code.text())}};
 }
 
 Emission copy(Core core, Node node, const Operands& operands) {

@@ -1,0 +1,94 @@
+"""Instructions, flash and RAM on an emulated Cortex-M4 and M55, beside TFLite Micro's, as Markdown.
+
+    bench/cortex_m.py --tenon build/bin/tenon DIR
+
+DIR has the folders kws, vww, resnet8 and ad01, each with model.tflite, input_0.npy and
+output_0.npy. A row is printed only if tenon's output equals the recorded one.
+"""
+
+import argparse
+import json
+import statistics
+import subprocess
+import tempfile
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+CORES = ["cortex-m4", "cortex-m55"]
+
+
+@dataclass(frozen=True)
+class Peer:
+    instructions: dict[str, int]
+    code_bytes: int  # on the M4, without the model file
+
+
+# Recorded, not run here: TFLite Micro 90b983c2 with CMSIS-NN at -O2, counted by QEMU's -icount.
+PEER = {
+    "kws": Peer({"cortex-m4": 7_700_000, "cortex-m55": 1_810_000}, 52_928),
+    "vww": Peer({"cortex-m4": 24_100_000, "cortex-m55": 6_560_000}, 52_928),
+    "resnet8": Peer({"cortex-m4": 29_860_000, "cortex-m55": 4_910_000}, 50_700),
+    "ad01": Peer({"cortex-m4": 583_000, "cortex-m55": 150_000}, 27_656),
+}
+
+
+def measure(tenon: Path, folder: Path, core: str, skips: bool) -> dict[str, int]:
+    with tempfile.TemporaryDirectory() as work:
+        output = Path(work) / "output.npy"
+        command = [str(tenon), "run", str(folder / "model.tflite"), "-p", core, "--json"]
+        command += ["--input", str(folder / "input_0.npy"), "--output", str(output)]
+        command += ["--set", f"lower-nn.skip_zero_filters={str(skips).lower()}"]
+        done = subprocess.run(command, capture_output=True, text=True)
+        if done.returncode != 0:
+            raise SystemExit(done.stderr.strip())
+        if not np.array_equal(np.load(output), np.load(folder / "output_0.npy")):
+            raise SystemExit(f"{folder.name} on {core} differs from the recorded output")
+    return {name: int(value) for name, value in json.loads(done.stdout)["metrics"].items()}
+
+
+def print_row(label: str, metrics: dict[str, int], instructions: int, flash: int | None) -> None:
+    cells = [
+        label,
+        f"{metrics['run.instructions']:,}",
+        f"{instructions:,}",
+        f"{metrics['run.instructions'] / instructions:.2f}",
+        f"{metrics['run.flash_bytes']:,}",
+        f"{flash:,}" if flash else "",
+        f"{metrics['pools.workspace.bytes']:,}",
+        f"{metrics['run.stack_bytes']:,}",
+    ]
+    print("|", " | ".join(cells), "|")
+
+
+def print_table(tenon: Path, models: Path, core: str) -> None:
+    print(f"| `{core}` | Instructions | Peer's | Ratio | Flash | Peer's | Workspace | Stack |")
+    print("|---" + "|---:" * 7 + "|")
+    ratios, skipping = [], []
+    for name, peer in PEER.items():
+        folder, instructions = models / name, peer.instructions[core]
+        flash = peer.code_bytes + (folder / "model.tflite").stat().st_size
+        peers = instructions, flash if core == "cortex-m4" else None
+        plain, default = (measure(tenon, folder, core, skips) for skips in (False, True))
+        print_row(name, plain, *peers)
+        ratios.append(plain["run.instructions"] / instructions)
+        if default["run.instructions"] != plain["run.instructions"]:
+            skipping.append((f"{name}, skipping zero filters", default, peers))
+    print(f"| **Geometric mean** | | | **{statistics.geometric_mean(ratios):.2f}** | | | | |")
+    for label, metrics, peers in skipping:
+        print_row(label, metrics, *peers)
+    print()
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--tenon", type=Path, required=True)
+    parser.add_argument("models", type=Path)
+    arguments = parser.parse_args()
+    for core in CORES:
+        print_table(arguments.tenon, arguments.models, core)
+
+
+if __name__ == "__main__":
+    main()

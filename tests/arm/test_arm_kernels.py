@@ -1,0 +1,104 @@
+"""Arm's kernels against TensorFlow Lite Micro. TENON_SEEDS=N tries more random layers."""
+
+import csv
+import os
+import subprocess
+import zlib
+
+import harness
+import numpy as np
+import pytest
+from arm_tools import CORES, EXTREMES, TARGETS, arguments, compare
+from nn.random_operators import OPERATORS
+
+SEEDS = range(int(os.environ.get("TENON_SEEDS", "1")))
+WEIGHTED = ["conv2d", "depthwise_conv2d", "fully_connected"]
+INT8_MODELS = ["ad01", "hello_world", "kws", "micro_speech", "resnet8", "strww", "vww"]
+
+
+@pytest.mark.parametrize("seed", SEEDS)
+@pytest.mark.parametrize("target", TARGETS)
+def test_random_layers(tmp_path, target, seed):
+    names = OPERATORS + (WEIGHTED + EXTREMES) * (2 if target == "neon" else 6)
+    compare(
+        tmp_path, names, 10 * seed + TARGETS.index(target), "int8", *arguments(target, tmp_path)
+    )
+
+
+@pytest.mark.parametrize("target", TARGETS)
+def test_float_layers(tmp_path, target):
+    compare(tmp_path, OPERATORS, 3, "float32", *arguments(target, tmp_path))
+
+
+# This runs the expanders, and finds reads outside buffers and of unwritten scratch.
+@pytest.mark.parametrize("seed", SEEDS)
+@pytest.mark.parametrize("isa", ["dsp", "helium", "neon"])
+def test_loop_nests_in_the_interpreter(tmp_path, isa, seed):
+    pipeline = tmp_path / "nests.toml"
+    pipeline.write_text('extends = "interpret"\n[[pass]]\nuse = "lower-nn"\nafter = "check-nn"\n')
+    flags = ["-p", pipeline, "--set", f"select-target.isa={isa}", "--round-trip"]
+    compare(tmp_path, WEIGHTED * 2 + EXTREMES, 1000 + seed, "int8", *flags)
+
+
+@pytest.mark.parametrize(
+    ("core", "abi", "flags"),
+    [
+        ("cortex-m4", "soft", "-O0"),
+        ("cortex-m55", "softfp", "-Os,-fno-omit-frame-pointer"),
+        ("cortex-m55", "soft", "-O1"),  # which has no Helium
+    ],
+)
+def test_other_compiler_flags(tmp_path, core, abi, flags):
+    settings = ["--set", f"qemu.float_abi={abi}", "--set", f"qemu.flags={flags}"]
+    compare(tmp_path, WEIGHTED * 2, 5, "int8", "-p", core, *settings)
+
+
+@pytest.mark.parametrize("core", CORES)
+def test_no_compiler_warns(tmp_path, core):
+    model = compare(tmp_path, WEIGHTED * 2 + EXTREMES, 6, "int8", "-p", "interpret")
+    harness.tenon("build", model, "-p", core, "-o", tmp_path / "artifact")
+    strict = ["-std=c11", "-Wall", "-Wextra", "-pedantic", "-Werror", "-ffreestanding"]
+    for compiler in ["arm-none-eabi-gcc"], ["clang-19", "--target=arm-none-eabi"]:
+        command = [*compiler, f"-mcpu={core}", "-mfloat-abi=hard", *strict, "-c", "model.c"]
+        done = subprocess.run(command, cwd=tmp_path / "artifact", capture_output=True, text=True)
+        assert (done.returncode, done.stderr) == (0, ""), done.stderr[:2000]
+
+
+@pytest.mark.parametrize(
+    ("target", "name"), [(core, name) for core in CORES for name in INT8_MODELS] + [("neon", "kws")]
+)
+def test_recorded_models(tmp_path, target, name):
+    folder = harness.data(f"models/{name}")
+    with (folder / "layers.tsv").open() as table:
+        layers = [row for row in csv.DictReader(table, delimiter="\t") if row["k"] == "1"]
+    results = harness.run(
+        folder / "model.tflite",
+        [np.load(folder / "input_1.npy")],
+        *arguments(target, tmp_path),
+        outputs=[f"t{row['tensor']}" for row in layers],
+    )
+    assert [f"{zlib.crc32(values.tobytes()):08x}" for values in results] == [
+        row["crc32"] for row in layers
+    ]
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        ('core="arm7"', "core must be"),
+        ('core="dsp", pixels=2, input_pitch=4, output_pitch=2', "two pixels for 'dsp'"),
+        ('core="helium", taps=[0, 2]', "one tap for each term"),
+    ],
+)
+def test_a_malformed_intrinsic_is_refused(tmp_path, change, message):
+    program = harness.script(
+        tmp_path,
+        f"""
+        def main(x: T.Buffer((8,), "int8"), t: T.Buffer((64,), "int32"), y: T.Buffer((4,), "int8")):
+            T.tile.convolve(T.address_of(y[0]), T.address_of(x[0]), T.address_of(t[0]), {change},
+                            channels=2, terms=4, zero_point=0, low=-128, high=127)
+        """,
+    )
+    done = harness.tenon("build", program, "-p", "cortex-m4", "-o", tmp_path / "out", status=1)
+    assert message in done.stderr
+    assert "program.py:3" in done.stderr

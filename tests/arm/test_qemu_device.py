@@ -1,0 +1,114 @@
+"""The device "qemu": its figures, its errors, and programs that are not models."""
+
+import json
+
+import harness
+import numpy as np
+import pytest
+from arm_tools import CORES
+
+CALLER = """
+    def main(n: T.Buffer((1,), "int32"), y: T.Buffer((1,), "int32")):
+        y[0] = T.call_extern("int32", "work", n[0])
+"""
+
+
+def run_c(folder, source, count, *flags, core="cortex-m4", **options):
+    """Runs `int work(int)`, and gives the finished process."""
+    (folder / "work.c").write_text(source)
+    inputs = harness.input_flags([np.array([count], np.int32)], folder)
+    flags = ["-p", core, "--set", f"c.sources={folder / 'work.c'}", "--json", *inputs, *flags]
+    return harness.tenon("run", harness.script(folder, CALLER), *flags, **options)
+
+
+def figures(*args, **options):
+    return json.loads(run_c(*args, **options).stdout)["metrics"]
+
+
+@pytest.mark.parametrize("core", CORES)
+def test_figures_of_known_code(tmp_path, core):
+    def source(stack, flash):
+        return f"""
+            __attribute__((naked)) int work(int n __attribute__((unused))) {{
+              __asm__("sub sp, #{stack}\\n str r0, [sp]\\n add sp, #{stack}\\n"
+                      "1: nop\\n subs r0, #1\\n bne 1b\\n bx lr\\n .space {flash}");
+            }}"""
+
+    small = figures(tmp_path, source(8, 4), 1, core=core)
+    large = figures(tmp_path, source(408, 4004), 1_000_001, core=core)
+    assert 7 <= small["run.instructions"] < 40
+    assert large["run.instructions"] - small["run.instructions"] == 3_000_000
+    assert large["run.stack_bytes"] - small["run.stack_bytes"] == 400
+    assert large["run.flash_bytes"] - small["run.flash_bytes"] == 4000
+    assert small["run.flash_bytes"] < 200
+
+
+@pytest.mark.parametrize("core", CORES)
+def test_symbolic_shapes_and_library_functions(tmp_path, core):
+    program = harness.script(
+        tmp_path,
+        """
+        def main(a: T.handle, b: T.handle):
+            n = T.int64()
+            x = T.match_buffer(a, (n,), "float32")
+            y = T.match_buffer(b, (n,), "float64")
+            z = T.alloc_buffer((n,), "float32")
+            for i in T.parallel(n):
+                z[i] = T.exp(x[i])
+            for i in range(n):
+                y[i] = T.Cast("float64", z[n - 1 - i]) / T.float64(3)
+        """,
+    )
+    x = np.linspace(-2, 2, 37, dtype=np.float32)
+    [y] = harness.run(
+        program, [x], "--repeat", "2", "--set", "plan-pools.place_io=false", pipeline=core
+    )
+    np.testing.assert_allclose(y, np.exp(x)[::-1] / 3, rtol=1e-6)
+
+
+def test_a_failed_assertion_names_its_line(tmp_path):
+    program = harness.script(
+        tmp_path,
+        """
+        def main(x: T.Buffer((1,), "int32"), y: T.Buffer((1,), "int32")):
+            assert x[0] > 0, "not positive"
+            y[0] = x[0]
+        """,
+    )
+    flags = harness.input_flags([np.zeros(1, np.int32)], tmp_path)
+    done = harness.tenon("run", program, "-p", "cortex-m4", *flags, status=1)
+    assert "program.py:3" in done.stderr
+    assert "not positive" in done.stderr
+
+
+@pytest.mark.parametrize(
+    ("source", "setting", "message"),
+    [
+        ("int work(int n) { for (;;) (void)n; }", "seconds=1", "did not end within 1 s"),
+        ("int work(int n) { __builtin_trap(); }", "seconds=60", "the processor faulted"),
+        ("const char a[5 << 20] = {1}; int work(int n) { return a[n]; }", "seconds=60", "not fit"),
+        ("", "compiler=absent-gcc", "install Debian's gcc-arm-none-eabi"),
+        ("", "emulator=absent-qemu", "install Debian's qemu-system-arm"),
+        ("", "emulator=true", "undefined reference to `work'"),
+        ("int work(int n) { return n; }", "emulator=true", "ended without its results"),
+    ],
+)
+def test_errors(tmp_path, source, setting, message):
+    assert message in run_c(tmp_path, source, 0, "--set", f"qemu.{setting}", status=1).stderr
+
+
+def test_a_workspace_beyond_the_board_is_refused(tmp_path):
+    program = harness.script(
+        tmp_path,
+        """
+        def main(y: T.Buffer((20000000,), "int8")):
+            y[0] = T.int8(1)
+        """,
+    )
+    done = harness.tenon("run", program, "-p", "cortex-m4", status=1)
+    assert "does not fit the board mps2-an386" in done.stderr
+
+
+def test_code_for_x86_is_refused(tmp_path):
+    done = run_c(tmp_path, "", 0, "--set", "select-target.isa=avx2", status=1)
+    assert "cannot run code for avx2" in done.stderr
