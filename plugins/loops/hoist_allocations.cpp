@@ -49,13 +49,16 @@ class Hoister {
   struct Inside {
     std::unordered_set<Node> variables;  // bound between the allocation and where it would go
     int branches = 0;
+    int concurrent = 0;  // loops
   };
 
   Node extract(Node node, Inside& inside, Nodes& hoisted) {
     if (node.is<Let, For>()) inside.variables.insert(node[0]);
     if (node.is<MatchBuffer>()) visit(node[0], [&](Node part) { inside.variables.insert(part); });
     if (const Allocate allocation{node}) {
-      const Node moved = movable(allocation, inside);
+      const bool stays =
+          !moves_constant_ && inside.concurrent == 0 && support::constant_bytes(node);
+      const Node moved = stays ? Node() : movable(allocation, inside);
       if (moved) hoisted.push_back(moved);
       return moved ? seq() : node;
     }
@@ -64,10 +67,12 @@ class Hoister {
     const bool is_concurrent = mode == "parallel" || mode == "vectorized";
     Nodes own;
     inside.branches += node.is<If>() ? 1 : 0;
+    inside.concurrent += is_concurrent ? 1 : 0;
     const Node result = map_statements(node, bounds_, [&](Node statement) {
       return extract(statement, inside, is_concurrent ? own : hoisted);
     });
     inside.branches -= node.is<If>() ? 1 : 0;
+    inside.concurrent -= is_concurrent ? 1 : 0;
     if (own.empty()) return result;
     for (Node& allocation : own) allocation = widen(Allocate(allocation), For(node), hoisted);
     own.push_back(For(result).body());
@@ -128,6 +133,7 @@ class Hoister {
     return seq({decl_buffer(slices), let(node.data(), address_of(slices, {first}))});
   }
 
+  bool moves_constant_ = option("constant").integer() != 0;
   support::Bounds bounds_;
   support::Bounds outside_;  // knows nothing of the statement that is being emptied
 };

@@ -33,6 +33,7 @@ help = "Simplifies integer arithmetic, and removes what bounds decide."
 
 [pass.hoist-allocations]
 help = "Moves global allocations out of loops and branches."
+options.constant = { type = "bool", default = true, help = "Also those of constant size in serial loops, which can be planned where they are." }
 
 [pass.vectorize]
 help = "Vectorizes marked loops, and innermost ones where that changes no bit."

@@ -16,6 +16,7 @@ options.algorithm = { type = "string", default = "search", choices = ["search", 
 options.capacity = { type = "size", help = "Only fit within this, in each workspace pool that has no size of its own." }
 options.effort = { type = "float", default = 1, help = "A multiple of the search's budget, which is at most about 2 s; 0 is a quick plan." }
 options.place_io = { type = "bool", default = false, help = "Place the inputs and outputs too. A run may then overwrite its inputs." }
+options.preserve_inputs = { type = "bool", default = false, help = "With place_io, keep the inputs intact. That takes more memory." }
 options.alignment = { type = "size", default = 0, help = "The least alignment. In a program, 0 means 64 on targets with wide vectors, else 4." }
 
 [service."tenon.packer/1".packer]

@@ -7,6 +7,7 @@
 #include <unordered_set>
 
 #include "support/layout.hpp"
+#include "support/pools.hpp"
 
 namespace tenon::support {
 namespace {
@@ -38,13 +39,24 @@ class AccessWalker {
       walk(part);
     }
     if (node.is<Let, Axis>()) bounds_.enter(node);
-    if (node.is<Let>() && node[1].is<AddressOf>()) derived_[node[0]] = element(node[1], 1);
+    if (node.is<Let>()) derive(node[0], node[1]);
     if (node.is<Load, Store>()) return each_(element(node, node.is<Load>() ? 1 : 2));
     if (node.is<Call, CallExtern, StorageSync, Return>()) return each_({node, {}, true, {}, {}});
     if (node.kind() >= TENON_CORE_KIND_COUNT) handed_storage(node);
   }
 
  private:
+  void derive(Node variable, Node pointer) {
+    if (!variable.dtype().is_handle()) return;
+    while (pointer.is<Cast, Reinterpret>() && pointer[0].dtype().is_handle()) pointer = pointer[0];
+    if (pointer.is<AddressOf>()) derived_[variable] = element(pointer, 1);
+    if (!pointer.is<Var>()) return;
+    const auto known = derived_.find(pointer);
+    derived_[variable] = known != derived_.end()
+                             ? MemoryAccess(known->second)
+                             : MemoryAccess{pointer, pointer, false, Affine(), {}};
+  }
+
   void handed_storage(Node node) {
     effects_.direct(node, [&](Node owner, Access access) {
       each_({node, owner, (access & kWrite) != 0, {}, {}});
@@ -271,10 +283,14 @@ bool Dependences::owners_may_overlap(Func function, Node owner, Node other) {
     return true;
   }
   if (first == count || second == count) return false;
+  const auto calls = calls_.find(function.text());
+  const auto will_overlap = [](const auto& site) { return overlap_of(site.second).has_value(); };
+  if (calls != calls_.end() &&
+      std::any_of(calls->second.begin(), calls->second.end(), will_overlap))
+    return true;
   for (const std::string_view key : {"tir.noalias", "tirx.noalias"}) {
     if (function.attr("attrs").attr(key).integer() != 0) return false;
   }
-  const auto calls = calls_.find(function.text());
   if (calls == calls_.end()) return function.entry().integer() == 0;
   // A recursive call finds the worst case.
   const auto [known, is_new] =

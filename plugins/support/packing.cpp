@@ -109,6 +109,24 @@ Packing pack(const std::vector<PackItem>& items, const PackOptions& options) {
   return plan;
 }
 
+void allow_overlap(PackItem& input, PackItem& output, int64_t lead,
+                   const std::vector<int64_t>& moments) {
+  const int64_t end = output.lifetimes.front().stop;
+  input.lifetimes.back().stop = moments[0] + 1;
+  output.lifetimes = {{moments[0], moments[0] + 1, 0, output.bytes - lead}};
+  for (size_t index = 0; index < moments.size(); ++index) {
+    if (index != 0) input.lifetimes.push_back({moments[index], moments[index] + 1});
+    output.lifetimes.push_back(
+        {moments[index] + 1, index + 1 < moments.size() ? moments[index + 1] : end});
+  }
+}
+
+void hand_over(PackItem& item, PackItem& heir) {
+  item.lifetimes.back().stop = std::max(item.lifetimes.back().stop, heir.lifetimes.back().stop);
+  item.alignment = std::max(item.alignment, heir.alignment);
+  heir.lifetimes.clear();
+}
+
 void report_packing(std::string_view title, const std::vector<std::string>& names,
                     const std::vector<PackItem>& items, const Packing& packing,
                     std::optional<int64_t> capacity) {

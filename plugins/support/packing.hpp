@@ -48,6 +48,15 @@ struct Packing {
 
 Packing pack(const std::vector<PackItem>& items, const PackOptions& options = {});
 
+// Lets `output`, which is born while `input` dies, lie over it from `lead` or more bytes below. Two
+// ticks start at each of the `moments`, in order: all that is alive while both are must span one
+// such pair, and so avoids all of both.
+void allow_overlap(PackItem& input, PackItem& output, int64_t lead,
+                   const std::vector<int64_t>& moments);
+
+// Gives `item` the lifetimes of its `heir`, which takes over its bytes and is left with none.
+void hand_over(PackItem& item, PackItem& heir);
+
 // Two items that overlap at a time when both are alive, if there are any.
 std::optional<std::pair<size_t, size_t>> find_overlap(const std::vector<PackItem>& items,
                                                       const std::vector<int64_t>& offsets);

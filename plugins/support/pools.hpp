@@ -29,6 +29,21 @@ struct Placement {
 // Where an `allocate`, an `allocate_const` or one of the entry's buffers lies, if it was planned.
 std::optional<Placement> placement_of(Node storage);
 
+// Whether one of the entry's buffers is an input that was placed where no run overwrites it.
+inline bool is_preserved(Node param) { return param.attr("preserved").integer() != 0; }
+
+// A call's promise about the storage that two of its arguments point into: the callee is done with
+// each byte of the input before it touches the output `lead` or more bytes further on. With a lead
+// of 0, it promises only that the two may be the very same bytes. The attribute is `overlap`.
+struct Overlap {
+  size_t input = 0;
+  size_t output = 0;
+  int64_t lead = 0;
+};
+
+std::optional<Overlap> overlap_of(Call call);
+Node with_overlap(Call call, Overlap overlap);
+
 // The scope in a pointer's type.
 std::string_view scope_of(Node pointer);
 

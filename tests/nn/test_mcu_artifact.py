@@ -7,8 +7,8 @@ import harness
 import numpy as np
 import pytest
 
-# The most bytes of tensors that are alive at once, in the models' own order.
-PEAK_LIVE_BYTES = {"kws": 16000, "vww": 55296, "resnet8": 49152, "ad01": 768}
+# Under half of what TensorFlow Lite Micro takes.
+WORKSPACE_BYTES = {"kws": 10000, "vww": 30000, "resnet8": 24000, "ad01": 1024}
 
 # The pool is allocated at its exact size, so that ASan sees any access past it.
 MAIN = """
@@ -36,13 +36,13 @@ def build(model, folder):
     return sum(pool["bytes"] for pool in pools if pool["kind"] == "workspace")
 
 
-@pytest.mark.parametrize("name", PEAK_LIVE_BYTES)
-def test_workspace_is_near_the_peak(tmp_path, name):
+@pytest.mark.parametrize("name", WORKSPACE_BYTES)
+def test_workspace_is_small(tmp_path, name):
     workspace = build(harness.data(f"models/{name}/model.tflite"), tmp_path / "artifact")
-    assert 0 < workspace <= 1.05 * PEAK_LIVE_BYTES[name]
+    assert 0 < workspace <= WORKSPACE_BYTES[name]
 
 
-@pytest.mark.parametrize("name", [*PEAK_LIVE_BYTES, "resnet8_float"])
+@pytest.mark.parametrize("name", [*WORKSPACE_BYTES, "resnet8_float"])
 def test_artifact_stands_alone(tmp_path, name):
     data, folder = harness.data(f"models/{name}"), tmp_path / "artifact"
     workspace = build(data / "model.tflite", folder)

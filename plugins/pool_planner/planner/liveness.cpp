@@ -5,6 +5,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <set>
 #include <tenon/effects.hpp>
 #include <unordered_set>
 
@@ -13,7 +14,7 @@
 namespace tenon::planner {
 namespace {
 
-constexpr int64_t kForever = INT64_MAX - 1;
+constexpr int64_t kForever = INT64_MAX / 4;
 
 bool is_global(Node storage) {
   const std::string_view scope = support::scope_of(storage[0]);
@@ -42,11 +43,11 @@ class Timeline {
  public:
   explicit Timeline(Node module) : module_(module), effects_(module) {}
 
-  std::vector<Storage> trace(Func entry, bool with_params) {
+  std::vector<Storage> trace(Func entry, ParamPlacement params) {
     Scope scope;
     std::vector<size_t> outputs;
     const std::vector<Access> accesses = effects_.of_params(entry);
-    for (size_t index = 0; with_params && index < accesses.size(); ++index) {
+    for (size_t index = 0; params.is_wanted && index < accesses.size(); ++index) {
       const Node param = entry.params()[index];
       if (!param.is<Buffer>()) continue;
       if (!support::constant_bytes(param) || Buffer(param).strides()) {
@@ -56,7 +57,7 @@ class Timeline {
       }
       const size_t life = begin_life(param, scope);
       if (!is_output(entry, index) || (accesses[index] & kRead) != 0) touch(life);
-      if (is_output(entry, index)) outputs.push_back(life);
+      if (is_output(entry, index) || params.preserves_inputs) outputs.push_back(life);
     }
     walk_function(entry, scope);
     ++now_;
@@ -71,6 +72,15 @@ class Timeline {
     size_t loop_depth;
     int64_t first = kForever;
     int64_t last = -1;
+  };
+
+  // A call of the entry's that lets one life lie over another.
+  struct Handover {
+    size_t input;
+    size_t output;
+    int64_t lead;
+    int64_t start;
+    int64_t last;
   };
 
   struct Loop {
@@ -89,6 +99,7 @@ class Timeline {
           {{*support::constant_bytes(node), std::max<int64_t>(1, element.scalar().bytes()), {}},
            node,
            callers_.empty() ? Node() : callers_.back(),
+           {},
            {},
            {},
            {}});
@@ -236,7 +247,14 @@ class Timeline {
           lives_of(args[index], scope);
       if (param.is<Buffer>()) align_for(param, lives);
     }
+    const int64_t start = now_;
     walk_function(callee, inner);
+    const std::optional<support::Overlap> overlap = support::overlap_of(call);
+    if (!overlap || !loops_.empty() || callers_.size() != 1) return;
+    const std::vector<size_t> inputs = lives_of(args[overlap->input], scope);
+    const std::vector<size_t> outputs = lives_of(args[overlap->output], scope);
+    if (inputs.size() == 1 && outputs.size() == 1 && inputs != outputs)
+      handovers_.push_back({inputs[0], outputs[0], overlap->lead, start, now_});
   }
 
   void give_up_on(Node function) {
@@ -248,16 +266,51 @@ class Timeline {
     });
   }
 
+  static bool have_same_pools(const Storage& a, const Storage& b) {
+    return support::scope_of(a.pointer()) == support::scope_of(b.pointer()) &&
+           equal(a.node.attr("annotations"), b.node.attr("annotations")) && a.targets == b.targets;
+  }
+
+  // The promise is of use only if the input dies in the call, and the output is born there.
+  void hand_over(const Handover& call) {
+    const Life& consumed = lives_[call.input];
+    Life& made = lives_[call.output];
+    if (consumed.last > call.last || made.first < call.start || made.first > consumed.last ||
+        consumed.first >= made.first || made.last < consumed.last) {
+      return;
+    }
+    Storage& input = storages_[consumed.storage];
+    Storage& output = storages_[made.storage];
+    if (input.is_constant() || call.lead >= output.bytes) return;
+    if (call.lead > 0) {
+      std::set<int64_t> moments;
+      for (const Life& life : lives_) {
+        if (life.first >= made.first && life.first <= consumed.last) moments.insert(2 * life.first);
+      }
+      support::allow_overlap(input, output, call.lead, {moments.begin(), moments.end()});
+    } else if (input.bytes == output.bytes && have_same_pools(input, output)) {
+      support::hand_over(input, output);
+      input.heirs.push_back(output.node);
+      input.reads += output.reads;
+      input.writes += output.writes;
+      handed_over_.insert(output.node);
+      made.storage = consumed.storage;
+    }
+  }
+
   std::vector<Storage> finish() {
+    const int64_t ticks = handovers_.empty() ? 1 : 2;
     for (const Life& life : lives_) {
       if (life.first <= life.last)
-        storages_[life.storage].lifetimes.push_back({life.first, life.last + 1});
+        storages_[life.storage].lifetimes.push_back({ticks * life.first, ticks * (life.last + 1)});
     }
+    for (const Handover& call : handovers_) hand_over(call);
     for (Storage& storage : storages_) {
       if (storage.is_constant()) storage.lifetimes = {{0, 1}};
     }
-    std::erase_if(storages_,
-                  [&](const Storage& storage) { return unplanned_.contains(storage.node); });
+    std::erase_if(storages_, [&](const Storage& storage) {
+      return unplanned_.contains(storage.node) || handed_over_.contains(storage.node);
+    });
     for (const auto& [node, reason] : unplanned_) {
       remark(node.location(),
              fmt::format("'{}' is allocated at run time: {}", node[0].text(), reason));
@@ -272,6 +325,8 @@ class Timeline {
   std::unordered_map<Node, std::string_view> unplanned_;
   std::unordered_set<Node> given_up_;
   std::vector<Life> lives_;
+  std::vector<Handover> handovers_;
+  std::unordered_set<Node> handed_over_;
   std::vector<Loop> loops_;
   Nodes callers_;
   std::vector<std::string_view> targets_;  // theirs
@@ -282,8 +337,8 @@ class Timeline {
 
 }  // namespace
 
-std::vector<Storage> find_storage(Node module, Func entry, bool with_params) {
-  return Timeline(module).trace(entry, with_params);
+std::vector<Storage> find_storage(Node module, Func entry, ParamPlacement params) {
+  return Timeline(module).trace(entry, params);
 }
 
 }  // namespace tenon::planner

@@ -13,12 +13,18 @@ namespace tenon::planner {
 struct Traffic {
   double accesses = 0;
   double bytes = 0;
+
+  void operator+=(const Traffic& more) {
+    accesses += more.accesses;
+    bytes += more.bytes;
+  }
 };
 
 struct Storage : support::PackItem {
   Node node;  // an `allocate`, an `allocate_const` or one of the entry's buffers
 
   Node function;  // that holds it; none for a parameter
+  Nodes heirs;    // storage that calls compute in its place
   Traffic reads;
   Traffic writes;
   std::vector<std::string_view> targets;  // the names of those whose functions use it
@@ -30,7 +36,12 @@ struct Storage : support::PackItem {
   }
 };
 
+struct ParamPlacement {
+  bool is_wanted = false;
+  bool preserves_inputs = false;
+};
+
 // In program order. The alignment is that of the widest element through which it is viewed.
-std::vector<Storage> find_storage(Node module, Func entry, bool with_params);
+std::vector<Storage> find_storage(Node module, Func entry, ParamPlacement params);
 
 }  // namespace tenon::planner

@@ -67,7 +67,9 @@ Node plan_pools(Node module) {
     throw Error(
         "plan-pools needs an entry that is a func: name it with --entry, and run lower-graph "
         "first");
-  std::vector<Storage> storages = find_storage(module, entry, option("place_io").integer() != 0);
+  const ParamPlacement params{option("place_io").integer() != 0,
+                              option("preserve_inputs").integer() != 0};
+  std::vector<Storage> storages = find_storage(module, entry, params);
   const int64_t alignment = least_alignment(module, entry);
   for (Storage& storage : storages) storage.alignment = std::max(storage.alignment, alignment);
   Candidates candidates = find_candidates(module, storages);
@@ -89,17 +91,27 @@ Node plan_pools(Node module) {
                                                .with_attr("alignment", integer(plan.alignment)));
     for (size_t member = 0; member < plan.members.size(); ++member) {
       const Storage& storage = storages[plan.members[member]];
-      Draft pointer(storage.pointer());
-      pointer.type = pointer_type(pointer.type[0].dtype(), "global." + pool.name);
-      pointers[storage.pointer()] = pointer.make();
-      offsets[storage.node] = plan.packing.offsets[member];
+      Nodes sharers = storage.heirs;
+      sharers.push_back(storage.node);
+      for (const Node node : sharers) {
+        Draft pointer(node[0]);
+        pointer.type = pointer_type(pointer.type[0].dtype(), "global." + pool.name);
+        pointers[node[0]] = pointer.make();
+        offsets[node] = plan.packing.offsets[member];
+      }
     }
   }
   if (infos.empty()) return module;
+  std::unordered_set<Node> preserved;
+  for (size_t index = 0; params.preserves_inputs && index < entry.params().size(); ++index) {
+    if (!is_output(entry, index)) preserved.insert(entry.params()[index]);
+  }
   const Node planned = rewrite(module, [&](Node original, Node node) {
     if (const auto found = pointers.find(original); found != pointers.end()) return found->second;
     const auto found = offsets.find(original);
-    return found != offsets.end() ? node.with_attr("offset", integer(found->second)) : node;
+    if (found == offsets.end()) return node;
+    if (preserved.contains(original)) node = node.with_attr("preserved", boolean(true));
+    return node.with_attr("offset", integer(found->second));
   });
   return with_global_infos(planned, "pools", infos);
 }

@@ -1,0 +1,12 @@
+// Writes a plan as IR.
+#pragma once
+
+#include "lower_peak/plans.hpp"
+
+namespace tenon::peak {
+
+// A fused group becomes a func that works through a table. An overlap becomes an attribute of a
+// call, as support/pools.hpp describes.
+Node emit(const Plan& plan);
+
+}  // namespace tenon::peak

@@ -1,0 +1,224 @@
+#include "lower_peak/group.hpp"
+
+#include <set>
+
+#include "lower_peak/sweeps.hpp"
+
+namespace tenon::peak {
+namespace {
+
+// Instructions on a 32-bit core, roughly.
+constexpr int64_t kCallCost = 60;
+constexpr int64_t kSlideCost = 30;
+constexpr int64_t kBytesSlidPerInstruction = 3;
+
+constexpr int64_t grains_down(int64_t bytes) { return bytes / kGrain * kGrain; }
+constexpr int64_t grains_up(int64_t bytes) { return grains_down(bytes + kGrain - 1); }
+
+// A C compiler may reorder accesses of different types, unless one of them is of bytes.
+bool may_alias(DType a, DType b) { return a.bits == 8 || b.bits == 8 || (a == b && !a.is_void()); }
+
+}  // namespace
+
+Grouper::Grouper(const Program& program, Effects& effects, bool may_overlap)
+    : program_(program), effects_(effects), may_overlap_(may_overlap), lives_(program.lives()) {}
+
+const std::vector<Grouper::Need>& Grouper::needs_of(size_t stage) {
+  const auto [known, is_new] = needs_.try_emplace(stage);
+  const Stage& later = program_.stages[stage];
+  for (size_t index = stage - std::min(stage, kLongestGroup); is_new && index < stage; ++index) {
+    const Stage& earlier = program_.stages[index];
+    if (!later.conflicts(earlier)) continue;
+    Need need{index, std::vector<size_t>(later.step_count())};
+    for (const auto& [tensor, use] : later.uses) {
+      const auto other = earlier.uses.find(tensor);
+      for (size_t step = 0; other != earlier.uses.end() && step < need.steps.size(); ++step) {
+        size_t count = earlier.step_count();
+        while (count > need.steps[step] &&
+               !use.touches[step].conflicts(other->second.touches[count - 1])) {
+          --count;
+        }
+        need.steps[step] = count;
+      }
+    }
+    known->second.push_back(std::move(need));
+  }
+  return known->second;
+}
+
+// The last stage pulls steps from those that it needs. One that nothing here needs runs as soon as
+// it can, so that it does not hold up a window.
+std::vector<Grouper::Turn> Grouper::interleave(size_t first, size_t end) {
+  std::vector<Turn> turns;
+  std::vector<size_t> done(end - first);
+  const auto is_finished = [&](size_t stage) {
+    return done[stage - first] == program_.stages[stage].step_count();
+  };
+  const auto awaited = [&](size_t stage) -> const Need* {
+    for (const Need& need : needs_of(stage)) {
+      if (need.stage >= first && done[need.stage - first] < need.steps[done[stage - first]])
+        return &need;
+    }
+    return nullptr;
+  };
+  std::set<size_t> unneeded;
+  for (size_t stage = first; stage < end; ++stage) {
+    for (const Need& need : needs_of(stage)) unneeded.erase(need.stage);
+    if (stage + 1 < end) unneeded.insert(stage);
+  }
+  for (size_t puller = end; puller-- > first;) {
+    while (!is_finished(puller)) {
+      size_t stage = puller;
+      while (const Need* need = awaited(stage)) stage = need->stage;
+      turns.push_back({stage, done[stage - first]++});
+      for (const size_t other : unneeded) {
+        while (!is_finished(other) && awaited(other) == nullptr)
+          turns.push_back({other, done[other - first]++});
+      }
+    }
+  }
+  return turns;
+}
+
+const Touch* Grouper::touch_of(Turn turn, size_t tensor) const {
+  const std::map<size_t, Use>& uses = program_.stages[turn.stage].uses;
+  const auto found = uses.find(tensor);
+  return found != uses.end() ? &found->second.touches[turn.step] : nullptr;
+}
+
+Use Grouper::use_in(const Group& group, size_t tensor) const {
+  std::optional<Use> all;
+  for (size_t stage = group.first; stage < group.end; ++stage) {
+    const auto found = program_.stages[stage].uses.find(tensor);
+    if (found == program_.stages[stage].uses.end()) continue;
+    const Use& use = found->second;
+    if (!all) all = {{}, {}, true, use.element};
+    all->whole = {all->whole.reads.with(use.whole.reads), all->whole.writes.with(use.whole.writes)};
+    all->can_slide = all->can_slide && use.can_slide;
+    if (all->element != use.element) all->element = kVoid;
+  }
+  return all.value_or(Use());
+}
+
+// A window holds from the lowest byte that is yet to be touched to the highest that has been.
+void Grouper::slide_windows(Group& group, const std::vector<Turn>& turns) const {
+  std::multimap<size_t, Action> slides;  // by the turn that they precede
+  for (auto& [tensor, capacity] : group.windows) {
+    if (!use_in(group, tensor).can_slide) continue;
+    struct Visit {
+      size_t turn;
+      Touch touch;
+      int64_t floor;
+    };
+    std::vector<Visit> visits;
+    int64_t floor = capacity;
+    for (size_t turn = turns.size(); turn-- > 0;) {
+      const Touch* const touch = touch_of(turns[turn], tensor);
+      if (touch == nullptr || touch->all().is_empty()) continue;
+      floor = std::min(floor, grains_down(touch->all().lo));
+      visits.push_back({turn, *touch, floor});
+    }
+    std::reverse(visits.begin(), visits.end());
+    int64_t needed = kGrain;
+    for (const Visit& visit : visits)
+      needed = std::max(needed, grains_up(visit.touch.all().hi) - visit.floor);
+    if (needed >= capacity || capacity > INT32_MAX / 4) continue;
+    capacity = needed;
+    int64_t base = 0;
+    int64_t written = 0;
+    for (const Visit& visit : visits) {
+      if (visit.touch.all().hi > base + capacity) {
+        base = visit.floor;
+        slides.insert({visit.turn, {true, tensor, base, std::max<int64_t>(written - base, 0)}});
+      }
+      written = std::max(written, grains_up(visit.touch.writes.hi));
+    }
+  }
+  auto slide = slides.begin();
+  for (size_t turn = 0; turn < turns.size(); ++turn) {
+    for (; slide != slides.end() && slide->first == turn; ++slide) {
+      group.schedule.push_back(slide->second);
+      group.cost += kSlideCost + slide->second.second / kBytesSlidPerInstruction;
+    }
+    const auto [stage, step] = turns[turn];
+    const std::vector<int64_t>& ends = program_.stages[stage].steps->ends;
+    if (group.schedule.empty() || group.schedule.back().is_slide ||
+        group.schedule.back().subject != stage) {
+      group.schedule.push_back({false, stage, step == 0 ? 0 : ends[step - 1], 0});
+      group.cost += kCallCost;
+    }
+    group.schedule.back().second = ends[step];
+  }
+}
+
+void Grouper::choose_overlap(Group& group, const std::vector<Turn>& turns) {
+  const auto first = static_cast<int64_t>(group.first);
+  const auto end = static_cast<int64_t>(group.end);
+  std::set<size_t> inputs;
+  std::set<size_t> outputs;
+  for (size_t stage = group.first; stage < group.end; ++stage) {
+    for (const auto& [tensor, use] : program_.stages[stage].uses) {
+      if (!program_.tensors[tensor].is_pooled) continue;
+      if (lives_[tensor].first < first && lives_[tensor].last < end) inputs.insert(tensor);
+      if (lives_[tensor].first >= first && lives_[tensor].last >= end) outputs.insert(tensor);
+    }
+  }
+  for (const size_t input : inputs) {
+    for (const size_t output : outputs) {
+      const Use source = use_in(group, input);
+      if (!may_alias(source.element, use_in(group, output).element)) continue;
+      int64_t lead = 1;
+      int64_t written = 0;
+      for (const Turn turn : turns) {
+        if (const Touch* touch = touch_of(turn, output))
+          written = std::max(written, touch->all().hi);
+        if (const Touch* touch = touch_of(turn, input); touch && !touch->all().is_empty())
+          lead = std::max(lead, written - touch->all().lo);
+      }
+      const int64_t consumed = program_.tensors[input].bytes;
+      const int64_t made = program_.tensors[output].bytes;
+      if (!group.is_fused() && consumed == made &&
+          works_in_place(program_.stages[group.first], input, output, effects_)) {
+        lead = 0;
+      }
+      const int64_t saved = consumed + made - std::max(consumed + lead, made);
+      if (saved <= group.saved) continue;
+      group.saved = saved;
+      group.overlap = {input, output, lead};
+    }
+  }
+  group.bytes -= group.saved;
+}
+
+Group Grouper::group(size_t first, size_t end) {
+  Group group{first, end, {}, {}, {}};
+  for (size_t index = 0; index < lives_.size(); ++index) {
+    const Tensor& tensor = program_.tensors[index];
+    const Life life = lives_[index];
+    if (!tensor.is_pooled || life.first >= static_cast<int64_t>(end) ||
+        life.last < static_cast<int64_t>(first)) {
+      continue;
+    }
+    if (group.is_fused() && tensor.is_temporary && life.first >= static_cast<int64_t>(first) &&
+        life.last < static_cast<int64_t>(end)) {
+      group.windows[index] = tensor.bytes;
+    } else {
+      group.bytes += tensor.bytes;
+    }
+  }
+  if (program_.stages[first].steps == nullptr) return group;
+  const std::vector<Turn> turns = interleave(first, end);
+  if (group.is_fused()) slide_windows(group, turns);
+  int64_t scratch = 0;
+  for (size_t stage = first; stage < end; ++stage) {
+    group.own_bytes += program_.stages[stage].steps->kept_bytes;
+    scratch = std::max(scratch, program_.stages[stage].steps->scratch_bytes);
+  }
+  group.own_bytes += scratch;
+  for (const auto& [tensor, bytes] : group.windows) group.own_bytes += bytes;
+  group.bytes += group.own_bytes;
+  if (may_overlap_) choose_overlap(group, turns);
+  return group;
+}
+
+}  // namespace tenon::peak

@@ -1,0 +1,11 @@
+// The order of independent stages.
+#pragma once
+
+#include "lower_peak/program.hpp"
+
+namespace tenon::peak {
+
+// The program in an order whose peak of live tensors is lower, if one is found.
+std::optional<Program> reorder(const Program& program);
+
+}  // namespace tenon::peak
