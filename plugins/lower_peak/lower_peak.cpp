@@ -69,7 +69,8 @@ std::string tensors_in(const Program& program, const Group& group) {
     text += fmt::format("'{}' ({}), ", alive[at]->name(), alive[at]->bytes);
   if (alive.size() > kMostNamed)
     text += fmt::format("{} more tensors, ", alive.size() - kMostNamed);
-  return text + fmt::format("line buffers and scratch ({})", group.own_bytes);
+  text += fmt::format("line buffers and scratch ({})", group.own_bytes);
+  return group.overlap ? text + fmt::format(", less an overlap ({})", group.saved) : text;
 }
 
 // The planner's own error serves where the total is not at fault.

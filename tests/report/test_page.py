@@ -70,7 +70,17 @@ def test_hostile_names_stay_text(tmp_path):
 
 
 def test_a_model_shows_its_pools_peak_and_passes(tmp_path):
-    seen = view(tmp_path, harness.ROOT / "examples" / "model" / "model.tflite", "-p", "mcu")
+    model = harness.ROOT / "examples" / "model" / "model.tflite"
+    seen = view(
+        tmp_path,
+        model,
+        "-p",
+        "mcu",
+        "--set",
+        "lower-peak.overlap=false",
+        "--set",
+        "lower-peak.fuse=false",
+    )
     peak = seen["text"].split("Alive at the peak")[1].split("Pool")[0]
     assert "changes\t1,568" in peak and "picture\t256" in peak and "scores" not in peak
     assert "Pool constants" in seen["text"] and "plan-pools" in seen["text"]
