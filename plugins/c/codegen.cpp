@@ -97,6 +97,12 @@ std::string compiler_settings(const Program& program) {
 )",
                         condition, program.unit.isa());
   }
+  if (program.unit.isa() == "helium") {
+    text += R"(#if TENON_HAS_ISA && __GNUC__ >= 12 && !defined(__clang__)
+#pragma GCC optimize("no-tree-vectorize") /* Helium's floats flush subnormals to zero */
+#endif
+)";
+  }
   return text;
 }
 

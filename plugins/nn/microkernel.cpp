@@ -95,9 +95,11 @@ class Expansion {
     weights_ = view_through(nest_, "weights", table_.data(), weight, words * 4 / weight.bytes());
   }
 
+  // In this order, every write precedes at least the reads that it precedes in the assembly.
+  // So an overlap that is safe here is safe there.
   Node write() {
-    nest_.loop("pixel", kernel_.pixels, [&](Node pixel) {
-      nest_.loop("channel", kernel_.channels, [&](Node channel) {
+    nest_.loop("channel", kernel_.channels, [&](Node channel) {
+      nest_.loop("pixel", kernel_.pixels, [&](Node pixel) {
         const Node block =
             nest_.bind("block", quotient(channel, kernel_.block()) * kernel_.block_words());
         const Node lane = nest_.bind("lane", rest(channel, kernel_.block()));

@@ -112,9 +112,9 @@ class PatchConvolution {
     }
     pack(channels.filters);
     if (is_padded(conv)) {
+      const int64_t count = gathered_channels_ * (pads_first() ? taps_of(conv) : 1);
       padding_ = nest_.constant(
-          "padding", kInt8,
-          std::vector<int8_t>(gathered_channels_, static_cast<int8_t>(conv.input_zero_point)));
+          "padding", kInt8, std::vector<int8_t>(count, static_cast<int8_t>(conv.input_zero_point)));
     }
   }
 
@@ -276,6 +276,7 @@ class PatchConvolution {
   };
 
   void gather(const Pixel& at, const Gather& what, bool on_border) {
+    if (on_border && pads_first()) return pad_then_gather(at, what);
     const int64_t columns = conv_.columns.taps;
     const bool by_rows =
         !on_border && what.count == conv_.input_channels() && conv_.columns.dilation == 1;
@@ -287,6 +288,23 @@ class PatchConvolution {
             on_border ? inside(at, i, j, i, j) : Node(),
             [&] { nest_.add(tile::copy(to, source(at, i, j, what.channel), count)); },
             [&] { nest_.add(tile::copy(to, address_of(padding_, {integer(0)}), count)); });
+      });
+    });
+  }
+
+  // A test for each tap would cost more than copying its few bytes twice.
+  [[nodiscard]] bool pads_first() const { return gathered_channels_ < 4; }
+
+  void pad_then_gather(const Pixel& at, const Gather& what) {
+    nest_.add(tile::copy(address_of(what.patch, {what.first}), address_of(padding_, {integer(0)}),
+                         taps_of(conv_) * what.count));
+    const auto rows = taps_inside(conv_.rows, at.y);
+    const auto columns = taps_inside(conv_.columns, at.x);
+    nest_.loop("i", rows.first, rows.second, [&](Node i) {
+      nest_.loop("j", columns.first, columns.second, [&](Node j) {
+        const Node to = what.first + (i * conv_.columns.taps + j) * what.count;
+        nest_.add(
+            tile::copy(address_of(what.patch, {to}), source(at, i, j, what.channel), what.count));
       });
     });
   }

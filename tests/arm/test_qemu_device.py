@@ -66,6 +66,21 @@ def test_symbolic_shapes_and_library_functions(tmp_path, core):
     np.testing.assert_allclose(y, np.exp(x)[::-1] / 3, rtol=1e-6)
 
 
+@pytest.mark.parametrize("core", CORES)
+def test_subnormals_are_kept(tmp_path, core):
+    program = harness.script(
+        tmp_path,
+        """
+        def main(x: T.Buffer((64,), "float32")):
+            for i in range(64):
+                x[i] = x[i] * T.float32(3)
+        """,
+    )
+    x = np.arange(64, dtype=np.int32).view(np.float32)
+    [y] = harness.run(program, {"x": x}, outputs=["x"], pipeline=core)
+    np.testing.assert_array_equal(y.view(np.int32), 3 * np.arange(64))
+
+
 def test_a_failed_assertion_names_its_line(tmp_path):
     program = harness.script(
         tmp_path,
