@@ -53,6 +53,11 @@ def test_other_compiler_flags(tmp_path, core, abi, flags):
     compare(tmp_path, WEIGHTED * 2, 5, "int8", "-p", core, *settings)
 
 
+def test_code_for_the_dsp_also_runs_here(tmp_path):
+    flags = ["-p", "mcu", "--set", "select-target.isa=dsp"]
+    compare(tmp_path, WEIGHTED * 2 + EXTREMES, 7, "int8", *flags)
+
+
 @pytest.mark.parametrize("core", CORES)
 def test_no_compiler_warns(tmp_path, core):
     model = compare(tmp_path, WEIGHTED * 2 + EXTREMES, 6, "int8", "-p", "interpret")

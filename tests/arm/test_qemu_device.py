@@ -81,6 +81,24 @@ def test_subnormals_are_kept(tmp_path, core):
     np.testing.assert_array_equal(y.view(np.int32), 3 * np.arange(64))
 
 
+@pytest.mark.parametrize(
+    ("name", "core"),
+    [("cpu_two_stage", CORES[0]), ("stencil_2d", CORES[1]), ("transformer_layer", CORES[1])],
+)
+def test_a_built_example_agrees_with_the_interpreter(tmp_path, name, core):
+    program, folder = harness.PROGRAMS / f"{name}.py", tmp_path / "artifact"
+    harness.tenon("build", program, "-p", core, "-o", folder)
+    params = json.loads((folder / "manifest.json").read_text())["params"]
+    random = np.random.default_rng(0)
+    inputs = [
+        random.uniform(-1, 1, param["shape"]).astype(param["dtype"])
+        for param in params
+        if param["role"] == "input"
+    ]
+    [expected] = harness.run(program, inputs, pipeline="interpret")
+    np.testing.assert_allclose(harness.run(folder, inputs)[0], expected, 1e-4, 1e-4, strict=True)
+
+
 def test_a_failed_assertion_names_its_line(tmp_path):
     program = harness.script(
         tmp_path,
