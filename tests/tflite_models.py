@@ -14,29 +14,43 @@ Array = NDArray[Any]
 SAME, VALID = schema.Padding.SAME, schema.Padding.VALID
 NONE, RELU, RELU_N1_TO_1, RELU6, TANH = range(5)
 
+# The others' tables are named like their operators: LEAKY_RELU has LeakyReluOptions.
 OPTION_TABLES = {
-    "ADD": "AddOptions",
     "AVERAGE_POOL_2D": "Pool2DOptions",
+    "BATCH_MATMUL": "BatchMatMulOptions",
     "CONV_2D": "Conv2DOptions",
     "DEPTHWISE_CONV_2D": "DepthwiseConv2DOptions",
-    "FULLY_CONNECTED": "FullyConnectedOptions",
+    "L2_POOL_2D": "Pool2DOptions",
     "MAX_POOL_2D": "Pool2DOptions",
-    "SOFTMAX": "SoftmaxOptions",
+    "SVDF": "SVDFOptions",
+    "UNIDIRECTIONAL_SEQUENCE_LSTM": "UnidirectionalSequenceLSTMOptions",
+    **dict.fromkeys(["MEAN", "SUM", "REDUCE_MAX", "REDUCE_MIN"], "ReducerOptions"),
 }
 
 
 class ModelWriter:
-    """A model of one subgraph. Tensors are referred to by index; nothing is validated."""
+    """Appends to the subgraph `graph`. Tensors are referred to by index; nothing is validated."""
 
     def __init__(self) -> None:
-        self.graph = schema.SubGraphT()
-        self.graph.tensors, self.graph.operators = [], []
-        self.graph.inputs, self.graph.outputs = [], []
         self.model = schema.ModelT()
         self.model.version = 3
-        self.model.subgraphs = [self.graph]
+        self.model.subgraphs = []
+        self.graph = self.subgraph()
         self.model.buffers = [schema.BufferT()]
         self.model.operatorCodes = []
+
+    def subgraph(self) -> Any:
+        graph = schema.SubGraphT()
+        graph.tensors, graph.operators, graph.inputs, graph.outputs = [], [], [], []
+        self.model.subgraphs.append(graph)
+        return graph
+
+    def handle(self, variable: str) -> int:
+        """Appends a VAR_HANDLE."""
+        index = self.tensor([], np.int32)
+        self.graph.tensors[index].type = schema.TensorType.RESOURCE
+        self.operator("VAR_HANDLE", [], [index], container="", sharedName=variable)
+        return index
 
     def tensor(
         self,
@@ -85,7 +99,7 @@ class ModelWriter:
         return index
 
     def operator(
-        self, name: str, inputs: Sequence[int], outputs: Sequence[int], **options: float
+        self, name: str, inputs: Sequence[int], outputs: Sequence[int], **options: object
     ) -> None:
         """Appends a builtin operator. Options carry the schema's names, such as `strideW`."""
         code = schema.OperatorCodeT()
@@ -94,9 +108,10 @@ class ModelWriter:
         operator = schema.OperatorT()
         operator.opcodeIndex = len(self.model.operatorCodes)
         operator.inputs, operator.outputs = list(inputs), list(outputs)
-        if name in OPTION_TABLES:
-            operator.builtinOptionsType = getattr(schema.BuiltinOptions, OPTION_TABLES[name])
-            operator.builtinOptions = getattr(schema, OPTION_TABLES[name] + "T")(**options)
+        table = OPTION_TABLES.get(name, name.title().replace("_", "") + "Options")
+        if options or hasattr(schema.BuiltinOptions, table):
+            operator.builtinOptionsType = getattr(schema.BuiltinOptions, table)
+            operator.builtinOptions = getattr(schema, table + "T")(**options)
         self.model.operatorCodes.append(code)
         self.graph.operators.append(operator)
 
@@ -127,12 +142,21 @@ def window_positions(extent: int, taps: int, stride: int, dilation: int, padding
     return (extent - (taps - 1) * dilation - 1) // stride + 1
 
 
-def run_on_tflite_micro(model: Path, inputs: Sequence[Array], outputs: int = 1) -> list[Array]:
+def run_sequence_on_tflite_micro(model: Path, inputs: Sequence[Array], outputs: int) -> list[Array]:
+    """Calls one interpreter for each step along the leading axis of the inputs and outputs."""
     # Imported here so that writing a model does not need the package.
     from tflite_micro.python.tflite_micro import runtime
 
     interpreter = runtime.Interpreter.from_bytes(model.read_bytes(), arena_size=1 << 24)
-    for index, values in enumerate(inputs):
-        interpreter.set_input(values, index)
-    interpreter.invoke()
-    return [np.array(interpreter.get_output(index)) for index in range(outputs)]
+    calls = []
+    for step in range(len(inputs[0]) if inputs else 1):
+        for index, values in enumerate(inputs):
+            interpreter.set_input(np.asarray(values[step]), index)
+        interpreter.invoke()
+        calls.append([np.array(interpreter.get_output(index)) for index in range(outputs)])
+    return [np.stack(results) for results in zip(*calls, strict=True)]
+
+
+def run_on_tflite_micro(model: Path, inputs: Sequence[Array], outputs: int = 1) -> list[Array]:
+    results = run_sequence_on_tflite_micro(model, [each[np.newaxis] for each in inputs], outputs)
+    return [each[0, ...] for each in results]

@@ -63,6 +63,8 @@ std::optional<Arguments> parse_arguments(int count, char** words, int& exit_code
   run.add_option("--repeat", to.repeat, "Run this often, and report the median time")
       ->type_name("N")
       ->check(CLI::Range(1, 100'000'000).description(""));
+  run.add_flag("--sequence", to.sequence,
+               "Make one call for each step along a leading axis of the inputs and outputs");
 
   CLI::App& build = add_compiling_command(app, "build", "Compile into a folder", to);
   build.add_option("-o,--output", to.destination, "The folder")->type_name("DIR")->required();

@@ -19,6 +19,7 @@ struct Arguments {
   host::Strings inputs;   // [NAME=]FILE
   host::Strings outputs;  // [NAME=]FILE
   int repeat = 1;
+  bool sequence = false;
   std::string destination;
   bool precompile = false;
   std::string plugin_name;

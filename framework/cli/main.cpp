@@ -31,7 +31,7 @@ void execute(const Arguments& arguments, Report& report) {
   const bool is_in_artifact =
       !arguments.destination.empty() && arguments.report_path.starts_with(arguments.destination);
   if (!arguments.report_path.empty() && !is_in_artifact) require_writable(arguments.report_path);
-  const Inputs inputs(arguments.inputs);
+  const Inputs inputs(arguments.inputs, arguments.sequence);
   const host::Program program = compile(arguments, context, inputs);
   if (arguments.command == "run") run(arguments, program, inputs, report);
   if (arguments.command == "opt") report.add_result("module", program.print());

@@ -65,15 +65,21 @@ void report_usage(const TenonUsage& usage, Report& report) {
   }
 }
 
-double median_microseconds(host::Instance& instance, int repeat) {
+// State goes on from each call to the next, also into a repetition.
+double median_microseconds(host::Instance& instance, const Arguments& arguments,
+                           const Inputs& inputs, const host::Arguments& outputs) {
   std::vector<double> times;
-  for (int count = 0; count < repeat; ++count) {
+  for (int64_t count = 0; count < arguments.repeat * inputs.calls(); ++count) {
+    const int64_t call = count % inputs.calls();
+    if (count == 0 || arguments.sequence) {
+      instance.bind(inputs.arguments(call), arguments.sequence ? step_of(outputs, call) : outputs);
+    }
     const auto start = std::chrono::steady_clock::now();
     instance.run();
     const std::chrono::duration<double, std::micro> took = std::chrono::steady_clock::now() - start;
     times.push_back(took.count());
   }
-  const auto middle = times.begin() + repeat / 2;
+  const auto middle = times.begin() + std::ssize(times) / 2;
   std::nth_element(times.begin(), middle, times.end());
   return *middle;
 }
@@ -90,17 +96,17 @@ void run(const Arguments& arguments, const host::Program& program, const Inputs&
   for (size_t index = 0; index < params.size(); ++index) {
     if (params[index].is_output == 0) continue;
     const DType dtype{params[index].dtype.code, params[index].dtype.bits};
-    Array& array =
-        results.try_emplace(index, dtype, program.shape(index, inputs.arguments())).first->second;
+    std::vector<int64_t> shape = program.shape(index, inputs.arguments());
+    if (arguments.sequence) shape.insert(shape.begin(), inputs.calls());
+    Array& array = results.try_emplace(index, dtype, shape).first->second;
     outputs.push_back({nullptr, array.tensor()});
   }
 
   allow_restart(arguments);
   host::Instance instance = program.instantiate();
-  instance.bind(inputs.arguments(), outputs);
   blame_crashes_on(
       "the running program or its device; `-p interpret` finds accesses out of bounds");
-  const double median = median_microseconds(instance, arguments.repeat);
+  const double median = median_microseconds(instance, arguments, inputs, outputs);
   blame_crashes_on("tenon");
   if (report.is_follower()) return;
   report.set_metric("run.median_us", median);
@@ -120,7 +126,8 @@ void run(const Arguments& arguments, const host::Program& program, const Inputs&
       report.add_result("", fmt::format("{}: {}\n", params[index].name, array.summary()));
   }
   if (arguments.repeat > 1) {
-    report.add_result("", fmt::format("median of {} runs: {:.2f} us\n", arguments.repeat, median));
+    report.add_result("", fmt::format("median of {} runs: {:.2f} us\n",
+                                      arguments.repeat * inputs.calls(), median));
   }
 }
 

@@ -9,6 +9,7 @@
 #include <cstdio>
 #include <cstring>
 #include <filesystem>
+#include <span>
 
 #include "report.hpp"
 
@@ -62,11 +63,30 @@ TensorFile::TensorFile(const std::string& argument) : path(argument) {
   path = argument.substr(equals + 1);
 }
 
-Inputs::Inputs(const host::Strings& arguments) {
+host::Arguments step_of(host::Arguments tensors, int64_t step) {
+  for (auto& [name, tensor] : tensors) {
+    int64_t bytes = tensor.dtype.bits / 8;
+    for (const int64_t extent : std::span(++tensor.shape, --tensor.ndim)) bytes *= extent;
+    tensor.data = static_cast<char*>(tensor.data) + step * bytes;
+  }
+  return tensors;
+}
+
+Inputs::Inputs(const host::Strings& arguments, bool is_sequence) : is_sequence_(is_sequence) {
+  if (is_sequence && arguments.empty()) {
+    throw host::Failure(TENON_BAD_USAGE, "error: --sequence needs an --input to count the calls");
+  }
   for (const std::string& argument : arguments) {
     const TensorFile file(argument);
     auto& [name, array] = arrays_.emplace_back(file.name, read_array(file.path));
     arguments_.push_back({name.c_str(), array.tensor()});
+    if (!is_sequence) continue;
+    const int64_t steps = array.tensor().ndim == 0 ? 0 : array.tensor().shape[0];
+    if (steps == 0) fail_file(file.path, "--sequence needs a leading axis with at least one step");
+    if (arrays_.size() > 1 && steps != calls_) {
+      fail_file(file.path, fmt::format("it holds {} steps, but the first input {}", steps, calls_));
+    }
+    calls_ = steps;
   }
 }
 

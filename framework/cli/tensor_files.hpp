@@ -19,15 +19,24 @@ struct TensorFile {
   explicit TensorFile(const std::string& argument);
 };
 
+// The tensors at one step along their leading axis.
+host::Arguments step_of(host::Arguments tensors, int64_t step);
+
 class Inputs {
  public:
-  explicit Inputs(const host::Strings& arguments);
+  // In a sequence, each file's leading axis counts the calls.
+  Inputs(const host::Strings& arguments, bool is_sequence);
 
-  [[nodiscard]] const host::Arguments& arguments() const { return arguments_; }
+  [[nodiscard]] int64_t calls() const { return calls_; }
+  [[nodiscard]] host::Arguments arguments(int64_t call = 0) const {
+    return is_sequence_ ? step_of(arguments_, call) : arguments_;
+  }
 
  private:
   std::deque<std::pair<std::string, Array>> arrays_;
   host::Arguments arguments_;
+  bool is_sequence_;
+  int64_t calls_ = 1;
 };
 
 // For a file that is written last, so that its failure would leave the others behind.

@@ -114,6 +114,8 @@ HostInstance::HostInstance(Node artifact, const TenonMemory* memory)
     owned_pools_.emplace_back(data, Release{memory});
     pools_.push_back(data);
   }
+  reinterpret_cast<void (*)(void* const*)>(library_.symbol(prefix_of(artifact) + "_start"))(
+      pools_.data());
 }
 
 void HostInstance::run(const TenonArguments& arguments) {

@@ -77,8 +77,10 @@ std::string pool_declarations(const Program& program) {
     return stem;
   };
   for (const auto& [pool, member] : program.workspaces) {
-    members += fmt::format("  void* {}; /* {}_BYTES */\n", member,
-                           add_macros(pool.name, pool.bytes, pool.alignment));
+    members += fmt::format(
+        "  void* {}; /* {}_BYTES{} */\n", member, add_macros(pool.name, pool.bytes, pool.alignment),
+        pool.is_persistent ? "; state: keep it between runs, and share it with no other model"
+                           : "");
   }
   for (const ConstantData& data : program.constants) {
     if (data.pool.empty()) continue;
@@ -103,7 +105,7 @@ typedef struct {0} {{
   return text +
          fmt::format(
              R"(/* The caller's memory: for each workspace pool, that many bytes, so aligned. They need no contents,
- * and none are kept between runs. Runs with different memory may go on at once. */
+ * and none but state are kept between runs. Runs with different memory may go on at once. */
 typedef struct {0} {{
 {1}}} {0};
 
@@ -178,6 +180,34 @@ std::string error_function(const Program& program) {
                      program.symbol("error_message"), cases);
 }
 
+std::string reset_function(const Program& program) {
+  std::string body;
+  visit(program.module, [&](Node node) {
+    const Node initial = support::initial_state(node);
+    if (!initial) return node.category() != "expr";
+    const std::optional<support::Placement> place = support::placement_of(node);
+    if (!place) throw Error(node.location(), "state must lie in a pool: run plan-pools first");
+    const std::string_view bytes = initial.text();
+    std::string value = std::to_string(static_cast<uint8_t>(bytes.empty() ? 0 : bytes[0]));
+    std::string table;
+    if (!bytes.empty() && bytes.find_first_not_of(bytes[0]) != std::string_view::npos) {
+      table = "    static const uint8_t initial[] = {";
+      for (size_t at = 0; at < bytes.size(); ++at) {
+        table +=
+            fmt::format("{}{},", at % 16 == 0 ? "\n      " : " ", static_cast<uint8_t>(bytes[at]));
+      }
+      table += "};\n";
+      value = "initial[i]";
+    }
+    body += fmt::format(
+        "  for (int32_t i = 0; i < {}; ++i) {{\n{}    ((uint8_t*)memory->{})[{} + i] = {};\n  }}\n",
+        bytes.size(), table, program.workspace(place->pool).member, place->offset, value);
+    return false;
+  });
+  return fmt::format("void {}(const {}* memory) {{\n{}}}\n\n", program.symbol("reset"),
+                     program.symbol("memory"), body.empty() ? "  (void)memory;\n" : body);
+}
+
 // A placed output that the entry never reads may share its bytes until it is first written.
 std::string fill_output(Program& program, const Param& param, const std::string& copy_in) {
   if ((Effects(program.module).of_params(program.entry)[param.position] & kRead) != 0) {
@@ -198,6 +228,7 @@ std::string invoke_function(Program& program) {
     before += fmt::format("  memory.{} = pools[{}];\n", member, index);
     sizes += fmt::format("{}, {}, ", pool.bytes, pool.alignment);
   }
+  const std::string take_pools = before;
   if (program.uses_runtime) before += "  memory.runtime = runtime;\n";
   std::vector<std::string> arguments{"&memory"};
   for (const Param& param : params_of(program.entry)) {
@@ -238,6 +269,12 @@ std::string invoke_function(Program& program) {
 /* How `tenon run` calls it. The list has each workspace pool's bytes and alignment. */
 const uint64_t {}[] = {{{}0, 0}};
 
+void {}(void* const* pools) {{
+  {} memory = {{0}};
+  (void)pools;
+{}  {}(&memory);
+}}
+
 int {}(void* const* pools, const void* runtime, void* const* tensors,
     const uint8_t* filled, const int64_t* extents) {{
   {} memory = {{0}};
@@ -247,9 +284,10 @@ int {}(void* const* pools, const void* runtime, void* const* tensors,
 }}
 #endif
 )",
-                     program.symbol("pool_sizes"), sizes, program.symbol("invoke"),
-                     program.symbol("memory"), before, program.symbol("run"), join(arguments),
-                     after);
+                     program.symbol("pool_sizes"), sizes, program.symbol("start"),
+                     program.symbol("memory"), take_pools, program.symbol("reset"),
+                     program.symbol("invoke"), program.symbol("memory"), before,
+                     program.symbol("run"), join(arguments), after);
 }
 
 }  // namespace
@@ -282,6 +320,9 @@ extern "C" {{
  * Gives 0, or the code of an error. */
 {6};
 
+/* Gives the state its initial contents. A model with state needs this before its first run. */
+void {8}(const {9}* memory);
+
 const char* {7}(int code);
 
 #ifdef __cplusplus
@@ -292,12 +333,14 @@ const char* {7}(int code);
 )",
                      c_comment(program.entry.text()), build_notes(program), program.macro("h_"),
                      pool_declarations(program) + owned_pool_declarations(program), params, usage,
-                     run, program.symbol("error_message"));
+                     run, program.symbol("error_message"), program.symbol("reset"),
+                     program.symbol("memory"));
 }
 
 std::string interface_functions(Program& program) {
   const std::string invoke = invoke_function(program);  // adds messages
-  return owned_pool_definitions(program) + error_function(program) + "\n" + invoke;
+  return owned_pool_definitions(program) + reset_function(program) + error_function(program) +
+         "\n" + invoke;
 }
 
 }  // namespace tenon::c

@@ -28,8 +28,8 @@ Program::Program(Node source, std::string name_prefix)
       prefix(std::move(name_prefix)),
       unit(unit_for(source)),
       cpu_features(features_of(unit.isa())) {
-  for (const std::string_view name :
-       {"run", "invoke", "pool_sizes", "error_message", "memory", "runtime", "pools"}) {
+  for (const std::string_view name : {"run", "reset", "start", "invoke", "pool_sizes",
+                                      "error_message", "memory", "runtime", "pools"}) {
     unit.names().reserve(symbol(name));
   }
   for (size_t index = 0; index < entry.params().size(); ++index) {

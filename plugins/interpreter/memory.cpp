@@ -27,7 +27,7 @@ void check_size(std::string_view name, int64_t bytes) {
 
 }  // namespace
 
-Memory::Memory(Node module) {
+Memory::Memory(Node module, States& states) : states_(states) {
   for (const support::Pool& planned : support::planned_pools(module)) {
     if (planned.is_constant) continue;
     check_size(planned.name, planned.bytes);
@@ -91,6 +91,15 @@ Pointer Memory::borrow(Node owner, const void* data, int64_t bytes, Contents con
   const Pointer pointer = add(owner, bytes, contents);
   storages_[number_of(pointer)].data = static_cast<char*>(const_cast<void*>(data));
   return pointer;
+}
+
+std::string& Memory::state(Node owner, Node initial) {
+  return states_.try_emplace(owner, initial.text()).first->second;
+}
+
+Pointer Memory::borrow_state(Node owner, Node initial) {
+  const std::string& bytes = state(owner, initial);
+  return borrow(owner, bytes.data(), std::ssize(bytes), Contents::kWritten);
 }
 
 void Memory::release(Pointer pointer) {

@@ -8,6 +8,7 @@
 #include <string>
 #include <string_view>
 #include <tenon/node.hpp>
+#include <unordered_map>
 #include <vector>
 
 #include "support/pools.hpp"
@@ -21,7 +22,10 @@ class SharedBytes;
 
 class Memory {
  public:
-  explicit Memory(Node module);
+  // The bytes that outlast a run, by the variable that owns them.
+  using States = std::unordered_map<Node, std::string>;
+
+  Memory(Node module, States& states);
 
   // `owner` is the variable or buffer that messages name.
   Pointer allocate(Node owner, int64_t bytes);
@@ -30,6 +34,10 @@ class Memory {
 
   enum class Contents { kUnwritten, kWritten, kConstant };
   Pointer borrow(Node owner, const void* data, int64_t bytes, Contents contents);
+
+  // `initial` is the blob that a state holds when it is first asked for.
+  Pointer borrow_state(Node owner, Node initial);
+  std::string& state(Node owner, Node initial);
 
   void release(Pointer pointer);
 
@@ -69,6 +77,7 @@ class Memory {
   Pointer add(Node owner, int64_t bytes, Contents contents);
   Storage& checked(Pointer pointer, int64_t bytes, std::string_view verb);
 
+  States& states_;
   std::map<std::string, Pool, std::less<>> pools_;
   std::deque<Storage> storages_{1};
   std::vector<int64_t> free_numbers_;

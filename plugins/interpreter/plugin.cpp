@@ -20,7 +20,7 @@ class Interpreter {
         arguments.extent_count != symbols_of(values_).size()) {
       throw Error("the entry's parameters are no longer those that it was read with");
     }
-    Memory memory(library_.module());
+    Memory memory(library_.module(), states_);
     Thread thread(memory);
     thread.enter(launcher_, 0);
     std::vector<Pointer> pointers;
@@ -67,6 +67,7 @@ class Interpreter {
   Node entry_;
   Nodes values_;
   Routine launcher_;
+  Memory::States states_;
 };
 
 }  // namespace

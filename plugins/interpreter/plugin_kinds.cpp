@@ -72,9 +72,37 @@ class Exposed {
 
 }  // namespace
 
+// A copy, since values never change.
+Slot Translator::read_state(Node node) {
+  const Node owner = naming_ ? naming_ : node;
+  if (!equal(node.type(), node[0].type())) throw Error("state.read must have its blob's type");
+  states_[owner] = node[0];
+  const Slot result = allocate_results(node.type(), owner);
+  emit([=](Thread& thread) {
+    const std::string& bytes = thread.memory.state(owner, node[0]);
+    bytes.copy(thread.memory.write(thread.integer(result), std::ssize(bytes)), bytes.size());
+  });
+  return result;
+}
+
+Slot Translator::write_state(Node node) {
+  const Node initial = states_[node[0]];
+  if (!equal(node.type(), initial.type()) || !equal(node[1].type(), initial.type())) {
+    throw Error("state.write needs a state.read, and a value of the same type");
+  }
+  const Slot next = value(node[1]);
+  emit([=](Thread& thread) {
+    std::string& bytes = thread.memory.state(node[0], initial);
+    bytes.assign(thread.memory.read(thread.integer(next), std::ssize(bytes)), bytes.size());
+  });
+  return next;
+}
+
 // An expansion has every access checked, but a whole operator is far quicker evaluated.
 Slot Translator::foreign(Node node) {
   if (const std::optional<Slot> result = thread_primitive(node)) return *result;
+  if (node.kind_name() == "state.read") return read_state(node);
+  if (node.kind_name() == "state.write") return write_state(node);
   const bool can_evaluate = bool(evaluator_of(node));
   const Node expanded = can_evaluate && node.category() == "value" ? Node() : expand(node);
   if (!expanded) return can_evaluate ? evaluate_foreign(node) : (refuse(node), 0);

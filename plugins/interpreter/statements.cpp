@@ -89,6 +89,12 @@ void Translator::allocate(Allocate allocation) {
   const Node owner = allocation.data();
   const Slot bytes = count_bytes(values(allocation.extents().operands()), owner.type()[0].dtype());
   const Slot data = variables_[owner] = reserve();
+  if (const Node initial = support::initial_state(allocation)) {
+    emit([=](Thread& thread) {
+      thread.integer(data) = thread.own(thread.memory.borrow_state(owner, initial));
+    });
+    return;
+  }
   const bool is_shared = support::is_shared(support::scope_of(owner));
   emit([=, placement = support::placement_of(allocation)](Thread& thread) {
     if (is_shared && thread.block != nullptr) {

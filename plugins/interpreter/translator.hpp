@@ -115,11 +115,14 @@ class Translator {
 
   // plugin_kinds.cpp
   Slot foreign(Node node);
+  Slot read_state(Node node);
+  Slot write_state(Node node);
   Slot evaluate_foreign(Node node);
 
   Library& library_;
   Routine& routine_;
   Node function_;
+  Substitution states_;     // the initial contents of the variables bound to a `state.read`
   Node naming_;             // the variable whose value is being translated
   Slot graph_results_ = 0;  // where a graph's caller wants them
   TenonLocation location_{};

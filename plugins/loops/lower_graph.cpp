@@ -1,6 +1,7 @@
 // Turns a graph into a func whose parameters are the graph's, then its results. A value that is
 // returned is computed straight into its parameter; a reshape is a view. Values of plugins' kinds
-// must have been lowered to call_tir, or have an expander.
+// must have been lowered to call_tir, or have an expander. What `state.read` gives lies in storage
+// that outlasts the call, and is overwritten as soon as it is no longer needed.
 #include <fmt/core.h>
 
 #include <tenon/effects.hpp>
@@ -28,11 +29,12 @@ struct Storage {
   bool is_param = false;
   bool is_declared = false;
   Nodes views;
+  bool is_state = false;  // `contents` are then the initial ones
 };
 
 // A call whose buffers are chosen once it is known which values are results.
 struct Step {
-  Node node;  // a call_tir, or a statement to keep
+  Node node;  // a call_tir, a statement to keep, or none for a copy of one tensor to another
   std::vector<Value> tensors;
 };
 
@@ -55,6 +57,8 @@ class GraphLowering {
         steps_.push_back({statement, {}});
       }
     }
+    for (Value& result : results) detach_from_state(result);
+    for (auto& [state, next] : updates_) detach_from_state(next);
     std::vector<int64_t> outputs;
     std::vector<std::pair<Value, Buffer>> copies;
     for (const Value& result : results) {
@@ -67,6 +71,7 @@ class GraphLowering {
         adopt(result.storage, output);
       }
     }
+    for (const auto& [state, next] : updates_) schedule_update(state, next);
     for (const Step& step : steps_) emit(step);
     for (const auto& [from, to] : copies) copy(view(from), to);
 
@@ -155,9 +160,55 @@ class GraphLowering {
       }
       default: break;
     }
+    if (node.kind_name() == "state.read") return read_state(node);
+    if (node.kind_name() == "state.write") return write_state(node);
     const Node expanded = node.kind() >= TENON_CORE_KIND_COUNT ? expand(node) : Node();
     if (!expanded || expanded.kind() == node.kind()) reject(node);
     return value(expanded);
+  }
+
+  Value read_state(Node node) {
+    if (!equal(node.type(), node[0].type())) throw Error("state.read must have its blob's type");
+    Value state = fresh(node.type(), node[0]);
+    storages_[state.storage].is_state = true;
+    return state;
+  }
+
+  Value write_state(Node node) {
+    const Value state = value(node[0]);
+    if (!equal(node.type(), state.type) || !equal(node[1].type(), state.type) ||
+        !state.type.is<TensorType>() || !storages_[state.storage].is_state) {
+      throw Error("state.write needs a state.read, and a value of the same type");
+    }
+    std::erase_if(updates_, [&](const auto& each) { return each.first.storage == state.storage; });
+    return updates_.emplace_back(state, value(node[1])).second;
+  }
+
+  // What must outlive its state's update is copied first.
+  void detach_from_state(Value& tensor) {
+    if (!storages_[tensor.storage].is_state) return;
+    const Value state = tensor;
+    tensor.storage = fresh(tensor.type).storage;
+    steps_.insert(steps_.begin(), {{}, {state, tensor}});
+  }
+
+  // The next value is computed straight into the state if nothing needs the old one by then.
+  void schedule_update(const Value& state, const Value& next) {
+    const auto mentions = [](const Value& wanted) {
+      return [storage = wanted.storage](const Step& step) {
+        return std::any_of(step.tensors.begin(), step.tensors.end(),
+                           [&](const Value& each) { return each.storage == storage; });
+      };
+    };
+    const auto released = std::find_if(steps_.rbegin(), steps_.rend(), mentions(state)).base();
+    const auto made = std::find_if(steps_.begin(), steps_.end(), mentions(next));
+    const Storage& source = storages_[next.storage];
+    if (made == steps_.end() || made < released) {
+      steps_.insert(released, {{}, {next, state}});
+    } else if (source.is_param || source.contents ||
+               !moved_.emplace(next.storage, state.storage).second) {
+      steps_.insert(made + 1, {{}, {next, state}});
+    }
   }
 
   // Values are immutable: one may be a constant, the caller's input, or needed again.
@@ -182,15 +233,20 @@ class GraphLowering {
 
   // Declares the storage and the view where they are first needed.
   Buffer view(const Value& tensor) {
-    Storage& storage = storages_[tensor.storage];
+    const auto moved = moved_.find(tensor.storage);
+    Storage& storage = storages_[moved != moved_.end() ? moved->second : tensor.storage];
     const DType dtype = tensor.type.dtype();
     const std::string_view name = storage.name ? storage.name.text() : "tensor";
     if (!storage.is_declared) {
       storage.is_declared = true;
-      storage.data = var(name, pointer_type(dtype)).with_attr("label", storage.name.attr("label"));
-      body_.push_back(storage.contents
+      storage.data = var(name, pointer_type(dtype, storage.is_state ? "state" : "global"))
+                         .with_attr("label", storage.name.attr("label"));
+      const Node annotations =
+          storage.is_state ? map({{"initial_state", storage.contents}}) : Node();
+      body_.push_back(storage.contents && !storage.is_state
                           ? make(AllocateConst::kKind, {storage.data, storage.contents})
-                          : make(Allocate::kKind, {storage.data, storage.type[0]}));
+                          : make(Allocate::kKind, {storage.data, storage.type[0]},
+                                 {{"annotations", annotations}}));
     }
     for (const Node known : storage.views) {
       if (equal(shape_of(known), tensor.type[0])) return Buffer(known);
@@ -203,6 +259,10 @@ class GraphLowering {
   }
 
   void emit(const Step& step) {
+    if (!step.node) {
+      const Buffer from = view(step.tensors[0]);
+      return copy(from, view(step.tensors[1]));
+    }
     const At at(step.node.location());
     const CallTir call(step.node);
     if (!call) return body_.push_back(step.node);
@@ -231,6 +291,8 @@ class GraphLowering {
   std::unordered_set<Node> named_params_;
   std::vector<Storage> storages_;
   std::vector<Step> steps_;
+  std::vector<std::pair<Value, Value>> updates_;  // states, and their next values
+  std::unordered_map<size_t, size_t> moved_;      // storage that is a state's after all
   Nodes params_;
   Nodes body_;
 };

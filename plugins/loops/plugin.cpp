@@ -45,6 +45,18 @@ options.automatic = { type = "bool", default = true, help = "Whether loops that 
 help = "Gives threads to marked loops, and to big outer ones whose iterations are independent."
 options.threads = { type = "int", default = 0, help = "0 leaves the number to OpenMP; 1 makes every loop serial." }
 options.min_work = { type = "int", default = 4000000, help = "The least operations for which a loop that is not marked gets threads." }
+
+[kind."state.read"]
+category = "value"
+signature = "initial: blob"
+spellings = ["R.state.read"]
+help = "What the last call left with state.write; in the first call, and after a reset, `initial`."
+
+[kind."state.write"]
+category = "value"
+signature = "state: var, next: value"
+spellings = ["R.state.write"]
+help = "Gives `next`, and keeps it for the state.read that `state` is bound to."
 )toml",
              tenon::pass<tenon::loops::lower_graph>("lower-graph"),
              tenon::pass<tenon::loops::lower_blocks>("lower-blocks"),

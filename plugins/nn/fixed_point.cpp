@@ -10,10 +10,6 @@ namespace {
 
 constexpr int32_t kAlmostOne = std::numeric_limits<int32_t>::max();
 
-int32_t with_31_fraction_bits(double value) {
-  return static_cast<int32_t>(std::llround(std::ldexp(value, 31)));
-}
-
 // exp(x) for -1/4 <= x < 0, as the quartic Taylor polynomial around -1/8.
 int32_t exp_near_zero(int32_t x) {
   const int32_t at_centre = with_31_fraction_bits(std::exp(-0.125));
@@ -28,6 +24,10 @@ int32_t exp_near_zero(int32_t x) {
 }
 
 }  // namespace
+
+int32_t with_31_fraction_bits(double value) {
+  return static_cast<int32_t>(std::llround(std::ldexp(value, 31)));
+}
 
 Multiplier Multiplier::from_ratio(double ratio) {
   int exponent = 0;
@@ -55,15 +55,14 @@ int32_t rescale(int32_t value, Multiplier multiplier) {
   return rounding_shift(product, multiplier.right_shift());
 }
 
-int32_t exp_of_negative(int32_t x) {
+int32_t exp_of_negative(int32_t x, int fraction_bits) {
   if (x == 0) return kAlmostOne;
-  constexpr int fraction_bits = 26;
-  constexpr int32_t quarter = 1 << (fraction_bits - 2);
+  const int32_t quarter = 1 << (fraction_bits - 2);
   const int32_t last_quarter = (x & (quarter - 1)) - quarter;
   const int32_t whole_quarters = last_quarter - x;
 
   int32_t result = exp_near_zero(last_quarter << (31 - fraction_bits));
-  for (int power = -2; power <= 4; ++power) {
+  for (int power = -2; fraction_bits + power <= 30; ++power) {
     if ((whole_quarters & (1 << (fraction_bits + power))) == 0) continue;
     result = high_multiply(result, with_31_fraction_bits(std::exp(-std::ldexp(1.0, power))));
   }
@@ -78,6 +77,39 @@ int32_t reciprocal_of_one_plus(int32_t x) {
     estimate += 4 * high_multiply(estimate, error);
   }
   return estimate >= (1 << 30) ? kAlmostOne : 2 * estimate;
+}
+
+int32_t sigmoid_of_byte(int32_t x, float scale, bool is_tanh) {
+  constexpr int kFractionBits = 27;
+  const Multiplier multiplier = Multiplier::from_ratio(std::ldexp(double{scale}, kFractionBits));
+  const double radius = std::floor(std::ldexp(15.0, kFractionBits - multiplier.exponent));
+  if (x <= -radius) return INT8_MIN;
+  if (x >= radius) return INT8_MAX;
+  const int32_t argument = rescale(x, multiplier);
+  if (argument == 0) return 0;
+  // tanh(x) is 2 * logistic(2 * x) - 1.
+  const int32_t above = reciprocal_of_one_plus(
+      exp_of_negative(-std::abs(argument), kFractionBits - (is_tanh ? 1 : 0)));
+  const int32_t centred = (above - (1 << 30)) * (argument < 0 ? -2 : 2);
+  const int32_t result =
+      is_tanh ? rounding_shift(centred, 24)
+              : rounding_shift(argument < 0 ? kAlmostOne - above : above, 23) + INT8_MIN;
+  return std::min(result, INT8_MAX);
+}
+
+int32_t hard_swish(int32_t x, Multiplier to_gate, Multiplier to_output) {
+  const auto saturated = [](int64_t value) {
+    return static_cast<int32_t>(std::clamp<int64_t>(value, INT16_MIN, INT16_MAX));
+  };
+  const auto times = [&](int32_t value, Multiplier multiplier) {
+    return (value * saturated((int64_t{multiplier.mantissa} + (1 << 15)) >> 16) + (1 << 14)) >> 15;
+  };
+  const int64_t fine = int64_t{x} * 128;
+  const int last_shift = std::min(to_gate.left_shift(), 1);
+  const int32_t scaled = times(saturated(fine << (to_gate.left_shift() - last_shift)), to_gate);
+  const int32_t gate = rounding_shift(saturated(scaled << last_shift), to_gate.right_shift());
+  const int32_t product = ((gate + (1 << 15)) >> 1) * times(saturated(fine), to_output) / (1 << 15);
+  return rounding_shift(product, to_output.right_shift());
 }
 
 }  // namespace nn

@@ -13,12 +13,11 @@ struct Kernel {
   std::vector<Buffer> inputs;
   Buffer output;
   Nest nest;
+  std::vector<Buffer> further_outputs;  // of an operator that gives a tuple
 };
 
 void lower(const Convolution& conv, Kernel& kernel);
-void lower(const Pooling& pool, Kernel& kernel);
 void lower(const Addition& add, Kernel& kernel);
-void lower(const Softmax& softmax, Kernel& kernel);
 
 // Scalar loops that read the input where it lies, and need no scratch.
 void lower_directly(const Convolution& conv, Kernel& kernel);

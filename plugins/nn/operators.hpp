@@ -22,7 +22,7 @@ std::vector<Element> elements_of(tenon::Node blob) {
   return elements;
 }
 
-// The last step of an operator: add the zero point, then clamp. For int8, the bounds are integers.
+// The last step of an operator: add the zero point, then clamp. Integers have whole bounds.
 struct Finish {
   int32_t zero_point = 0;
   float low = 0;
@@ -55,6 +55,8 @@ struct Window {
 // layer, which is a window of one tap over one row.
 struct Convolution : Window {
   tenon::DType dtype;
+  tenon::DType sum_type;       // and the bias's
+  bool is_transposed = false;  // the slides' strides and padding are then the output's
   int64_t groups = 1;
   int64_t depth = 1;     // input channels of one group
   int64_t channels = 1;  // output channels of all groups
@@ -65,6 +67,7 @@ struct Convolution : Window {
   std::vector<Multiplier> multipliers;  // one per channel; none for float32
   Finish finish;
 
+  [[nodiscard]] bool has_tuned_nests() const { return !is_transposed && dtype != tenon::kInt16; }
   [[nodiscard]] int64_t input_channels() const { return groups * depth; }
   [[nodiscard]] int64_t filter_index(int64_t channel, int64_t row, int64_t column,
                                      int64_t level) const {
@@ -72,12 +75,6 @@ struct Convolution : Window {
     if (filter_has_channels_last) return tap * channels + channel;
     return (channel * rows.taps * columns.taps + tap) * depth + level;
   }
-};
-
-struct Pooling : Window {
-  tenon::DType dtype;
-  int64_t channels = 1;
-  Finish finish;
 };
 
 struct Addition {
@@ -97,20 +94,10 @@ struct Addition {
   Finish finish;
 };
 
-struct Softmax {
-  tenon::DType dtype;
-  int64_t rows = 1;
-  int64_t depth = 1;
-  float beta = 1;
-  Multiplier multiplier;  // from a difference of inputs to an exponent with 26 fraction bits
-  int32_t radius = 0;     // inputs further below their row's maximum count as nothing
-};
-
 Convolution read_conv2d(tenon::Node node);
 Convolution read_depthwise_conv2d(tenon::Node node);
 Convolution read_fully_connected(tenon::Node node);
-Pooling read_average_pool2d(tenon::Node node);
+Convolution read_transpose_conv2d(tenon::Node node);
 Addition read_add(tenon::Node node);
-Softmax read_softmax(tenon::Node node);
 
 }  // namespace nn

@@ -5,7 +5,8 @@
 #include <array>
 #include <unordered_set>
 
-#include "lowering.hpp"
+#include "absorb_copies.hpp"
+#include "recipes.hpp"
 #include "support/lacks.hpp"
 
 namespace nn {
@@ -13,31 +14,72 @@ namespace {
 
 using namespace tenon;
 
-struct Lowering {
-  std::string_view kind;
+// What computes one checked operator.
+struct Implementation {
   size_t inputs;  // the operands after these are packed into the func
-  void (*check)(Node);
-  void (*write)(Node, Kernel&);
+  std::function<void(Kernel&)> write;
+  std::function<void(Tensors, Tensors)> evaluate;
 };
 
-template <auto Read>
-constexpr Lowering lowering(std::string_view kind, size_t inputs) {
-  return {kind, inputs, [](Node node) { Read(node); },
-          [](Node node, Kernel& kernel) { lower(Read(node), kernel); }};
+Implementation following(const Recipe& recipe, size_t inputs) {
+  return {inputs,
+          [=](Kernel& kernel) {
+            Steps steps(kernel);
+            recipe(steps);
+          },
+          [=](Tensors operands, Tensors results) {
+            Steps steps(operands, results);
+            recipe(steps);
+          }};
 }
 
-constexpr std::array kLowerings{
-    lowering<read_conv2d>("nn.conv2d", 1),
-    lowering<read_depthwise_conv2d>("nn.depthwise_conv2d", 1),
-    lowering<read_fully_connected>("nn.fully_connected", 1),
-    lowering<read_average_pool2d>("nn.average_pool2d", 1),
-    lowering<read_add>("nn.add", 2),
-    lowering<read_softmax>("nn.softmax", 1),
-};
+template <typename Operator>
+Implementation tuned(const Operator& checked, size_t inputs) {
+  return {inputs, [=](Kernel& kernel) { lower(checked, kernel); },
+          [=](Tensors operands, Tensors results) { compute(checked, operands, results.front()); }};
+}
 
-const Lowering* find_lowering(Node node) {
-  for (const Lowering& candidate : kLowerings) {
-    if (candidate.kind == node.kind_name()) return &candidate;
+template <Recipe (*Read)(Node)>
+Implementation described(Node node) {
+  return following(Read(node), node.size());
+}
+
+template <Convolution (*Read)(Node)>
+Implementation convolution(Node node) {
+  const Convolution conv = Read(node);
+  return conv.has_tuned_nests() ? tuned(conv, 1) : following(recipe::convolution(conv), 1);
+}
+
+using Implement = Implementation (*)(Node);
+
+constexpr auto kOperators = std::to_array<std::pair<std::string_view, Implement>>({
+    {"nn.conv2d", convolution<read_conv2d>},
+    {"nn.depthwise_conv2d", convolution<read_depthwise_conv2d>},
+    {"nn.transpose_conv2d", convolution<read_transpose_conv2d>},
+    {"nn.fully_connected", convolution<read_fully_connected>},
+    {"nn.add", [](Node node) { return tuned(read_add(node), 2); }},
+    {"nn.unary", described<recipe::unary>},
+    {"nn.binary", described<recipe::binary>},
+    {"nn.strided", described<recipe::strided>},
+    {"nn.concatenate", described<recipe::concatenate>},
+    {"nn.pad", described<recipe::pad>},
+    {"nn.gather", described<recipe::gather>},
+    {"nn.resize", described<recipe::resize>},
+    {"nn.average_pool2d", described<recipe::average_pool2d>},
+    {"nn.max_pool2d", described<recipe::max_pool2d>},
+    {"nn.reduce", described<recipe::reduce>},
+    {"nn.softmax", described<recipe::softmax>},
+    {"nn.log_softmax", described<recipe::log_softmax>},
+    {"nn.batch_matmul", described<recipe::batch_matmul>},
+    {"nn.svdf", described<recipe::svdf>},
+    {"nn.lstm", described<recipe::lstm>},
+});
+
+// Null for other kinds.
+Implement find_operator(Node node) {
+  if (node.category() != "value") return nullptr;
+  for (const auto& [kind, implement] : kOperators) {
+    if (kind == node.kind_name()) return implement;
   }
   return nullptr;
 }
@@ -58,28 +100,37 @@ class Lowerer {
  private:
   Node lower_graph(Graph graph) {
     const Machine machine = Machine::of(target_of(module_, graph));
-    return rewrite(graph, [&](Node node) {
-      const Lowering* const found = find_lowering(node);
-      return found != nullptr ? lower_operator(node, *found, machine) : node;
+    return rewrite(absorb_copies(graph), [&](Node node) {
+      const Implement implement = find_operator(node);
+      return implement != nullptr ? lower_operator(node, implement(node), machine) : node;
     });
   }
 
-  Node lower_operator(Node node, const Lowering& lowering, const Machine& machine) {
-    lowering.check(node);
-    Kernel kernel{machine, {}, buffer("output", shape_of(node), node.dtype()), {}};
-    Nodes arguments = node.operands();
-    arguments.resize(lowering.inputs);
-    for (const Node argument : arguments) {
-      const char* const name = kernel.inputs.empty() ? "input" : "other";
-      kernel.inputs.push_back(buffer(name, shape_of(argument), argument.dtype()));
+  Node lower_operator(Node node, const Implementation& implementation, const Machine& machine) {
+    Nodes arguments;
+    Nodes params;
+    const auto add_param = [&](std::string_view name, Node type) {
+      return Buffer(params.emplace_back(buffer(name, type[0], type.dtype())));
+    };
+    Kernel kernel{machine, {}, {}, {}, {}};
+    for (size_t index = 0; index < implementation.inputs; ++index) {
+      const Node operand = node[index];
+      kernel.inputs.push_back(operand ? add_param(index == 0 ? "input" : "other", operand.type())
+                                      : Buffer());
+      if (operand) arguments.push_back(operand);
     }
-    lowering.write(node, kernel);
+    const bool is_tuple = node.type().is<TupleType>();
+    kernel.output = add_param("output", is_tuple ? node.type()[0] : node.type());
+    for (const Node type : is_tuple ? node.type().operands(1) : Nodes()) {
+      kernel.further_outputs.push_back(add_param("next", type));
+    }
+    implementation.write(kernel);
 
-    Nodes params(kernel.inputs.begin(), kernel.inputs.end());
-    params.push_back(kernel.output);
+    const std::string_view kind =
+        node.attr("function") ? node.attr("function").text() : node.kind_name();
     std::string name;
     do {
-      name = fmt::format("{}_{}", lowering.kind.substr(lowering.kind.find('.') + 1), count_++);
+      name = fmt::format("{}_{}", kind.substr(kind.find('.') + 1), count_++);
     } while (!names_.insert(name).second);
     functions_.push_back(make(Func::kKind, {list(params), kernel.nest.finish()},
                               {{"hidden", boolean(true)}}, {}, name));
@@ -115,16 +166,20 @@ Node check_operators(Node module) {
   report_opaque(module);
   for_each_graph_node(module, [](Node node) {
     const Let binding(node);
-    const Lowering* const found = binding ? find_lowering(binding.value()) : nullptr;
-    if (found == nullptr) return;
+    const Implement implement = find_operator(binding.value());
+    if (implement == nullptr) return;
     try {
-      found->check(binding.value());
+      implement(binding.value());
     } catch (const Error& error) {
       // A model file has no lines, so only the result's name tells which operator it is.
       throw Error(error.where(), fmt::format("{} = {}", binding.var().text(), error.what()));
     }
   });
   return module;
+}
+
+void evaluate_operator(Node node, Tensors operands, Tensors results) {
+  find_operator(node)(node).evaluate(operands, results);
 }
 
 Node lower_operators(Node module) { return Lowerer(check_operators(module)).run(); }

@@ -1,9 +1,6 @@
 #include "reference.hpp"
 
 #include <algorithm>
-#include <bit>
-#include <cmath>
-#include <limits>
 #include <type_traits>
 
 namespace nn {
@@ -72,23 +69,6 @@ void convolve(const Convolution& conv, const Element* input, Element* output) {
   }
 }
 
-template <typename Element>
-void average(const Pooling& pool, const Element* input, Element* output) {
-  using Sum = SumOf<Element>;
-  for (int64_t pixel = 0; pixel < output_pixels(pool); ++pixel) {
-    for (int64_t channel = 0; channel < pool.channels; ++channel) {
-      Sum sum = 0;
-      Sum count = 0;
-      for_each_tap(pool, pixel, [&](int64_t, int64_t, int64_t source) {
-        sum += input[source * pool.channels + channel];
-        ++count;
-      });
-      if constexpr (std::is_integral_v<Sum>) sum += sum > 0 ? count / 2 : -(count / 2);
-      *output++ = finished(sum / count, pool.finish);
-    }
-  }
-}
-
 // The element of an operand that a result's element is made from.
 int64_t broadcast_index(int64_t index, const Shape& result, const Shape& operand) {
   int64_t found = 0;
@@ -122,42 +102,6 @@ void add_elements(const Addition& add, Tensors operands, Element* output) {
   }
 }
 
-void normalize_row(const Softmax& softmax, const float* input, float* output) {
-  const float largest = *std::max_element(input, input + softmax.depth);
-  float sum = 0;
-  for (int64_t i = 0; i < softmax.depth; ++i) {
-    sum += output[i] = std::exp((input[i] - largest) * softmax.beta);
-  }
-  for (int64_t i = 0; i < softmax.depth; ++i) output[i] /= sum;
-}
-
-void normalize_row(const Softmax& softmax, const int8_t* input, int8_t* output) {
-  const int8_t largest = *std::max_element(input, input + softmax.depth);
-  const auto exponential = [&](int64_t i) {
-    const int32_t difference = input[i] - largest;
-    if (difference < -softmax.radius) return 0;
-    return exp_of_negative(rescale(difference, softmax.multiplier));
-  };
-  int64_t sum = 0;
-  for (int64_t i = 0; i < softmax.depth; ++i) sum += rounding_shift(exponential(i), 12);
-  // TFLite Micro aborts on sums of 512 and more. Here every share then rounds to nothing.
-  const auto total =
-      static_cast<uint32_t>(std::min<int64_t>(sum, std::numeric_limits<int32_t>::max()));
-  const int zeros = std::countl_zero(total);
-  const int32_t inverse = reciprocal_of_one_plus(static_cast<int32_t>((total << zeros) << 1 >> 1));
-  for (int64_t i = 0; i < softmax.depth; ++i) {
-    const int32_t share = rounding_shift(high_multiply(inverse, exponential(i)), 35 - zeros);
-    output[i] = static_cast<int8_t>(std::min(share - 128, 127));
-  }
-}
-
-template <typename Element>
-void normalize(const Softmax& softmax, const Element* input, Element* output) {
-  for (int64_t row = 0; row < softmax.rows; ++row) {
-    normalize_row(softmax, input + row * softmax.depth, output + row * softmax.depth);
-  }
-}
-
 }  // namespace
 
 void compute(const Convolution& conv, Tensors operands, const DLTensor& result) {
@@ -168,27 +112,11 @@ void compute(const Convolution& conv, Tensors operands, const DLTensor& result) 
   }
 }
 
-void compute(const Pooling& pool, Tensors operands, const DLTensor& result) {
-  if (pool.dtype.is_float()) {
-    average(pool, data_of<float>(operands[0]), data_of<float>(result));
-  } else {
-    average(pool, data_of<int8_t>(operands[0]), data_of<int8_t>(result));
-  }
-}
-
 void compute(const Addition& add, Tensors operands, const DLTensor& result) {
   if (add.dtype.is_float()) {
     add_elements(add, operands, data_of<float>(result));
   } else {
     add_elements(add, operands, data_of<int8_t>(result));
-  }
-}
-
-void compute(const Softmax& softmax, Tensors operands, const DLTensor& result) {
-  if (softmax.dtype.is_float()) {
-    normalize(softmax, data_of<float>(operands[0]), data_of<float>(result));
-  } else {
-    normalize(softmax, data_of<int8_t>(operands[0]), data_of<int8_t>(result));
   }
 }
 

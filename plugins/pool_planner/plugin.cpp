@@ -36,7 +36,7 @@ category = "info"
 info = "pools"
 signature = """; name: str, kind: str = 'workspace', size: size?, alignment: size?, \
   targets: [str]?, section: str?, read_bandwidth: float?, write_bandwidth: float?, \
-  read_latency: float?, write_latency: float?, used: size?"""
+  read_latency: float?, write_latency: float?, used: size?, persistent: flag = false"""
 spellings = ["I.pool"]
 help = "A region of memory. Without a size it is unbounded; planning sets `used`."
 

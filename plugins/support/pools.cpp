@@ -6,12 +6,20 @@ std::vector<Pool> planned_pools(Node module) {
   std::vector<Pool> pools;
   for (const Node info : global_infos(module, "pools")) {
     if (!info.attr("used")) continue;
-    pools.push_back({std::string(info.attr("name").text()), info.attr("kind").text() == "constant",
-                     info.attr("used").integer(),
-                     std::max<int64_t>(1, info.attr("alignment").integer()),
-                     std::string(info.attr("section").text())});
+    pools.push_back(
+        {std::string(info.attr("name").text()), info.attr("kind").text() == "constant",
+         info.attr("used").integer(), std::max<int64_t>(1, info.attr("alignment").integer()),
+         std::string(info.attr("section").text()), info.attr("persistent").integer() != 0});
   }
   return pools;
+}
+
+Node initial_state(Node storage) {
+  const Node initial = Allocate(storage).annotations().attr("initial_state");
+  if (initial && (!initial.is<Blob>() || constant_bytes(storage) != std::ssize(initial.text()))) {
+    throw Error(storage.location(), "initial_state must be a blob of the allocation's size");
+  }
+  return initial;
 }
 
 std::string_view scope_of(Node pointer) {
@@ -68,7 +76,8 @@ Node describe_pools(Node module) {
     entries.push_back(map({{"name", str(pool.name)},
                            {"kind", str(pool.is_constant ? "constant" : "workspace")},
                            {"bytes", integer(pool.bytes)},
-                           {"alignment", integer(pool.alignment)}}));
+                           {"alignment", integer(pool.alignment)},
+                           {"persistent", pool.is_persistent ? boolean(true) : Node()}}));
   }
   return list(entries);
 }

@@ -13,9 +13,10 @@ namespace tenon::support {
 struct Pool {
   std::string name;
   bool is_constant = false;
-  int64_t bytes = 0;      // as planned
-  int64_t alignment = 1;  // of its start
-  std::string section;    // the linker's; empty if the pool names none
+  int64_t bytes = 0;           // as planned
+  int64_t alignment = 1;       // of its start
+  std::string section;         // the linker's; empty if the pool names none
+  bool is_persistent = false;  // it holds state, and nothing else
 };
 
 // The pools that hold something, in their declared order. Empty before planning.
@@ -43,6 +44,10 @@ struct Overlap {
 
 std::optional<Overlap> overlap_of(Call call);
 Node with_overlap(Call call, Overlap overlap);
+
+// State is an `allocate` in the entry that keeps its bytes from one call to the next. Until it is
+// planned, its scope is "state". This gives the blob that it starts from; none for other storage.
+Node initial_state(Node storage);
 
 // The scope in a pointer's type.
 std::string_view scope_of(Node pointer);

@@ -8,68 +8,74 @@
 #include "builtins.hpp"
 #include "offline_plan.hpp"
 #include "support/lacks.hpp"
+#include "variables.hpp"
 
 namespace tflite {
 namespace {
 
 using namespace tenon;
 
-// Tensors that the IR cannot hold end the import, so the operators are reported along with them.
-void check_tensors(const Model& model, TenonLocation where) {
-  std::vector<bool> used(model.tensors.size());
-  const auto all_supported = [&](const std::vector<int32_t>& indices) {
-    bool supported = true;
-    for (const int32_t index : indices) {
-      if (index == kAbsentTensor) continue;
-      used[index] = true;
-      supported = supported && model.tensors[index].unsupported.empty();
-    }
-    return supported;
-  };
-  support::Lacks lacks;
-  for (const Operator& op : model.operators) {
-    const bool inputs_supported = all_supported(op.inputs);
-    const bool outputs_supported = all_supported(op.outputs);
-    if (is_known(op) && !(inputs_supported && outputs_supported)) continue;
-    const auto translation = translate(model, op);
-    if (const auto* lack = std::get_if<Lack>(&translation)) {
-      lacks.add_operator(op.name, op.is_custom, lack->reason);
+// Which operators matter. Shapes are static, so what only computes one for a RESHAPE does not.
+std::vector<bool> find_needed(const Model& model) {
+  std::vector<bool> is_read(model.tensors.size());
+  for (const int32_t index : model.outputs) is_read[index] = true;
+  std::vector<bool> needed(model.operators.size());
+  for (auto op = model.operators.rbegin(); op != model.operators.rend(); ++op) {
+    const auto matters = [&](int32_t index) {
+      const std::string_view type = model.tensors[index].type.name;
+      return is_read[index] || (type != "int32" && type != "int64");
+    };
+    needed[op->index] = op->is_custom || op->outputs.empty() || op->name.starts_with("ARG_") ||
+                        std::any_of(op->outputs.begin(), op->outputs.end(), matters);
+    const size_t shape = op->name == "TRANSPOSE_CONV"                                ? 0
+                         : op->name == "RESHAPE" || op->name.starts_with("RESIZE_") ? 1
+                                                                                     : SIZE_MAX;
+    for (size_t position = 0; needed[op->index] && position < op->inputs.size(); ++position) {
+      const int32_t index = op->inputs[position];
+      if (index != kAbsentTensor && (op->is_custom || position != shape)) is_read[index] = true;
     }
   }
-  all_supported(model.inputs);
-  all_supported(model.outputs);
-  bool representable = true;
-  for (const Tensor& tensor : model.tensors) {
-    if (!used[tensor.index] || tensor.unsupported.empty()) continue;
-    lacks.add(tensor.unsupported);
-    representable = false;
-  }
-  if (!representable) lacks.report(where);
-}
-
-Node type_of(const Tensor& tensor) {
-  return tensor_type(integer_list(tensor.shape), DType::parse(tensor.type.name).value());
+  return needed;
 }
 
 class GraphBuilder {
  public:
-  explicit GraphBuilder(const Model& model) : model_(model), values_(model.tensors.size()) {}
+  explicit GraphBuilder(const Model& model)
+      : model_(model), values_(model.tensors.size()), variables_(model, body_) {}
 
-  Node build() {
+  // Tensors that the IR cannot hold end the import, so the operators are reported along with them.
+  Node build(TenonLocation where) {
     Nodes params;
-    for (const int32_t index : model_.inputs) params.push_back(define(index));
-    for (const Operator& op : model_.operators) append(op);
+    for (const int32_t index : model_.inputs) {
+      if (can_hold({index})) params.push_back(define(index));
+    }
+    const std::vector<bool> needed = find_needed(model_);
+    for (const Operator& op : model_.operators) {
+      if (needed[op.index]) append(op);
+    }
+    if (!can_hold(model_.outputs) || !is_whole_) lacks_.report(where);
     Nodes results;
     for (const int32_t index : model_.outputs) {
       if (!value(index).is<Var>()) bind(index, value(index));
       results.push_back(value(index));
     }
+    variables_.append_writes();
     const Node result = results.size() == 1 ? results.front() : make(Tuple::kKind, results);
     body_.push_back(make(Return::kKind, {result}));
     return make(Graph::kKind, {list(params), seq(body_)}, {}, result.type(), "main");
   }
 
  private:
+  bool can_hold(const std::vector<int32_t>& indices) {
+    bool holds = true;
+    for (const int32_t index : indices) {
+      if (index == kAbsentTensor || model_.tensors[index].unsupported.empty()) continue;
+      if (reported_.insert(index).second) lacks_.add(model_.tensors[index].unsupported);
+      is_whole_ = holds = false;
+    }
+    return holds;
+  }
+
   Node define(int32_t index) {
     const Tensor& tensor = model_.tensors[index];
     const Node label = tensor.name.empty() ? Node() : str(tensor.name);
@@ -80,21 +86,57 @@ class GraphBuilder {
   void bind(int32_t index, Node value) { body_.push_back(let(define(index), value)); }
 
   Node value(int32_t index) {
-    if (index == kAbsentTensor) return {};
     const Tensor& tensor = model_.tensors[index];
-    if (!values_[index]) values_[index] = blob(type_of(tensor), tensor.data);
-    return values_[index];
+    if (tensor.is_variable) return variables_.read(tensor);
+    if (values_[index]) return values_[index];
+    // Otherwise its operator was left out, and the import is about to fail.
+    return tensor.is_constant() ? values_[index] = blob(type_of(tensor), tensor.data) : define(index);
   }
 
   void append(const Operator& op) {
-    const auto translation = translate(model_, op);
-    if (const auto* lack = std::get_if<Lack>(&translation)) return append_opaque(op, lack->reason);
-    const auto& [kind, inputs, attrs] = std::get<Translation>(translation);
-    Nodes operands;
-    for (const int32_t index : inputs) operands.push_back(value(index));
-    const int32_t output = op.outputs.front();
-    const TenonKind number = kind == "reshape" ? Reshape::kKind : find_kind(kind);
-    bind(output, make(number, operands, attrs, type_of(model_.tensors[output])));
+    Translator translator(model_, op, [&](int32_t index) { return value(index); });
+    try {
+      const std::optional<Nodes> of_variables = variables_.translate(translator);
+      bind_results(op, of_variables ? *of_variables : translator.translate(), translator.updated);
+    } catch (const Lack& lack) {
+      const bool holds_inputs = can_hold(op.inputs);
+      // An opaque operator could not hand on what it does to a variable.
+      for (const int32_t index : op.inputs) {
+        if (index != kAbsentTensor && model_.tensors[index].is_variable) is_whole_ = false;
+      }
+      if (can_hold(op.outputs) && holds_inputs) append_opaque(op, lack.reason);
+      if (!reported(lack.reason)) lacks_.add_operator(op.name, op.is_custom, lack.reason);
+    }
+  }
+
+  // Whether the reason is just a tensor's, which is listed by itself.
+  [[nodiscard]] bool reported(const std::string& reason) const {
+    return std::any_of(reported_.begin(), reported_.end(),
+                       [&](int32_t index) { return model_.tensors[index].unsupported == reason; });
+  }
+
+  void bind_results(const Operator& op, Nodes results, const std::vector<int32_t>& updated) {
+    if (results.size() == 1 && results[0].type().is<TupleType>()) {
+      const Node tuple = var(fmt::format("results{}", op.index), results[0].type());
+      body_.push_back(let(tuple, results[0]));
+      results.clear();
+      while (results.size() < tuple.type().size()) {
+        results.push_back(make(TupleGet::kKind, {tuple, integer(std::ssize(results))}));
+      }
+    }
+    if (results.size() != op.outputs.size() + updated.size()) {
+      throw MalformedModel(fmt::format("{} cannot have {} outputs", op.describe(), op.outputs.size()));
+    }
+    auto result = results.begin();
+    for (const int32_t index : op.outputs) {
+      if (result->is<Blob>()) {
+        values_[index] = *result;
+      } else if (*result) {
+        bind(index, *result);
+      }
+      ++result;
+    }
+    for (const int32_t index : updated) variables_.write(model_.tensors[index], *result++);
   }
 
   // A list with a map for each tensor, which is empty unless the tensor is quantized.
@@ -139,17 +181,16 @@ class GraphBuilder {
     for (const int32_t index : op.outputs) types.push_back(type_of(model_.tensors[index]));
     const Node type = types.size() == 1 ? types.front() : make(TupleType::kKind, types);
     const Node call = make(find_kind("nn.opaque"), {list(inputs)}, attrs, type);
-    if (types.size() == 1) return bind(op.outputs.front(), call);
-    const Node tuple = var(fmt::format("results{}", op.index), type);
-    body_.push_back(let(tuple, call));
-    for (int64_t item = 0; item < std::ssize(types); ++item) {
-      bind(op.outputs[item], make(TupleGet::kKind, {tuple, integer(item)}));
-    }
+    bind_results(op, {call}, {});
   }
 
   const Model& model_;
   Nodes values_;  // by tensor index
   Nodes body_;
+  Variables variables_;
+  support::Lacks lacks_;
+  std::unordered_set<int32_t> reported_;
+  bool is_whole_ = true;
 };
 
 Node read(std::string_view path, std::string_view contents) {
@@ -162,8 +203,7 @@ Node read(std::string_view path, std::string_view contents) {
     VerifiedFile file(bytes);
     const Model model = read_model(file);
     if (option("only_buffers").integer() != 0) return tabulate(model, contents);
-    check_tensors(model, {str(path).handle(), 0, 0});
-    return make(Module::kKind, {GraphBuilder(model).build()});
+    return make(Module::kKind, {GraphBuilder(model).build({str(path).handle(), 0, 0})});
   } catch (const MalformedModel& fault) {
     throw Error(fmt::format("not a valid TFLite model: {}", fault.what()));
   }
@@ -181,7 +221,7 @@ help = "Reads TensorFlow Lite models."
 help = "Makes a graph of nn operators from a .tflite file."
 extensions = [".tflite"]
 pipeline = "host"
-options.float32_product = { type = "bool", default = false, help = "Round input scale times weight scale to float32 in a FULLY_CONNECTED with one weight scale, as older TFLite Micro does." }
+options.float32_product = { type = "bool", default = false, help = "Round some products and ratios of scales to float32, as older TFLite Micro does." }
 options.only_buffers = { type = "bool", default = false, help = "Read only the sizes and lifetimes of the tensors, whatever the operators." }
 
 [codegen.tflite]

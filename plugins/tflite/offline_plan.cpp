@@ -20,7 +20,7 @@ constexpr int64_t kAlignment = 16;
 std::map<int, support::Lifetime> find_lifetimes(const Model& model) {
   std::map<int, support::Lifetime> lifetimes;
   const auto write = [&](int tensor, int64_t time) {
-    if (model.tensors[tensor].unsupported.empty()) lifetimes[tensor] = {time, time + 1};
+    if (model.tensors[tensor].unsupported.empty() && !model.tensors[tensor].is_variable) lifetimes[tensor] = {time, time + 1};
   };
   const auto read = [&](int tensor, int64_t time) {
     if (lifetimes.contains(tensor)) lifetimes[tensor].stop = time + 1;

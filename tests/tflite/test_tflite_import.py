@@ -52,7 +52,7 @@ def test_tensors_are_found_by_name_and_by_index():
 def test_one_error_lists_all_that_is_lacking(tmp_path, pipeline):
     model = convolution(np.float32, np.int8)
     last = model.graph.operators[0].outputs[0]
-    for name in "MUL", "MUL", "LOGISTIC":
+    for name in "POW", "POW", "CUMSUM":
         result = model.tensor([1, 4, 4, 2], np.float32)
         model.operator(name, [last, last], [result])
         last = result
@@ -62,8 +62,8 @@ def test_one_error_lists_all_that_is_lacking(tmp_path, pipeline):
     assert [line.strip() for line in message.splitlines()[1:]] == [
         "custom operator Sparkle",
         "operator CONV_2D with hybrid float32 and int8 inputs",
-        "operator LOGISTIC",
-        "operator MUL (2 times)",
+        "operator CUMSUM",
+        "operator POW (2 times)",
     ]
 
 
@@ -81,10 +81,10 @@ def test_opaque_operators_keep_their_description(tmp_path):
     source = model.input([2, 3], np.int8, 0.5, -7)
     results = [model.tensor([5], np.float32), model.tensor([6], np.int16)]
     model.custom_operator("Sparkle", [-1, source], results, b"\x01\x02\xfe")
-    model.operator("MAX_POOL_2D", [source], [model.tensor([1], np.int8)], strideW=2)
+    model.operator("L2_POOL_2D", [source], [model.tensor([1], np.int8)], strideW=2)
     path = model.write(tmp_path / "model.tflite")
     text = harness.tenon("opt", path, "--round-trip").stdout
-    for part in '"Sparkle"', '"MAX_POOL_2D"', "absent_inputs=[0]", "[-7]", "(5,)", '"int16"':
+    for part in '"Sparkle"', '"L2_POOL_2D"', "absent_inputs=[0]", "[-7]", "(5,)", '"int16"':
         assert part in text
     custom, builtin = (bytes(json.loads(it)) for it in re.findall(r"T.blob\((\[.*?\])", text))
     assert custom == b"\x01\x02\xfe"

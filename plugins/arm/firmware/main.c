@@ -12,6 +12,7 @@
 #include <unistd.h>
 
 extern const uint64_t TENON_NAME(pool_sizes)[];
+void TENON_NAME(start)(void* const* pools);
 int TENON_NAME(invoke)(void* const* pools, const void* runtime, void* const* tensors,
                        const uint8_t* filled, const int64_t* extents);
 const char* TENON_NAME(error_message)(int code);
@@ -81,6 +82,7 @@ static size_t load_pools(void) {
     pools[index] = take(sizes[2 * index], sizes[2 * index + 1]);
     if (saved != NULL) get(saved, pools[index], sizes[2 * index]);
   }
+  if (saved == NULL) TENON_NAME(start)(pools);
   return count;
 }
 

@@ -16,7 +16,18 @@ namespace {
 constexpr std::array<std::string_view, 4> kSpeeds{"read_bandwidth", "read_latency",
                                                   "write_bandwidth", "write_latency"};
 
-std::string_view kind_word(bool is_constant) { return is_constant ? "constant" : "workspace"; }
+// State has workspace pools of its own, so that models can share the others.
+constexpr std::string_view kPersistent = "persistent";
+
+std::string_view kind_word(const Pool& pool) {
+  if (pool.is_constant) return "constant";
+  return pool.info.attr("persistent").integer() != 0 ? kPersistent : "workspace";
+}
+
+std::string_view kind_word(const Storage& storage) {
+  if (storage.is_constant()) return "constant";
+  return support::initial_state(storage.node) ? kPersistent : "workspace";
+}
 
 Pool read_pool(Node info) {
   const At at(info.location());
@@ -99,7 +110,7 @@ class Finder {
     if (scope.starts_with("global."))
       return {named(scope.substr(scope.find('.') + 1), {}, storage)};
     const Node listed = storage.node.attr("annotations").attr("candidate_memory_pools");
-    if (!listed) return all_of_kind(storage.is_constant());
+    if (!listed) return all_of_kind(kind_word(storage));
     std::vector<size_t> candidates;
     for (const Node item : listed) {
       const Node name = item.is<Str>() ? item : item.attr("name");
@@ -127,9 +138,13 @@ class Finder {
     return found != pools.end() ? std::optional<size_t>(found - pools.begin()) : std::nullopt;
   }
 
-  size_t add(std::string_view name, Node info, bool is_constant) {
+  size_t add(std::string_view name, Node info, std::string_view word) {
     const TenonKind kind = find_kind("memory.pool");
-    if (info.kind() != kind) info = make(kind, {}, {{"kind", str(kind_word(is_constant))}});
+    if (info.kind() != kind) {
+      info = make(kind, {},
+                  {word == kPersistent ? std::pair("persistent", boolean(true))
+                                       : std::pair("kind", str(word))});
+    }
     pools.push_back(read_pool(info.with_attr("name", str(name))));
     return pools.size() - 1;
   }
@@ -144,22 +159,23 @@ class Finder {
       throw Error(fmt::format("'{}' names the pool '{}', which is not declared (declared: {})",
                               storage.name(), name, known));
     }
-    if (!index) index = add(name, info, storage.is_constant());
-    if (pools[*index].is_constant == storage.is_constant()) return *index;
+    if (!index) index = add(name, info, kind_word(storage));
+    if (kind_word(pools[*index]) == kind_word(storage)) return *index;
     throw Error(fmt::format("'{}' needs a {} pool, but '{}' is a {} pool", storage.name(),
-                            kind_word(storage.is_constant()), name,
-                            kind_word(!storage.is_constant())));
+                            kind_word(storage), name, kind_word(pools[*index])));
   }
 
-  std::vector<size_t> all_of_kind(bool is_constant) {
+  std::vector<size_t> all_of_kind(std::string_view word) {
     std::vector<size_t> all;
     for (size_t index = 0; index < declared_count_; ++index) {
-      if (pools[index].is_constant == is_constant) all.push_back(index);
+      if (kind_word(pools[index]) == word) all.push_back(index);
     }
     if (!all.empty()) return all;
-    std::string name = is_constant ? "constants" : "workspace";
-    while (find(name) && pools[*find(name)].is_constant != is_constant) name += '_';
-    return {find(name) ? *find(name) : add(name, {}, is_constant)};
+    std::string name = word == "constant"    ? "constants"
+                       : word == kPersistent ? "state"
+                                             : "workspace";
+    while (find(name) && kind_word(pools[*find(name)]) != word) name += '_';
+    return {find(name) ? *find(name) : add(name, {}, word)};
   }
 
   size_t declared_count_;

@@ -175,7 +175,7 @@ class Timeline {
   }
 
   void declare(Node allocation, Scope& scope) {
-    if (!is_global(allocation)) return;
+    if (!is_global(allocation) && !support::initial_state(allocation)) return;
     if (!support::constant_bytes(allocation)) {
       unplanned_.emplace(allocation, "its size is not constant");
     } else if (is_concurrent_ && allocation.is<Allocate>()) {
@@ -306,7 +306,8 @@ class Timeline {
     }
     for (const Handover& call : handovers_) hand_over(call);
     for (Storage& storage : storages_) {
-      if (storage.is_constant()) storage.lifetimes = {{0, 1}};
+      if (storage.is_constant() || support::initial_state(storage.node))
+        storage.lifetimes = {{0, 1}};
     }
     std::erase_if(storages_, [&](const Storage& storage) {
       return unplanned_.contains(storage.node) || handed_over_.contains(storage.node);

@@ -111,9 +111,7 @@ Tensor read_tensor(const VerifiedFile& file, const VerifiedTable& table, int ind
   if (table.table(tensor_field::sparsity, "a sparsity table")) {
     tensor.unsupported = "sparse tensors";
   }
-  if (table.scalar<uint8_t>(tensor_field::is_variable) != 0) {
-    tensor.unsupported = "state that lasts between calls";
-  }
+  tensor.is_variable = table.scalar<uint8_t>(tensor_field::is_variable) != 0;
   if (table.scalar<uint32_t>(tensor_field::external_buffer) != 0) {
     tensor.unsupported = "weights in another file";
   }
@@ -124,6 +122,7 @@ Tensor read_tensor(const VerifiedFile& file, const VerifiedTable& table, int ind
   } else if (buffer != 0) {
     malformed("{} uses buffer {}, but there are {}", tensor.describe(), buffer, buffers.size());
   }
+  if (tensor.is_variable) tensor.data = {};  // TFLite Micro clears it
   check_size(tensor);
   read_quantization(tensor, table.table(tensor_field::quantization, "a quantization table"));
   return tensor;
@@ -172,11 +171,12 @@ void check_dataflow(Model& model) {
     if (written[index] || tensor.is_constant()) {
       malformed("{} defines {}, which already has a value", writer, tensor.describe());
     }
+    if (tensor.is_variable) model.tensors[index].unsupported = "variable tensors that are inputs or results";
     written[index] = true;
   };
   const auto read = [&](int index, const std::string& reader) {
     const Tensor& tensor = tensor_at(index, reader);
-    if (written[index] || tensor.is_constant() || !tensor.unsupported.empty()) return;
+    if (written[index] || tensor.is_constant() || tensor.is_variable || !tensor.unsupported.empty()) return;
     malformed("{} reads {} before anything writes it", reader, tensor.describe());
   };
 
@@ -185,14 +185,13 @@ void check_dataflow(Model& model) {
     for (const int input : op.inputs) {
       if (input == kAbsentTensor) continue;
       const Tensor& tensor = tensor_at(input, op.describe());
-      if (op.is_custom && !written[input] && !tensor.is_constant() && tensor.unsupported.empty()) {
+      if (op.is_custom && !written[input] && !tensor.is_constant() && !tensor.is_variable && tensor.unsupported.empty()) {
         model.tensors[input].unsupported = "scratch tensors of custom operators";
       }
       read(input, op.describe());
     }
     for (const int output : op.outputs) write(output, op.describe());
   }
-  if (model.outputs.empty()) malformed("it has no outputs");
   for (const int output : model.outputs) read(output, "the list of outputs");
 }
 
@@ -220,8 +219,8 @@ Model read_model(VerifiedFile& file) {
   const auto subgraphs = root.tables(model_field::subgraphs, "a subgraph");
   if (subgraphs.empty()) malformed("it has no subgraph");
 
-  // Only operators that are unsupported, such as WHILE, reach the other subgraphs.
-  const VerifiedTable& graph = subgraphs.front();
+  const auto read_subgraph = [=, &file](size_t number) {
+    const VerifiedTable& graph = subgraphs.at(number);
   Model model;
   for (const auto& table : graph.tables(subgraph_field::tensors, "a tensor")) {
     const int index = static_cast<int>(model.tensors.size());
@@ -234,6 +233,12 @@ Model read_model(VerifiedFile& file) {
   model.inputs = graph.scalars<int32_t>(subgraph_field::inputs);
   model.outputs = graph.scalars<int32_t>(subgraph_field::outputs);
   check_dataflow(model);
+    return model;
+  };
+  Model model = read_subgraph(0);
+  if (model.outputs.empty()) malformed("it has no outputs");
+  model.subgraph_count = subgraphs.size();
+  model.read_subgraph = read_subgraph;
   return model;
 }
 

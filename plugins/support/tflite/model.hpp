@@ -1,8 +1,9 @@
-// The main subgraph of a .tflite file as plain data.
+// A subgraph of a .tflite file as plain data.
 // Spans and tables point into the file, which must outlive the model.
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <span>
 #include <string>
 #include <string_view>
@@ -30,6 +31,7 @@ struct Tensor {
   // As many as there are scales.
   std::vector<int64_t> zero_points;
   int quantized_axis = 0;
+  bool is_variable = false;  // it keeps its contents between calls
   // What no operator could be compiled with, such as "sparse tensors". Usually empty.
   std::string unsupported;
 
@@ -63,9 +65,13 @@ struct Model {
   std::vector<Operator> operators;
   std::vector<int32_t> inputs;
   std::vector<int32_t> outputs;
+
+  // Of the file. The others are read, and may be found malformed, only on demand.
+  size_t subgraph_count = 1;
+  std::function<Model(size_t)> read_subgraph;
 };
 
-// Throws MalformedModel.
+// The main subgraph. Throws MalformedModel.
 Model read_model(VerifiedFile& file);
 
 }  // namespace tflite

@@ -1,5 +1,5 @@
-// The loop nests of addition and pooling, whose lanes are independent. One nest serves all targets:
-// whole vectors first, where there are any, then single elements.
+// The loop nest of an addition in int8 or float32. One nest serves all targets: whole vectors
+// first, where there are any, then single elements.
 #include <algorithm>
 #include <array>
 
@@ -126,61 +126,10 @@ class AdditionNest {
   std::optional<LinearSum> linear_;
 };
 
-// Integers round to nearest, with ties away from zero.
-Node mean(Node sum, Node count) {
-  const DType type = sum.dtype();
-  const auto spread = [&](Node value) { return broadcast(cast(type.scalar(), value), type.lanes); };
-  if (type.is_float()) return binary<Div>(sum, spread(count));
-  const Node sign = binary<BitOr>(binary<ShiftRight>(sum, 31), 1);
-  return binary<Div>(sum + sign * spread(binary<Div>(count, 2)), spread(count));
-}
-
 }  // namespace
 
 void lower(const Addition& add, Kernel& kernel) {
   AdditionNest(add, kernel).write(0, integer(0), {integer(0), integer(0)});
-}
-
-void lower(const Pooling& pool, Kernel& kernel) {
-  Nest& nest = kernel.nest;
-  const Slide& rows = pool.rows;
-  const Slide& columns = pool.columns;
-  const Buffer input = kernel.inputs[0];
-  const Buffer output =
-      nest.view(kernel.output, {pool.batch * rows.output * columns.output * pool.channels});
-
-  const auto write_pixel = [&](Node n, Node y, Node x) {
-    const auto row_taps = taps_inside(rows, y);
-    const auto column_taps = taps_inside(columns, x);
-    const Node count = nest.bind(
-        "count", (row_taps.second - row_taps.first) * (column_taps.second - column_taps.first));
-    const Node target = ((n * rows.output + y) * columns.output + x) * pool.channels;
-    for_each_run(kernel, pool.channels, [&](Node first, int64_t vectors, int64_t lanes) {
-      const DType type = sum_type(pool.dtype, lanes);
-      std::vector<Local> sums;
-      std::vector<Piece> pieces;
-      for (int64_t vector = 0; vector < vectors; ++vector) {
-        sums.push_back(nest.local("sum", integer(0, type)));
-        pieces.push_back({vector * lanes, lanes, mean(sums.back().get(), count)});
-      }
-      nest.loop("i", row_taps.first, row_taps.second, [&](Node i) {
-        nest.loop("j", column_taps.first, column_taps.second, [&](Node j) {
-          for (int64_t vector = 0; vector < vectors; ++vector) {
-            const Node value = load(input, {n, y * rows.stride + i - rows.before,
-                                            x * columns.stride + j - columns.before,
-                                            ramp(first + vector * lanes, 1, type.lanes)});
-            nest.add(sums[vector].set(sums[vector].get() + cast(type, value)));
-          }
-        });
-      });
-      store_finished(nest, output, target + first, pieces, pool.finish);
-    });
-  };
-  nest.loop("n", pool.batch, [&](Node n) {
-    nest.loop("y", rows.output, [&](Node y) {
-      nest.loop("x", columns.output, [&](Node x) { write_pixel(n, y, x); });
-    });
-  });
 }
 
 }  // namespace nn

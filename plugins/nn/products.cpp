@@ -1,0 +1,188 @@
+// Sums of products that have no tuned nest: int16 and transposed convolutions, and products of two
+// activations. The recurrent layers are in recurrent.cpp.
+#include <algorithm>
+
+#include "reader.hpp"
+#include "recipes.hpp"
+
+namespace nn {
+namespace {
+
+using namespace tenon;
+
+// Output channels lie along the lanes.
+class PlainConvolution {
+ public:
+  PlainConvolution(const Convolution& conv, Steps& steps)
+      : conv_(conv),
+        steps_(steps),
+        per_channel_(conv.groups == conv.channels && conv.depth == 1),
+        groups_(per_channel_ ? 1 : conv.groups),
+        weights_(conv.dtype.is_float() ? pack<float>() : pack<int8_t>()) {
+    if (conv.bias) {
+      bias_ = conv.dtype.is_float()     ? copy_of_bias<float>()
+              : conv.sum_type == kInt32 ? copy_of_bias<int32_t>()
+                                        : copy_of_bias<int64_t>();
+    }
+    if (conv.dtype.is_float()) return;
+    std::vector<int32_t> mantissas;
+    std::vector<int8_t> exponents;
+    for (const Multiplier& multiplier : conv.multipliers) {
+      mantissas.push_back(multiplier.mantissa);
+      exponents.push_back(static_cast<int8_t>(multiplier.exponent));
+    }
+    mantissas_ = steps.constant("multipliers", kInt32, mantissas);
+    exponents_ = steps.constant("exponents", kInt8, exponents);
+  }
+
+  void write() {
+    const int64_t width = conv_.channels / groups_;
+    steps_.loop("n", conv_.batch, [&](const Number& n) {
+      steps_.loop("y", conv_.rows.output, [&](const Number& y) {
+        steps_.loop("x", conv_.columns.output, [&](const Number& x) {
+          steps_.loop("group", groups_, [&](const Number& group) {
+            steps_.lanewise(width, conv_.sum_type.bits == 32, [&](const Span& c) {
+              write_channels(n, y, x, group, {group * width + c.first, c.lanes});
+            });
+          });
+        });
+      });
+    });
+  }
+
+ private:
+  // As [row][column][level][channel].
+  template <typename Element>
+  Array pack() {
+    const auto filter = elements_of<Element>(conv_.filter);
+    std::vector<Element> packed(filter.size());
+    for (int64_t index = 0; index < std::ssize(filter); ++index) {
+      const int64_t term = index / conv_.channels;
+      const int64_t tap = term / conv_.depth;
+      packed[index] = filter[conv_.filter_index(index % conv_.channels, tap / conv_.columns.taps,
+                                                tap % conv_.columns.taps, term % conv_.depth)];
+    }
+    return steps_.constant("weights", conv_.filter.dtype(), packed);
+  }
+
+  template <typename Element>
+  Array copy_of_bias() {
+    return steps_.constant("bias", conv_.sum_type, elements_of<Element>(conv_.bias));
+  }
+
+  // Calls `body(tap, input position)` for all that adds to an output position.
+  template <typename Body>
+  void for_each_tap(const Slide& slide, const Number& position, const Body& body) {
+    if (!conv_.is_transposed) {
+      const auto [first, last] = taps_within(slide, position);
+      return steps_.loop("tap", first, last, [&](const Number& tap) {
+        body(tap, position * slide.stride + tap * slide.dilation - slide.before);
+      });
+    }
+    const Number padded = position + slide.before;
+    steps_.loop("source", most(floor_div(padded - slide.taps, slide.stride) + 1, 0),
+                least(floor_div(padded, slide.stride) + 1, slide.input),
+                [&](const Number& source) { body(padded - source * slide.stride, source); });
+  }
+
+  void write_channels(const Number& n, const Number& y, const Number& x, const Number& group,
+                      const Span& c) {
+    const Slide& rows = conv_.rows;
+    const Slide& columns = conv_.columns;
+    Variable sum = steps_.variable("sum", zero_of(conv_.sum_type), c.lanes);
+    for_each_tap(rows, y, [&](const Number& i, const Number& row) {
+      for_each_tap(columns, x, [&](const Number& j, const Number& column) {
+        const Number pixel =
+            ((n * rows.input + row) * columns.input + column) * conv_.input_channels();
+        const Number terms = (i * columns.taps + j) * conv_.depth;
+        steps_.loop("level", conv_.depth, [&](const Number& level) {
+          const Span source = per_channel_ ? Span(pixel + c.first, c.lanes)
+                                           : Span(pixel + group * conv_.depth + level);
+          sum.add((steps_.input(0).at(source) - conv_.input_zero_point) *
+                  weights_.at({(terms + level) * conv_.channels + c.first, c.lanes}));
+        });
+      });
+    });
+    Number result = steps_.bind("total", bias_ ? sum.get() + bias_.at(c) : sum.get());
+    if (mantissas_) {
+      const Number exponent = steps_.bind("exponent", exponents_.at(c));
+      result = rescaled(result, mantissas_.at(c), most(exponent, 0), most(0 - exponent, 0));
+    }
+    const Number target = ((n * rows.output + y) * columns.output + x) * conv_.channels;
+    steps_.output().set({target + c.first, c.lanes}, result, conv_.finish);
+  }
+
+  const Convolution& conv_;
+  Steps& steps_;
+  bool per_channel_;  // each output channel reads its own input channel
+  int64_t groups_;
+  Array weights_;
+  Array bias_;
+  Array mantissas_;
+  Array exponents_;
+};
+
+// The last two axes of an operand of a matrix product.
+struct Matrix {
+  Shape batch;
+  int64_t size;
+  int64_t rows;
+  int64_t columns;
+  int64_t row_step;
+  int64_t column_step = 1;
+
+  Matrix(const Reader& reader, Node value, bool is_transposed)
+      : batch(reader.shape(value, "operand", reader.dtype())) {
+    reader.require(batch.size() >= 2, "the operands need 2 dimensions or more");
+    row_step = columns = batch.back();
+    rows = batch[batch.size() - 2];
+    size = rows * columns;
+    batch.resize(batch.size() - 2);
+    if (!is_transposed) return;
+    std::swap(rows, columns);
+    std::swap(row_step, column_step);
+  }
+};
+
+}  // namespace
+
+Recipe recipe::convolution(const Convolution& conv) {
+  return [=](Steps& steps) { PlainConvolution(conv, steps).write(); };
+}
+
+Recipe recipe::batch_matmul(Node node) {
+  const Reader reader(node);
+  reader.require_activations();
+  Matrix a(reader, node[0], reader.flag("transpose_a"));
+  Matrix b(reader, node[1], reader.flag("transpose_b"));
+  reader.require(a.columns == b.rows, "{} columns do not fit {} rows", a.columns, b.rows);
+  const Shape batch = reader.broadcast(a.batch, b.batch);
+  Shape result = batch;
+  result.insert(result.end(), {a.rows, b.columns});
+  reader.require_result(result);
+  const Quantization left = reader.quantization("a");
+  const Quantization right = reader.quantization("b");
+  const Multiplier multiplier = reader.multiplier(reader.product(left.scale, right.scale) /
+                                                  reader.quantization("output").scale);
+  const Number zero = zero_of(reader.dtype() == kInt16 ? kInt64 : reader.dtype());
+  return [=, finish = reader.finish()](Steps& steps) {
+    const bool in_vectors = b.column_step == 1 && zero.dtype().bits == 32;
+    steps.walk(axes_over(batch, {a.batch, b.batch, batch}), 3, false, [&](const Steps::Spans& at) {
+      steps.loop("row", a.rows, [&](const Number& row) {
+        steps.lanewise(b.columns, in_vectors, [&](const Span& c) {
+          Variable sum = steps.variable("sum", zero, c.lanes);
+          steps.loop("k", a.columns, [&](const Number& k) {
+            const Number in_a = at[0].first * a.size + row * a.row_step + k * a.column_step;
+            const Number in_b = at[1].first * b.size + k * b.row_step + c.first * b.column_step;
+            sum.add((steps.input(0).at(in_a) - left.zero_point) *
+                    (steps.input(1).at({in_b, c.lanes}) - right.zero_point));
+          });
+          steps.output().set({(at[2].first * a.rows + row) * b.columns + c.first, c.lanes},
+                             rescaled(sum.get(), multiplier), finish);
+        });
+      });
+    });
+  };
+}
+
+}  // namespace nn

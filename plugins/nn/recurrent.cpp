@@ -1,0 +1,244 @@
+// SVDF and LSTM. Both are functions: they take a state, and give the next one after their output.
+#include <array>
+#include <cmath>
+
+#include "reader.hpp"
+#include "recipes.hpp"
+
+namespace nn {
+namespace {
+
+using namespace tenon;
+
+// Consecutive elements, less their zero point.
+struct Operand {
+  const Array& array;
+  Number first;
+  int32_t zero_point = 0;
+};
+
+// The products are summed lane by lane first, where there are vectors.
+Number dot_product(Steps& steps, const Number& start, const Operand& a, const Operand& b,
+                   int64_t count) {
+  const auto product = [&](const Number& index, int64_t lanes) {
+    return (a.array.at({a.first + index, lanes}) - a.zero_point) *
+           b.array.at({b.first + index, lanes});
+  };
+  const int64_t lanes = steps.lanes();
+  const int64_t vectors = lanes > 1 && start.dtype().bits == 32 ? count / lanes : 0;
+  Variable sum = steps.variable("sum", start);
+  if (vectors != 0) {
+    Variable sums = steps.variable("sums", zero_of(start.dtype()), static_cast<int>(lanes));
+    steps.loop("k", vectors, [&](const Number& k) { sums.add(product(k * lanes, lanes)); });
+    sum.add(sum_of_lanes(sums.get()));
+  }
+  steps.loop("k", vectors * lanes, count, [&](const Number& k) { sum.add(product(k, 1)); });
+  return sum.get();
+}
+
+void require_results(const Reader& reader, Node node, const Nodes& states) {
+  reader.require(node.type().is<TupleType>() && node.type().size() == 1 + states.size(),
+                 "the result must be a tuple of the output and the next state");
+  for (size_t index = 0; index < states.size(); ++index) {
+    reader.require(equal(node.type()[1 + index], states[index].type()),
+                   "the next state must have the type of the state");
+  }
+}
+
+class Lstm {
+ public:
+  explicit Lstm(Node node) {
+    const Reader reader(node);
+    reader.require_activations();
+    reader.require(node.size() == kBiases + kGates, "it needs 8 filters and 4 biases");
+    const DType dtype = reader.dtype();
+    is_real_ = dtype.is_float();
+    sum_type_ = dtype == kInt16 ? kInt64 : zero_of(dtype).dtype();
+    const Shape input = reader.shape(node[kInput], "input", dtype, 3);
+    is_time_major_ = reader.flag("time_major");
+    batch_ = input[is_time_major_ ? 1 : 0];
+    times_ = input[is_time_major_ ? 0 : 1];
+    depth_ = input[2];
+    units_ = reader.shape(node[kHidden], "hidden state", dtype, 2)[1];
+    reader.require_shape(node[kHidden], "hidden state", dtype, {batch_, units_});
+    reader.require_shape(node[kCell], "cell state", is_real_ ? dtype : kInt16, {batch_, units_});
+    reader.require_result({input[0], input[1], units_});
+    require_results(reader, node, {node[kHidden], node[kCell]});
+    for (size_t filter = 0; filter < 2 * kGates; ++filter) {
+      reader.require_shape(node[kFilters + filter], "filter", is_real_ ? dtype : kInt8,
+                           {units_, filter < kGates ? depth_ : units_});
+      reader.require_shape(node[kBiases + filter % kGates], "bias", sum_type_, {units_});
+    }
+    const auto clip = static_cast<float>(node.attr("cell_clip").real());
+    cell_range_ = whole_range(node[kCell].dtype());
+    hidden_range_ = whole_range(dtype);
+    if (!is_real_) {
+      read_scales(reader, node, clip);
+    } else if (clip > 0) {
+      cell_range_ = {0, -clip, clip};
+    }
+  }
+
+  void operator()(Steps& steps) const {
+    const Array& hidden = steps.output(kHidden);
+    std::optional<Sigmoids> sigmoids;
+    if (!is_real_) sigmoids.emplace(steps);
+    for (const size_t state : {kHidden, kCell}) {
+      steps.loop("c", batch_ * units_,
+                 [&](const Number& c) { steps.output(state).set(c, steps.input(state).raw(c)); });
+    }
+    steps.loop("step", is_time_major_ ? times_ : batch_, [&](const Number& outer) {
+      const int64_t count = is_time_major_ ? batch_ : times_;
+      steps.loop("step", count, [&](const Number& inner) {
+        const Number row = outer * count + inner;
+        const Number state = (is_time_major_ ? inner : outer) * units_;
+        steps.loop("unit", units_,
+                   [&](const Number& unit) { update(steps, sigmoids, row, state, unit); });
+        steps.loop("c", units_, [&](const Number& c) {
+          hidden.set(state + c, steps.output().raw(row * units_ + c));
+        });
+      });
+    });
+  }
+
+ private:
+  static constexpr size_t kGates = 4;  // input, forget, cell, output
+  static constexpr size_t kInput = 0, kHidden = 1, kCell = 2, kFilters = 3, kBiases = 11;
+
+  // A gate's argument has 12 fraction bits, and its value 15.
+  void read_scales(const Reader& reader, Node node, float clip) {
+    const Quantization input = reader.quantization("input");
+    const Quantization hidden = reader.quantization("hidden");
+    const double cell_scale = reader.quantization("cell", kInt16).scale;
+    const Node stored = node.attr("filter_scales");
+    const auto scales = elements_of<float>(stored);
+    reader.require(stored.dtype() == kFloat32 && scales.size() == 2 * kGates,
+                   "it needs 8 filter_scales of float32");
+    for (size_t filter = 0; filter < scales.size(); ++filter) {
+      const double scale = (filter < kGates ? input : hidden).scale;
+      to_gate_.at(filter) = reader.multiplier(reader.product(scale, scales[filter]) * 0x1p12);
+    }
+    input_zero_point_ = input.zero_point;
+    hidden_range_.zero_point = hidden.zero_point;
+    of_kept_ = reader.multiplier(0x1p-15);
+    of_added_ = reader.multiplier(0x1p-30 / cell_scale);
+    to_hidden_ = reader.multiplier(0x1p-30 / hidden.scale);
+    cell_shift_ = static_cast<int>(std::lround(std::log2(cell_scale))) + 12;
+    reader.require(std::abs(cell_shift_) <= 14, "cell_scale is out of range");
+    if (clip > 0) {
+      const auto limit =
+          static_cast<float>(std::trunc(std::min<double>(clip / cell_scale, INT16_MAX)));
+      cell_range_ = {0, -limit, limit};
+    }
+  }
+
+  [[nodiscard]] Number saturated(const Number& value) const {
+    return is_real_ ? value : clamped(value, INT16_MIN, INT16_MAX);
+  }
+
+  void update(Steps& steps, const std::optional<Sigmoids>& sigmoids, const Number& row,
+              const Number& state, const Number& unit) const {
+    const auto tanh = [&](const Number& x, int shift) {
+      if (!sigmoids) return real_function(Tanh::kKind, x);
+      return sigmoids->tanh(shift >= 0 ? x * (3 << shift) : (x * 3 + (1 << -shift) / 2) >> -shift);
+    };
+    std::array<Number, kGates> gates;
+    for (size_t gate = 0; gate < kGates; ++gate) {
+      const Number fresh = dot_product(steps, steps.input(kBiases + gate).at(unit),
+                                       {steps.input(kInput), row * depth_, input_zero_point_},
+                                       {steps.input(kFilters + gate), unit * depth_}, depth_);
+      const Number past = dot_product(
+          steps, zero_of(sum_type_), {steps.output(kHidden), state, hidden_range_.zero_point},
+          {steps.input(kFilters + kGates + gate), unit * units_}, units_);
+      const Number x = saturated(saturated(rescaled(fresh, to_gate_.at(gate))) +
+                                 saturated(rescaled(past, to_gate_.at(kGates + gate))));
+      gates.at(gate) = steps.bind("gate", gate == 2  ? tanh(x, 0)
+                                          : sigmoids ? sigmoids->logistic(x * 3)
+                                                     : real_logistic(x));
+    }
+    const Array& cell = steps.output(kCell);
+    cell.set(state + unit,
+             saturated(rescaled(gates[1] * cell.at(state + unit), of_kept_)) +
+                 saturated(rescaled(gates[0] * gates[2], of_added_)),
+             cell_range_);
+    const Number shown = tanh(cell.at(state + unit), cell_shift_) * gates[3];
+    steps.output().set(row * units_ + unit, rescaled(shown, to_hidden_), hidden_range_);
+  }
+
+  bool is_real_;
+  bool is_time_major_;
+  DType sum_type_;
+  int64_t batch_;
+  int64_t times_;
+  int64_t depth_;
+  int64_t units_;
+  int32_t input_zero_point_ = 0;
+  std::array<Multiplier, 2 * kGates> to_gate_;
+  Multiplier of_kept_;
+  Multiplier of_added_;
+  Multiplier to_hidden_;
+  int cell_shift_ = 0;  // from the cell state to 12 fraction bits
+  Finish cell_range_;
+  Finish hidden_range_;
+};
+
+}  // namespace
+
+Recipe recipe::lstm(Node node) { return Lstm(node); }
+
+Recipe recipe::svdf(Node node) {
+  const Reader reader(node);
+  const DType dtype = reader.dtype();
+  const DType state_type = node[1].dtype();
+  reader.require(dtype == kInt8 ? state_type == kInt8 || state_type == kInt16
+                                : dtype == kFloat32 && state_type == dtype,
+                 "it needs float32, or int8 with a state of int8 or int16");
+  const Shape input = reader.shape(node[0], "input", dtype, 2);
+  const Shape time = reader.shape(node[3], "time filter", state_type, 2);
+  const int64_t filters = time[0];
+  const int64_t memory = time[1];
+  const int64_t rank = node.attr("rank").integer();
+  reader.require(rank > 0 && filters % rank == 0, "the rank must divide {}", filters);
+  const int64_t units = filters / rank;
+  reader.require_shape(node[1], "state", state_type, {input[0], filters * memory});
+  reader.require_shape(node[2], "feature filter", dtype, {filters, input[1]});
+  if (node[4]) reader.require_shape(node[4], "bias", zero_of(dtype).dtype(), {units});
+  reader.require_result({input[0], units});
+  require_results(reader, node, {node[1]});
+
+  const Quantization source = reader.quantization("input");
+  const Quantization state = reader.quantization("state", state_type);
+  const auto multiplier = [&](float a, float b, float result) {
+    return reader.multiplier(reader.quotient(reader.product(a, b), result));
+  };
+  const Multiplier to_state = multiplier(source.scale, reader.quantization("feature").scale, state.scale);
+  const Multiplier to_output = multiplier(state.scale, reader.quantization("time", state_type).scale, reader.quantization("output").scale);
+  return [=, finish = reader.finish()](Steps& steps) {
+    const Array& next = steps.output(1);
+    const auto write_unit = [&](const Number& n, const Number& unit) {
+      Variable total =
+          steps.variable("total", steps.input(4) ? steps.input(4).at(unit) : zero_of(dtype));
+      steps.loop("filter", unit * rank, unit * rank + rank, [&](const Number& filter) {
+        const Number first = (n * filters + filter) * memory;
+        steps.loop("c", memory - 1, [&](const Number& c) {
+          next.set(first + c, steps.input(1).raw(first + c + 1));
+        });
+        const Number feature =
+            dot_product(steps, zero_of(dtype), {steps.input(0), n * input[1], source.zero_point},
+                        {steps.input(2), filter * input[1]}, input[1]);
+        // The zero point comes after the clamp and may wrap, as in TensorFlow Lite Micro.
+        const Number newest =
+            finished(rescaled(feature, to_state), whole_range(state_type), state_type);
+        next.set(first + (memory - 1), newest + state.zero_point);
+        total.add(dot_product(steps, zero_of(dtype), {next, first, state.zero_point},
+                              {steps.input(3), filter * memory}, memory));
+      });
+      steps.output().set(n * units + unit, rescaled(total.get(), to_output), finish);
+    };
+    steps.loop("n", input[0], [&](const Number& n) {
+      steps.loop("unit", units, [&](const Number& unit) { write_unit(n, unit); });
+    });
+  };
+}
+
+}  // namespace nn

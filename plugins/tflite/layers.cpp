@@ -1,0 +1,389 @@
+// The builtin operators that compute. Plain numbers are slots of the schema's options tables.
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <array>
+
+#include "builtins.hpp"
+
+namespace tflite {
+namespace {
+
+using tenon::integer;
+using tenon::integer_list;
+using tenon::str;
+
+// The options of windows all start with these.
+constexpr int kPadding = 0, kStrideWidth = 1, kStrideHeight = 2;
+constexpr int kInt32Code = 2;  // among the schema's tensor types
+
+using Pair = std::array<int64_t, 2>;  // height, width
+
+constexpr std::string_view kAll = "int8 int16 float32";
+constexpr std::string_view kNoInt16 = "int8 float32";
+constexpr std::string_view kReal = "float32";
+
+bool is_real(const Tensor& tensor) { return tensor.type.name == "float32"; }
+
+void require_type(const Tensor& tensor, std::string_view types) {
+  if (fmt::format(" {} ", types).find(fmt::format(" {} ", tensor.type.name)) == std::string::npos) {
+    throw Lack{fmt::format("{} activations", tensor.type.name)};
+  }
+}
+
+void require_types(const Translator& it, std::string_view types, size_t input = 0) {
+  const std::string_view type = it.input(input).type.name;
+  require_type(it.input(input), types);
+  if (it.output().type.name != type) {
+    throw Lack{fmt::format("{} input and {} output", type, it.output().type.name)};
+  }
+}
+
+void require_pair(const Tensor& input, const Tensor& other, std::string_view wanted) {
+  if (other.type.name == wanted) return;
+  throw Lack{fmt::format("hybrid {} and {} inputs", input.type.name, other.type.name)};
+}
+
+std::string_view weight_type(const Tensor& input) { return is_real(input) ? "float32" : "int8"; }
+
+void quantization(Translator& it, const Tensor& tensor, std::string_view scale,
+                  std::string_view zero_point = {}) {
+  if (is_real(tensor)) return;
+  if (tensor.scales.size() != 1) {
+    throw Lack{fmt::format("{} tensors that do not have one scale", tensor.type.name)};
+  }
+  it.set(scale, tenon::real(tensor.scales.front()));
+  if (!zero_point.empty()) it.set(zero_point, integer(tensor.zero_points.front()));
+}
+
+void input_and_output(Translator& it, size_t input = 0) {
+  quantization(it, it.input(input), "input_scale", "input_zero_point");
+  quantization(it, it.output(), "output_scale", "output_zero_point");
+}
+
+void operands_and_output(Translator& it) {
+  quantization(it, it.input(0), "a_scale", "a_zero_point");
+  quantization(it, it.input(1), "b_scale", "b_zero_point");
+  quantization(it, it.output(), "output_scale", "output_zero_point");
+}
+
+void activation(Translator& it, int slot) {
+  constexpr std::array kNames{"none", "relu", "relu_n1_to_1", "relu6"};
+  const size_t code = it.option<uint8_t>(slot);
+  if (code < kNames.size()) return it.set("activation", str(kNames[code]));
+  tenon::warn({}, fmt::format("{}: fused activation {} is ignored, as it is by TFLite Micro",
+                              it.op.describe(), code));
+}
+
+void choose_product(Translator& it) {
+  if (tenon::option("float32_product").integer() != 0) it.set("float32_product", tenon::boolean(true));
+}
+
+void filter_scales(Translator& it, const std::vector<float>& scales) {
+  const Node type = tenon::tensor_type(integer_list({std::ssize(scales)}), tenon::kFloat32);
+  it.set("filter_scales", tenon::blob(type, std::span(scales)));
+}
+
+void require_symmetric(const Tensor& filter) {
+  const Shape& zeros = filter.zero_points;
+  if (!is_real(filter) && std::count(zeros.begin(), zeros.end(), 0) != std::ssize(zeros)) {
+    throw Lack{"weights with a zero point"};
+  }
+}
+
+// Gives input, filter and bias. The bias follows the other two, and the filter is input 1.
+Nodes weighted(Translator& it, int channel_axis, int bias_type_slot, size_t source = 0) {
+  const Tensor& input = it.input(source);
+  const Tensor& filter = it.input(1);
+  require_types(it, kAll, source);
+  require_pair(input, filter, weight_type(input));
+  input_and_output(it, source);
+  Node bias = it.optional_value(std::max<size_t>(source, 1) + 1);
+  if (!filter.is_constant() || (bias && !bias.is<tenon::Blob>())) {
+    throw Lack{"weights that are not constant"};
+  }
+  const bool is_wide = input.type.name == "int16";
+  if (bias && bias.dtype() != (is_real(input) ? tenon::kFloat32 : tenon::kInt32) &&
+      !(is_wide && bias.dtype() == tenon::kInt64)) {
+    throw Lack{fmt::format("a bias of {}", bias.dtype().name())};
+  }
+  if (std::ssize(filter.shape) <= channel_axis) it.malformed("has a filter of too few dimensions");
+  // The bias's type is that of the sums, which decides how they are rounded.
+  if (is_wide && !bias && bias_type_slot >= 0 && it.option<uint8_t>(bias_type_slot) == kInt32Code) {
+    const std::vector<int32_t> zeros(filter.shape[channel_axis]);
+    bias = tenon::blob(tensor_type(integer_list({std::ssize(zeros)}), tenon::kInt32), std::span(zeros));
+  }
+  if (!is_real(input)) {
+    if (filter.scales.empty()) throw Lack{"int8 weights without a scale"};
+    if (filter.scales.size() > 1 && filter.quantized_axis != channel_axis) {
+      throw Lack{"weight scales along another axis than the output channels"};
+    }
+    filter_scales(it, filter.scales);
+  }
+  return {it.value(source), it.value(1), bias};
+}
+
+void window(Translator& it, const Shape& image, Pair taps, Pair dilations = {1, 1}) {
+  if (image.size() != 4) it.malformed("needs images of 4 dimensions");
+  const Pair strides{it.option<int32_t>(kStrideHeight), it.option<int32_t>(kStrideWidth)};
+  const auto mode = it.option<uint8_t>(kPadding);
+  if (mode > 1) it.malformed("has a padding that is neither SAME nor VALID");
+  Shape padding(4);
+  for (const int axis : {0, 1}) {
+    if (std::min({taps[axis], strides[axis], dilations[axis]}) < 1) {
+      it.malformed("has a window, stride or dilation below 1");
+    }
+    if (mode == 1) continue;
+    const int64_t extent = image[1 + axis];
+    const int64_t last_start = (extent - 1) / strides[axis] * strides[axis];
+    const int64_t reach = last_start + (taps[axis] - 1) * dilations[axis] + 1;
+    const int64_t total = std::max<int64_t>(reach - extent, 0);
+    padding[axis] = total / 2;
+    padding[2 + axis] = total - total / 2;
+  }
+  it.set("strides", integer_list({strides[0], strides[1]}));
+  it.set("padding", integer_list(padding));
+}
+
+Pair filter_taps(const Translator& it) {
+  const Shape& filter = it.input(1).shape;
+  if (filter.size() != 4) it.malformed("needs a filter of 4 dimensions");
+  return {filter[1], filter[2]};
+}
+
+Nodes convolution(Translator& it) {
+  const bool is_depthwise = it.op.name != "CONV_2D";
+  const Nodes operands = is_depthwise ? weighted(it, 3, -1) : weighted(it, 0, 6);
+  const int activation_slot = is_depthwise ? 4 : 3;  // the dilations follow
+  const Pair dilations{it.option<int32_t>(activation_slot + 2, 1),
+                       it.option<int32_t>(activation_slot + 1, 1)};
+  window(it, it.input(0).shape, filter_taps(it), dilations);
+  it.set("dilations", integer_list({dilations[0], dilations[1]}));
+  activation(it, activation_slot);
+  return it.finish(is_depthwise ? "nn.depthwise_conv2d" : "nn.conv2d", operands);
+}
+
+// Its padding is that of the convolution that would take the result back to the input.
+Nodes transpose_conv(Translator& it) {
+  const Nodes operands = weighted(it, 0, -1, 2);
+  window(it, it.output().shape, filter_taps(it));
+  activation(it, 3);
+  return it.finish("nn.transpose_conv2d", operands);
+}
+
+Nodes fully_connected(Translator& it) {
+  const Nodes operands = weighted(it, 0, 4);
+  if (it.option<int8_t>(1) != 0) throw Lack{"shuffled weights"};
+  require_symmetric(it.input(1));
+  if (it.input(1).scales.size() == 1) choose_product(it);
+  activation(it, 0);
+  return it.finish("nn.fully_connected", operands);
+}
+
+Nodes batch_matmul(Translator& it) {
+  require_types(it, kAll);
+  require_pair(it.input(0), it.input(1), it.input(0).type.name);
+  operands_and_output(it);
+  it.set_flag("transpose_a", 0);
+  it.set_flag("transpose_b", 1);
+  choose_product(it);
+  return it.finish("nn.batch_matmul", {it.value(0), it.value(1)});
+}
+
+Nodes pool(Translator& it) {
+  require_types(it, kAll);
+  input_and_output(it);
+  const Pair taps{it.option<int32_t>(4), it.option<int32_t>(3)};
+  it.set("window", integer_list({taps[0], taps[1]}));
+  window(it, it.input(0).shape, taps);
+  activation(it, 5);
+  return it.finish(it.op.name == "MAX_POOL_2D" ? "nn.max_pool2d" : "nn.average_pool2d", {it.value(0)});
+}
+
+// Most functions are named as their operators are, in lower case.
+void name_function(Translator& it, std::string name) {
+  for (char& letter : name) letter = static_cast<char>(std::tolower(letter));
+  it.set("function", str(name));
+}
+
+template <const std::string_view& Types>
+Nodes unary(Translator& it) {
+  require_types(it, Types);
+  input_and_output(it);
+  name_function(it, it.op.name);
+  choose_product(it);
+  if (it.op.name == "LEAKY_RELU") it.set("alpha", tenon::real(it.option<float>(0)));
+  return it.finish("nn.unary", {it.value(0)});
+}
+
+Nodes convert(Translator& it) {
+  for (const Tensor* tensor : {&it.input(0), &it.output()}) {
+    require_type(*tensor, "int8 uint8 int16 int32 float32");
+  }
+  input_and_output(it);
+  name_function(it, "convert");
+  return it.finish("nn.unary", {it.value(0)});
+}
+
+Nodes binary(Translator& it) {
+  const std::string& name = it.op.name;
+  const Tensor& a = it.input(0);
+  require_types(it, name == "DIV" ? kReal : kAll);
+  require_pair(a, it.input(1), name == "PRELU" ? weight_type(a) : a.type.name);
+  if (name != "MINIMUM" && name != "MAXIMUM") operands_and_output(it);
+  if (name == "ADD" || name == "SUB" || name == "MUL" || name == "DIV") activation(it, 0);
+  if (name == "SUB") choose_product(it);
+  const bool is_tuned = name == "ADD" && a.type.name != "int16";
+  if (!is_tuned) name_function(it, name);
+  return it.finish(is_tuned ? "nn.add" : "nn.binary", {it.value(0), it.value(1)});
+}
+
+Nodes reduce(Translator& it) {
+  const std::string& name = it.op.name;
+  if (name.starts_with("ARG_")) {
+    require_type(it.input(0), "int8 uint8 int16 int32 float32");
+  } else {
+    require_types(it, kAll);
+  }
+  if (name == "MEAN" || name == "SUM") input_and_output(it);
+  name_function(it, name.starts_with("REDUCE_") ? name.substr(name.find('_') + 1) : name);
+  it.set("axes", integer_list(it.integers(1, "an axis")));
+  return it.finish("nn.reduce", {it.value(0)});
+}
+
+Nodes softmax(Translator& it) {
+  if (it.input(0).type.name != "int8" || it.output().type.name != "int16") require_types(it, kAll);
+  input_and_output(it);
+  it.set("beta", tenon::real(it.option<float>(0)));
+  return it.finish("nn.softmax", {it.value(0)});
+}
+
+Nodes log_softmax(Translator& it) {
+  require_types(it, kNoInt16);
+  input_and_output(it);
+  return it.finish("nn.log_softmax", {it.value(0)});
+}
+
+Nodes resize(Translator& it) {
+  const bool is_bilinear = it.op.name == "RESIZE_BILINEAR";
+  require_types(it, is_bilinear ? kNoInt16 : kAll);
+  it.set("bilinear", tenon::boolean(is_bilinear));
+  it.set_flag("align_corners", is_bilinear ? 2 : 0);
+  it.set_flag("half_pixel_centers", is_bilinear ? 3 : 1);
+  return it.finish("nn.resize", {it.value(0)});
+}
+
+// The operands are the input, the states, then the weights.
+Nodes recurrent(Translator& it, std::string_view kind, const std::vector<size_t>& states,
+                const std::vector<size_t>& weights) {
+  Nodes operands{it.value(0)};
+  Nodes types{type_of(it.output())};
+  for (const size_t position : states) {
+    if (!it.input(position).is_variable) it.malformed("has a state that is not a variable tensor");
+    types.push_back(operands.emplace_back(it.value(position)).type());
+    it.updated.push_back(it.input(position).index);
+  }
+  for (const size_t position : weights) operands.push_back(it.optional_value(position));
+  return {it.make(kind, operands, tenon::make(tenon::TupleType::kKind, types))};
+}
+
+Nodes svdf(Translator& it) {
+  constexpr size_t kFeatures = 1, kTime = 2, kBias = 3, kState = 4;
+  require_types(it, kNoInt16);
+  require_pair(it.input(0), it.input(kFeatures), weight_type(it.input(0)));
+  require_pair(it.input(kState), it.input(kTime), it.input(kState).type.name);
+  input_and_output(it);
+  quantization(it, it.input(kFeatures), "feature_scale");
+  quantization(it, it.input(kTime), "time_scale");
+  quantization(it, it.input(kState), "state_scale", "state_zero_point");
+  choose_product(it);
+  it.set("rank", integer(it.option<int32_t>(0)));
+  // In int8, TFLite Micro leaves the activation to the output's range.
+  if (is_real(it.input(0))) {
+    if (it.option<uint8_t>(1) > 3) throw Lack{"an activation that is not a clamp"};
+    activation(it, 1);
+  }
+  return recurrent(it, "nn.svdf", {kState}, {kFeatures, kTime, kBias});
+}
+
+Nodes lstm(Translator& it) {
+  constexpr size_t kHidden = 18, kCell = 19, kFilters = 8;
+  constexpr int kTanh = 4;
+  const std::vector<size_t> weights{1, 2, 3, 4, 5, 6, 7, 8, 12, 13, 14, 15};
+  require_types(it, kAll);
+  for (size_t position = 1; position < std::max(it.op.inputs.size(), kHidden); ++position) {
+    const bool is_needed = std::count(weights.begin(), weights.end(), position) != 0;
+    if (position != kHidden && position != kCell && it.has_input(position) != is_needed) {
+      throw Lack{"coupled gates, peepholes, a projection or layer normalization"};
+    }
+  }
+  if (it.option<uint8_t>(0) != kTanh) throw Lack{"an activation other than tanh"};
+  std::vector<float> scales;
+  for (size_t position = 1; position <= kFilters; ++position) {
+    const Tensor& filter = it.input(position);
+    require_pair(it.input(0), filter, weight_type(it.input(0)));
+    require_symmetric(filter);
+    if (is_real(filter)) continue;
+    if (filter.scales.size() != 1) throw Lack{"weights that do not have one scale"};
+    scales.push_back(filter.scales.front());
+  }
+  if (!scales.empty()) filter_scales(it, scales);
+  quantization(it, it.input(0), "input_scale", "input_zero_point");
+  quantization(it, it.input(kHidden), "hidden_scale", "hidden_zero_point");
+  quantization(it, it.input(kCell), "cell_scale");
+  it.set("cell_clip", tenon::real(it.option<float>(1)));
+  it.set_flag("time_major", 3);
+  choose_product(it);
+  return recurrent(it, "nn.lstm", {kHidden, kCell}, weights);
+}
+
+constexpr auto kLayers = std::to_array<Builtin>({
+    {"ABS", 0, unary<kReal>},
+    {"ADD", 11, binary},
+    {"ARG_MAX", 0, reduce},
+    {"ARG_MIN", 0, reduce},
+    {"AVERAGE_POOL_2D", 5, pool},
+    {"BATCH_MATMUL", 101, batch_matmul},
+    {"CONV_2D", 1, convolution},
+    {"DEPTHWISE_CONV_2D", 2, convolution},
+    {"DEQUANTIZE", 0, convert},
+    {"DIV", 29, binary},
+    {"EXP", 0, unary<kReal>},
+    {"FULLY_CONNECTED", 8, fully_connected},
+    {"HARD_SWISH", 0, unary<kNoInt16>},
+    {"LEAKY_RELU", 75, unary<kAll>},
+    {"LOG", 0, unary<kReal>},
+    {"LOGISTIC", 0, unary<kAll>},
+    {"LOG_SOFTMAX", 0, log_softmax},
+    {"MAXIMUM", 0, binary},
+    {"MAX_POOL_2D", 5, pool},
+    {"MEAN", 0, reduce},
+    {"MINIMUM", 0, binary},
+    {"MUL", 21, binary},
+    {"NEG", 0, unary<kReal>},
+    {"PRELU", 0, binary},
+    {"QUANTIZE", 0, convert},
+    {"REDUCE_MAX", 0, reduce},
+    {"REDUCE_MIN", 0, reduce},
+    {"RELU", 0, unary<kAll>},
+    {"RELU6", 0, unary<kAll>},
+    {"RESIZE_BILINEAR", 15, resize},
+    {"RESIZE_NEAREST_NEIGHBOR", 74, resize},
+    {"RSQRT", 0, unary<kReal>},
+    {"SOFTMAX", 9, softmax},
+    {"SQRT", 0, unary<kReal>},
+    {"SQUARE", 0, unary<kReal>},
+    {"SQUARED_DIFFERENCE", 0, binary},
+    {"SUB", 28, binary},
+    {"SUM", 0, reduce},
+    {"SVDF", 6, svdf},
+    {"TANH", 0, unary<kAll>},
+    {"TRANSPOSE_CONV", 49, transpose_conv},
+    {"UNIDIRECTIONAL_SEQUENCE_LSTM", 71, lstm},
+});
+
+}  // namespace
+
+std::span<const Builtin> layers() { return kLayers; }
+
+}  // namespace tflite

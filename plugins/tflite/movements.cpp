@@ -1,0 +1,268 @@
+// The builtin operators that only move elements. Shapes are static, so an operand that just repeats
+// the result's shape is dropped. Plain numbers are slots of the schema's options tables.
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <array>
+#include <tenon/scalars.hpp>
+
+#include "builtins.hpp"
+
+namespace tflite {
+namespace {
+
+using tenon::integer;
+using tenon::integer_list;
+
+void require_same_type(const Translator& it, const Tensor& input, const Tensor& output) {
+  if (input.type.name != output.type.name) it.malformed("changes the type of its elements");
+  if (input.type.name.starts_with("float") && input.type.bytes != 4) {
+    throw Lack{fmt::format("{} activations", input.type.name)};
+  }
+}
+
+size_t axis_among(const Translator& it, int64_t axis, size_t rank) {
+  const auto count = static_cast<int64_t>(rank);
+  if (axis < -count || axis >= count) it.malformed(fmt::format("has no axis {}", axis));
+  return axis < 0 ? axis + count : axis;
+}
+
+Shape integers(const Translator& it, size_t position, std::string_view role, size_t count) {
+  Shape numbers = it.integers(position, role);
+  if (numbers.size() != count) it.malformed(fmt::format("needs {} of {} numbers", role, count));
+  return numbers;
+}
+
+Node reshaped(Node value, Node type) { return tenon::make(tenon::Reshape::kKind, {value}, {}, type); }
+
+// A box of a tensor's elements, in any order of its axes.
+struct View {
+  Shape extents;
+  Shape strides;
+  int64_t offset = 0;
+
+  explicit View(const Shape& shape) : extents(shape), strides(shape.size(), 1) {
+    for (size_t axis = shape.size(); axis-- > 1;) strides[axis - 1] = strides[axis] * shape[axis];
+  }
+
+  void slice(const Translator& it, size_t axis, int64_t first, int64_t count, int64_t step = 1) {
+    const int64_t last = first + (count - 1) * step;
+    if (count < 1 || std::min(first, last) < 0 || std::max(first, last) >= extents[axis]) {
+      it.malformed(fmt::format("selects nothing, or too much, along axis {}", axis));
+    }
+    offset += first * strides[axis];
+    extents[axis] = count;
+    strides[axis] *= count == 1 ? 1 : step;
+  }
+
+  [[nodiscard]] View permuted(const Shape& order) const {
+    View result = *this;
+    for (size_t axis = 0; axis < order.size(); ++axis) {
+      result.extents[axis] = extents[order[axis]];
+      result.strides[axis] = strides[order[axis]];
+    }
+    return result;
+  }
+
+  Node read(Translator& it, size_t input = 0, size_t output = 0) const {
+    require_same_type(it, it.input(input), it.output(output));
+    const Node type = type_of(it.output(output));
+    int64_t count = 1;
+    bool is_in_order = true;
+    for (size_t axis = extents.size(); axis-- > 0; count *= extents[axis]) {
+      is_in_order = is_in_order && (extents[axis] == 1 || strides[axis] == count);
+    }
+    if (is_in_order && count == it.input(input).elements() && count == it.output(output).elements()) {
+      return reshaped(it.value(input), type);
+    }
+    it.set("extents", integer_list(extents));
+    it.set("strides", integer_list(strides));
+    it.set("offset", integer(offset));
+    return it.make("nn.strided", {it.value(input)}, type);
+  }
+
+};
+
+Nodes reshape(Translator& it) {
+  if (it.input(0).type.name != it.output().type.name ||
+      it.input(0).elements() != it.output().elements()) {
+    it.malformed("changes the type or the number of elements");
+  }
+  return {reshaped(it.value(0), type_of(it.output()))};
+}
+
+Nodes shape(Translator& it) {
+  const Shape& extents = it.input(0).shape;
+  const Node type = type_of(it.output());
+  const tenon::DType dtype = type.dtype();
+  if (it.output().elements() != std::ssize(extents) || !dtype.is_signed() || dtype.bits < 32) {
+    it.malformed("needs an int32 or int64 for each dimension");
+  }
+  std::vector<char> bytes(extents.size() * dtype.bytes());
+  for (size_t axis = 0; axis < extents.size(); ++axis) {
+    tenon::store_integer(&bytes[axis * dtype.bytes()], dtype, extents[axis]);
+  }
+  return {tenon::blob(type, std::span<const char>(bytes))};
+}
+
+Nodes transpose(Translator& it) {
+  const Shape& input = it.input(0).shape;
+  Shape order = integers(it, 1, "a permutation", input.size());
+  for (int64_t& axis : order) axis = static_cast<int64_t>(axis_among(it, axis, input.size()));
+  for (const int64_t axis : order) {
+    if (std::count(order.begin(), order.end(), axis) != 1) it.malformed("repeats an axis");
+  }
+  return {View(input).permuted(order).read(it)};
+}
+
+Nodes exchange_space_and_depth(Translator& it) {
+  const bool to_depth = it.op.name == "SPACE_TO_DEPTH";
+  const Shape& image = (to_depth ? it.input(0) : it.output()).shape;
+  const int64_t block = it.option<int32_t>(0);
+  if (image.size() != 4 || block < 1 || image[1] % block != 0 || image[2] % block != 0) {
+    it.malformed("needs images that its blocks divide");
+  }
+  const int64_t rows = image[0] * image[1] / block;
+  const int64_t columns = image[2] / block;
+  const View view(Shape{rows, to_depth ? block : columns, to_depth ? columns : block, block * image[3]});
+  return {view.permuted({0, 2, 1, 3}).read(it)};
+}
+
+Nodes slice(Translator& it) {
+  View view(it.input(0).shape);
+  const Shape begins = integers(it, 1, "a start", view.extents.size());
+  const Shape sizes = integers(it, 2, "a size", begins.size());
+  for (size_t axis = 0; axis < begins.size(); ++axis) {
+    view.slice(it, axis, begins[axis], sizes[axis] == -1 ? view.extents[axis] - begins[axis] : sizes[axis]);
+  }
+  return {view.read(it)};
+}
+
+Nodes strided_slice(Translator& it) {
+  constexpr int kBeginMask = 0, kEndMask = 1, kEllipsisMask = 2, kNewAxisMask = 3, kShrinkMask = 4;
+  constexpr int kEndIsOffset = 5;
+  if (it.option<int32_t>(kEllipsisMask) != 0 || it.option<int32_t>(kNewAxisMask) != 0) {
+    throw Lack{"an ellipsis or a new axis"};
+  }
+  View view(it.input(0).shape);
+  const Shape begins = it.integers(1, "a start");
+  const Shape ends = integers(it, 2, "an end", begins.size());
+  const Shape steps = integers(it, 3, "a stride", begins.size());
+  if (begins.size() > view.extents.size()) it.malformed("slices more axes than there are");
+  for (size_t axis = 0; axis < begins.size(); ++axis) {
+    const auto is_set = [&](int mask) { return (it.option<uint32_t>(mask) >> axis & 1) != 0; };
+    const int64_t extent = view.extents[axis];
+    const int64_t step = steps[axis];
+    if (step == 0) it.malformed("has a stride of 0");
+    const int64_t start = step > 0 ? 0 : extent - 1;
+    const int64_t stop = step > 0 ? extent : -1;
+    const auto inside = [&](int64_t index) {
+      return std::clamp(index < 0 ? index + extent : index, std::min(start, stop), std::max(start, stop));
+    };
+    const int64_t first = is_set(kBeginMask) ? start : inside(begins[axis]);
+    const int64_t base = it.option<uint8_t>(kEndIsOffset) != 0 ? first : 0;
+    const int64_t end = is_set(kEndMask) ? stop : inside(base + ends[axis]);
+    const int64_t count = (end - first + step + (step > 0 ? -1 : 1)) / step;
+    view.slice(it, axis, first, is_set(kShrinkMask) ? 1 : count, step);
+  }
+  return {view.read(it)};
+}
+
+// SPLIT, SPLIT_V and UNPACK. The results' shapes say where to cut.
+Nodes split(Translator& it) {
+  const bool unpacks = it.op.name == "UNPACK";
+  const size_t source = it.op.name == "SPLIT" ? 1 : 0;
+  const Tensor& input = it.input(source);
+  const int64_t named =
+      unpacks ? it.option<int32_t>(1) : integers(it, source == 1 ? 0 : 2, "an axis", 1)[0];
+  const size_t axis = axis_among(it, named, input.shape.size());
+  Nodes parts;
+  for (int64_t first = 0; first < input.shape[axis];) {
+    View view(input.shape);
+    const Shape& part = it.output(parts.size()).shape;
+    view.slice(it, axis, first, unpacks || axis >= part.size() ? 1 : part[axis]);
+    first += view.extents[axis];
+    parts.push_back(view.read(it, source, parts.size()));
+  }
+  return parts;
+}
+
+// CONCATENATION and PACK.
+Nodes join(Translator& it) {
+  const bool packs = it.op.name == "PACK";
+  const Tensor& output = it.output();
+  const size_t axis = axis_among(it, it.option<int32_t>(packs ? 1 : 0), output.shape.size());
+  if (!packs && it.option<uint8_t>(1) != 0) throw Lack{"a fused activation"};
+  Nodes parts;
+  for (size_t position = 0; position < it.op.inputs.size(); ++position) {
+    Tensor input = it.input(position);
+    require_same_type(it, input, output);
+    if (!packs && input.type.bytes == 1 && !input.scales.empty() && !output.scales.empty() &&
+        (input.scales != output.scales || input.zero_points != output.zero_points)) {
+      throw Lack{"inputs that are quantized differently"};
+    }
+    if (input.elements() == 0) continue;
+    parts.push_back(it.value(position));
+    if (!packs) continue;
+    if (axis > input.shape.size()) it.malformed("has an input of too few dimensions");
+    input.shape.insert(input.shape.begin() + static_cast<int64_t>(axis), 1);
+    parts.back() = reshaped(parts.back(), type_of(input));
+  }
+  it.set("axis", integer(static_cast<int64_t>(axis)));
+  return it.finish("nn.concatenate", parts);
+}
+
+Nodes pad(Translator& it) {
+  const Tensor& output = it.output();
+  require_same_type(it, it.input(0), output);
+  const Shape amounts = integers(it, 1, "a padding", 2 * output.shape.size());
+  std::array<Shape, 2> sides;
+  for (size_t index = 0; index < amounts.size(); ++index) sides.at(index % 2).push_back(amounts[index]);
+  it.set("before", integer_list(sides[0]));
+  it.set("after", integer_list(sides[1]));
+  const tenon::DType dtype = type_of(output).dtype();
+  Node value = integer(dtype.bits == 8 && !output.zero_points.empty() ? output.zero_points[0] : 0);
+  if (it.has_input(2)) {
+    const Node given = it.value(2);
+    if (!given.is<tenon::Blob>()) throw Lack{"a value that is not constant"};
+    if (given.dtype() != dtype || it.input(2).elements() != 1) it.malformed("needs one value of its type");
+    value = dtype.is_float() ? tenon::real(tenon::load_number(given.text().data(), dtype))
+                             : integer(tenon::load_integer(given.text().data(), dtype));
+  }
+  it.set("value", value);
+  return it.finish("nn.pad", {it.value(0)});
+}
+
+Nodes gather(Translator& it) {
+  require_same_type(it, it.input(0), it.output());
+  if (it.option<int32_t>(1) != 0) throw Lack{"batch dimensions"};
+  if (it.input(1).type.name != "int32") throw Lack{fmt::format("{} indices", it.input(1).type.name)};
+  it.set("axis", integer(it.option<int32_t>(0)));
+  return it.finish("nn.gather", {it.value(0), it.value(1)});
+}
+
+constexpr auto kMovements = std::to_array<Builtin>({
+    {"CONCATENATION", 10, join},
+    {"DEPTH_TO_SPACE", 94, exchange_space_and_depth},
+    {"EXPAND_DIMS", 0, reshape},
+    {"GATHER", 23, gather},
+    {"PACK", 59, join},
+    {"PAD", 0, pad},
+    {"PADV2", 0, pad},
+    {"RESHAPE", 0, reshape},
+    {"SHAPE", 0, shape},
+    {"SLICE", 0, slice},
+    {"SPACE_TO_DEPTH", 19, exchange_space_and_depth},
+    {"SPLIT", 0, split},
+    {"SPLIT_V", 0, split},
+    {"SQUEEZE", 0, reshape},
+    {"STRIDED_SLICE", 32, strided_slice},
+    {"TRANSPOSE", 0, transpose},
+    {"UNPACK", 64, split},
+});
+
+}  // namespace
+
+std::span<const Builtin> movements() { return kMovements; }
+
+}  // namespace tflite
