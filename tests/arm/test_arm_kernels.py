@@ -1,4 +1,4 @@
-"""Arm's kernels against TensorFlow Lite Micro. TENON_SEEDS=N tries more random layers."""
+"""Arm's kernels against TensorFlow Lite Micro. TENON_SEEDS=N tries more seeds, and all models."""
 
 import csv
 import os
@@ -10,10 +10,17 @@ import numpy as np
 import pytest
 from arm_tools import CORES, EXTREMES, TARGETS, arguments, compare
 from nn.random_operators import OPERATORS
+from random_graphs import DTYPES, RandomGraph
 
 SEEDS = range(int(os.environ.get("TENON_SEEDS", "1")))
 WEIGHTED = ["conv2d", "depthwise_conv2d", "fully_connected"]
-INT8_MODELS = ["ad01", "hello_world", "kws", "micro_speech", "resnet8", "strww", "vww"]
+WORKSPACE_BYTES = {"kws": 10000, "vww": 30000, "resnet8": 24000, "ad01": 1024}
+MODELS = [*WORKSPACE_BYTES, "hello_world", "micro_speech", "person_detect", "strww"]
+EVERY_LAYER = (
+    [(target, name) for target in TARGETS for name in MODELS]
+    if len(SEEDS) > 1
+    else [(CORES[0], "micro_speech"), (CORES[1], "strww"), ("neon", "kws")]
+)
 
 
 @pytest.mark.parametrize("seed", SEEDS)
@@ -69,10 +76,37 @@ def test_no_compiler_warns(tmp_path, core):
         assert (done.returncode, done.stderr) == (0, ""), done.stderr[:2000]
 
 
-@pytest.mark.parametrize(
-    ("target", "name"), [(core, name) for core in CORES for name in INT8_MODELS] + [("neon", "kws")]
-)
-def test_recorded_models(tmp_path, target, name):
+@pytest.mark.parametrize("seed", SEEDS)
+@pytest.mark.parametrize("target", TARGETS)
+def test_random_graphs(tmp_path, target, seed):
+    graph = RandomGraph(3 * seed + TARGETS.index(target), DTYPES[max(seed % 5 - 2, 0)])
+    graph.grow(16).apply("CALL_ONCE").check(tmp_path, *arguments(target, tmp_path))
+
+
+# Large images, so that layers are fused and their tensors overlap.
+@pytest.mark.parametrize("seed", SEEDS)
+@pytest.mark.parametrize("core", CORES)
+def test_random_chains(tmp_path, core, seed):
+    names = ["CONV_2D", "DEPTHWISE_CONV_2D"] * 3 + ["ADD"]
+    shape = (1, 20 + seed % 5, 9 + seed % 7, 3 + seed % 14)
+    RandomGraph(2 * seed + CORES.index(core), "int8").grow(7, names, shape).check(
+        tmp_path, "-p", core
+    )
+
+
+@pytest.mark.parametrize("name", WORKSPACE_BYTES)
+@pytest.mark.parametrize("core", CORES)
+def test_default_builds(tmp_path, core, name):
+    folder, output = harness.data(f"models/{name}"), tmp_path / "output.npy"
+    flags = ["-p", core, "--input", folder / "input_2.npy", "--output", output]
+    metrics = harness.metrics("run", folder / "model.tflite", *flags)
+    np.testing.assert_array_equal(np.load(output), np.load(folder / "output_2.npy"), strict=True)
+    assert metrics["pools.workspace.bytes"] <= WORKSPACE_BYTES[name]
+    assert metrics["run.stack_bytes"] < 1024
+
+
+@pytest.mark.parametrize(("target", "name"), EVERY_LAYER)
+def test_every_layer(tmp_path, target, name):
     folder = harness.data(f"models/{name}")
     with (folder / "layers.tsv").open() as table:
         layers = [row for row in csv.DictReader(table, delimiter="\t") if row["k"] == "1"]
