@@ -134,7 +134,7 @@ def main() -> int:
     add("--again", metavar="REGEX", help="retries the journal's failures that match")
     add("--report", action="store_true", help="only reports on the journal")
     add("--seconds", type=int, default=2, help="the interpreter's CPU time for one run")
-    add("--steps", type=float, nargs=2, default=(1e7, 2e9), metavar=("INTERPRETED", "COMPILED"))
+    add("--steps", type=float, nargs=2, default=(1e7, 1e10), metavar=("INTERPRETED", "COMPILED"))
     add("--causes", type=int, default=20, help="how many to list")
     args = parser.parse_args()
     programs = [program for folder in args.programs for program in folder.glob("*.py")]

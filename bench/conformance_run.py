@@ -24,8 +24,8 @@ Arrays = dict[str, Array]
 EXTERN = re.compile(r"T\.(call_extern|call_pure_extern|\w*call_c?packed|call_llvm|lookup_param)")
 THREADS = re.compile(r"T\.(thread_binding|launch_thread)\(")
 COOPERATION = re.compile(r"T\.(launch_thread|tvm_|ptx)|\"warp\"")
-# Tried in turn while the interpreter finds the inputs unfit: each symbol, and the least value.
-ATTEMPTS = ((8, 0), (128, 1), (1, 1))
+# Tried in turn while the interpreter finds the inputs unfit: each symbol, and the integers' range.
+ATTEMPTS = ((8, range(4)), (128, range(1, 4)), (1, range(1, 2)), (16, range(1)))
 UNFIT = re.compile(r"out of bounds|by zero|does not fit in|shift by|assertion|valid shape|extent")
 MOST_BYTES = 1 << 28
 
@@ -111,7 +111,7 @@ def extent_of(described: Any, symbol: int) -> int:
     return results.get(described[0], divmod(a, b or 1)[described[0].endswith("mod")])
 
 
-def seeded_inputs(params: list[dict[str, Any]], symbol: int, least: int) -> Arrays:
+def seeded_inputs(params: list[dict[str, Any]], symbol: int, integers: range) -> Arrays:
     """Floats are multiples of 1/4, so that most sums are exact in any order."""
     random = np.random.default_rng(symbol)
     arrays = {}
@@ -122,9 +122,14 @@ def seeded_inputs(params: list[dict[str, Any]], symbol: int, least: int) -> Arra
         name = param["dtype"].replace("handle", "uint64")
         dtype = np.dtype(ml_dtypes.bfloat16 if name == "bfloat16" else name)
         if "float" in name:
-            values = random.integers(least or -4, 5, shape, np.int8) / np.float32(4)
+            values = random.integers(integers.start or -4, 5, shape, np.int8) / np.float32(4)
         else:
-            values = random.integers(least, 2 if name == "bool" else 4, shape, np.int8)
+            values = random.integers(
+                0 if name == "bool" else integers.start,
+                2 if name == "bool" else integers.stop,
+                shape,
+                np.int8,
+            )
         arrays[param["name"]] = np.asarray(symbol if "symbol" in param else values).astype(dtype)
     return arrays
 
@@ -207,8 +212,10 @@ class Trial:
             raise TooLarge
         results: dict[str, Arrays] = {}
         refusals = []
-        for symbol, least in ATTEMPTS:
-            given = seeded_inputs(taken, symbol, least)
+        # TVM leaves the leading zeros of 0 undefined.
+        attempts = ATTEMPTS[1:] if "T.clz" in printed else ATTEMPTS
+        for symbol, integers in attempts:
+            given = seeded_inputs(taken, symbol, integers)
             try:
                 if steps <= self.limits.interpreted:
                     results["interpreter"] = self.run(reference, "interpret", entry, given, out)
@@ -219,7 +226,7 @@ class Trial:
                 if is_gpu and re.search("race on|pending copy", str(refusal)):
                     break
                 refusals.append(refusal)
-                if not UNFIT.search(str(refusal)) or len(refusals) == len(ATTEMPTS):
+                if not UNFIT.search(str(refusal)) or len(refusals) == len(attempts):
                     raise refusals[0] from None
         try:
             results[pipeline] = self.run(script, pipeline, entry, given, out)

@@ -4,7 +4,6 @@
 import argparse
 import json
 import os
-import re
 import statistics
 import subprocess
 import tempfile
@@ -17,7 +16,8 @@ from typing import Any
 import numpy as np
 import tvm
 import tvm_peer
-from conformance_run import difference, seeded_inputs
+from conformance_run import difference, isolated, seeded_inputs
+from tenon_library import Library
 from tvm_programs import FAMILIES, TEN, many_nests
 
 ROOT = Path(__file__).resolve().parents[1]
@@ -46,21 +46,27 @@ class Bench:
         return min(once() for _ in range(ROUNDS))
 
     def compile_time(self) -> None:
-        print("CPU ms                 read and print: tenon, TVM      script to C: tenon, TVM")
+        print("CPU ms: tenon's library, its whole process, TVM; to read and print, then to C")
+        library = Library(self.tenon)
+        built = self.folder / "built"
         ratios = []
         for name, source in {**TEN, "100 nests": many_nests(100)}.items():
             self.script.write_text(source)
-            times = (
+            text = (
+                own_seconds(partial(library.printed, self.script)),
                 self.process_seconds("opt"),
                 own_seconds(partial(read_and_print, source)),
-                self.process_seconds("build", "-o", self.folder / "built"),
+            )
+            code = (
+                own_seconds(partial(library.build, self.script, "host", built)),
+                self.process_seconds("build", "-o", built),
                 own_seconds(partial(c_source, source)),
             )
-            ratios.append((times[1] / times[0], times[3] / times[2]))
-            figures = "".join(f"{seconds * 1e3:11.1f}" for seconds in times)
-            print(f"{name:22}{figures}   {ratios[-1][0]:.1f}x {ratios[-1][1]:.1f}x")
+            ratios.append([times[2] / own for times in (text, code) for own in times[:2]])
+            figures = "".join(f"{seconds * 1e3:8.2f}" for seconds in text + code)
+            print(f"{name:18}{figures}  ", *(f"{ratio:.1f}x" for ratio in ratios[-1]))
         means = [statistics.geometric_mean(each) for each in zip(*ratios[:-1], strict=True)]
-        print(f"the ten, geometric mean: {means[0]:.1f}x and {means[1]:.1f}x\n")
+        print("the ten, geometric mean:", *(f"{mean:.1f}x" for mean in means), "\n")
 
     def run_time(self) -> None:
         print("us a run, one thread        tenon        TVM")
@@ -69,7 +75,7 @@ class Bench:
             self.script.write_text(source)
             self.call("build", "-o", self.folder / "built")
             params = json.loads((self.folder / "built" / "manifest.json").read_text())["params"]
-            arrays = seeded_inputs(params, 1, 0)
+            arrays = seeded_inputs(params, 1, range(4))
             words = ["--json", "--repeat=50", "--output", self.folder / "result.npy"]
             for label, array in arrays.items():
                 np.save(self.folder / f"{label}.npy", array)
@@ -87,28 +93,28 @@ class Bench:
             print(f"{name:22}{min(ours):11.1f}{min(theirs):11.1f}   {ratios[-1]:.2f}x")
         print(f"geometric mean: {statistics.geometric_mean(ratios):.2f}x\n")
 
-    def step_costs(self, source: str, pipeline: str) -> tuple[dict[str, float], int]:
-        """Each step's least milliseconds, and the process's peak KiB."""
+    def step_costs(self, source: str, pipeline: str) -> dict[str, list[float]]:
+        """Each step's least CPU seconds and bytes, in a fresh process for each round."""
         self.script.write_text(source)
-        words = ["-p", pipeline, "-o", self.folder / "built", "--timings"]
-        times: dict[str, float] = {}
-        for _ in range(ROUNDS):
-            for took, step in re.findall(r"([\d.]+) ms +(.*)", self.call("build", *words).stderr):
-                times[step] = min(times.get(step, np.inf), float(took))
-        # A child of this process would start with its peak.
-        line = ["time", "-f", "%M", self.tenon, "build", self.script, *words[:-1]]
-        done = subprocess.run(list(map(str, line)), capture_output=True, text=True, check=True)
-        return times, int(done.stderr.split()[-1])
+
+        def once() -> dict[str, list[float]]:
+            library = Library(self.tenon, notes_costs=True)
+            library.build(self.script, pipeline, self.folder / "built")
+            return library.costs
+
+        rounds = [isolated(once, 60) for _ in range(ROUNDS)]
+        return {step: np.min([each[step] for each in rounds], 0).tolist() for step in rounds[0]}
 
     def growth(self, size: int) -> None:
         for family, pipeline in FAMILIES.items():
-            (small, little), (large, much) = (
-                self.step_costs(family(each), pipeline) for each in (size, 10 * size)
-            )
-            print(f"{family.__name__}, {size} and {10 * size}: peak memory {much / little:.1f}x")
-            for step, took in large.items():
-                ratio = f"{took / small[step]:.1f}x" if small[step] >= 0.1 else "too quick to tell"
-                print(f"  {step:22}{small[step]:9.2f}{took:9.2f} ms   {ratio}")
+            small, large = (self.step_costs(family(each), pipeline) for each in (size, 10 * size))
+            print(f"{family.__name__}, {size} and {10 * size}: ms and KiB, and their growth")
+            for step, (seconds, grown) in large.items():
+                print(
+                    f"  {step:22}{seconds * 1e3:9.1f}{grown / 1024:9.0f}",
+                    f"{seconds / small[step][0]:6.1f}x",
+                    f"{grown / small[step][1]:6.1f}x",
+                )
 
 
 def own_seconds(work: Callable[[], Any]) -> float:

@@ -66,6 +66,29 @@ void append_tensors(Node value, Nodes& statements, Nodes& results) {
   }
 }
 
+Node spread(Node type, const std::string& name, Nodes& params) {
+  if (!type.is<TupleType>()) return params.emplace_back(var(name, type));
+  Nodes items;
+  for (const Node item : type)
+    items.push_back(spread(item, fmt::format("{}_{}", name, items.size()), params));
+  return make(Tuple::kKind, items);
+}
+
+// So does every item of a tuple that the graph takes.
+Graph with_tuples_spread(Graph graph) {
+  Nodes params;
+  Nodes statements;
+  for (const Node param : graph.params()) {
+    if (param.type().is<TupleType>()) {
+      statements.push_back(let(param, spread(param.type(), std::string(param.text()), params)));
+    } else {
+      params.push_back(param);
+    }
+  }
+  if (statements.empty()) return graph;
+  return Graph(graph.with_operands({list(params), seq({seq(statements), graph.body()})}));
+}
+
 Node with_results(Graph graph, const Names& outputs) {
   Nodes statements = graph.body().operands();
   const Node old_return = statements.back();
@@ -143,7 +166,7 @@ Node prepare_entry(Node module, const std::string& name, const Names& outputs, N
   if (!chosen) return module;
   Node entry = chosen;
   if (entry.is<Graph>()) {
-    entry = with_results(Graph(entry), outputs);
+    entry = with_results(with_tuples_spread(Graph(entry)), outputs);
   } else {
     for (const std::string& output : outputs) entry = with_output(Func(entry), output);
     entry = with_outputs_marked(module, Func(entry));

@@ -82,7 +82,11 @@ std::string FunctionPrinter::signature(const Callee& self) {
   for (const Nodes& group : {function_.params().operands(), implied_params(function_)}) {
     for (const Node param : group) {
       const Node variable = param.is<Buffer>() ? Buffer(param).data() : param;
-      params.push_back(fmt::format("{} {}", type_of(variable), name(variable, param.text())));
+      // The entry's buffers are apart, unless a plan has placed them.
+      const bool is_apart =
+          function_.entry().integer() != 0 && param.is<Buffer>() && !param.attr("offset");
+      params.push_back(fmt::format("{} {}{}", type_of(variable), is_apart ? "restrict " : "",
+                                   name(variable, param.text())));
     }
   }
   if (self.can_fail) params.push_back("int* " + regions_.front().fault);

@@ -74,8 +74,8 @@ class Divergence {
 
 class Builder {
  public:
-  Builder(Flow& flow, Node module, Func host)
-      : flow_(flow), effects_(module), divergence_(flow.kernel, effects_), bounds_(host) {
+  Builder(Flow& flow, Effects& effects, Func host)
+      : flow_(flow), effects_(effects), divergence_(flow.kernel, effects_), bounds_(host) {
     effects_.note_aliases(flow.kernel.root);
     for (const Node launch : flow.kernel.axes) bounds_.enter(launch);
     add_step(Step::Kind::kWork);
@@ -310,7 +310,7 @@ class Builder {
   }
 
   Flow& flow_;
-  Effects effects_;
+  Effects& effects_;
   Divergence divergence_;
   support::Bounds bounds_;
   std::unordered_map<Node, std::vector<Address>> addresses_;
@@ -340,8 +340,8 @@ Node insert_barriers(Node node, const std::vector<size_t>& positions, size_t& ne
 
 }  // namespace
 
-Flow::Flow(Node module, Func host, const support::Kernel& of) : kernel(of) {
-  const Builder builder(*this, module, host);
+Flow::Flow(Effects& effects, Func host, const support::Kernel& of) : kernel(of) {
+  const Builder builder(*this, effects, host);
   std::sort(gaps.begin(), gaps.end(), [](const Gap& a, const Gap& b) { return a.step < b.step; });
 }
 

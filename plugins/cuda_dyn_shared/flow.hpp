@@ -6,6 +6,8 @@
 #include <unordered_map>
 #include <vector>
 
+#include <tenon/effects.hpp>
+
 #include "support/bounds.hpp"
 #include "support/kernels.hpp"
 
@@ -67,7 +69,7 @@ struct Gap {
 };
 
 struct Flow {
-  Flow(Node module, Func host, const support::Kernel& of);
+  Flow(Effects& effects, Func host, const support::Kernel& of);
 
   support::Kernel kernel;
   std::vector<Storage> storages;

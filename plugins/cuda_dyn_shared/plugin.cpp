@@ -65,10 +65,10 @@ void report_incurable(const Flow& flow, Hazards& hazards) {
 
 class Merger {
  public:
-  Merger(Node module, Func host, const support::Kernel& kernel)
-      : module_(module),
+  Merger(Effects& effects, Func host, const support::Kernel& kernel)
+      : effects_(effects),
         host_(host),
-        flow_(module, host, kernel),
+        flow_(effects, host, kernel),
         hazards_(flow_),
         merged_(choose_merged(flow_, static_bytes_)),
         placer_(flow_, hazards_.liveness(), merged_) {}
@@ -191,7 +191,7 @@ class Merger {
 
   // The same analysis once more, now on bytes of the region, whichever buffers they belong to.
   void check_bytes(const support::Kernel& kernel) const {
-    const Flow flow(module_, host_, kernel);
+    const Flow flow(effects_, host_, kernel);
     Hazards hazards(flow);
     hazards.for_each(Barriers(flow.gaps.size(), false), [&](const Hazard& hazard) {
       if (hazards.verdict(hazard) != Verdict::kSurely) return true;
@@ -201,7 +201,7 @@ class Merger {
     });
   }
 
-  Node module_;
+  Effects& effects_;
   Func host_;
   Flow flow_;
   Hazards hazards_;
@@ -213,11 +213,12 @@ class Merger {
 Node merge_shared(Node module) {
   if (option("extent").integer() < 0) throw Error({}, "the option 'extent' cannot be negative");
   Totals totals;
+  Effects effects(module);
   const Node result = map_operands(module, [&](Node function) {
     if (!function.is<Func>()) return function;
     const Func host = support::gather_kernels(Func(function));
     return support::map_kernels(host, [&](const support::Kernel& kernel) {
-      return Merger(module, host, kernel).merge(totals);
+      return Merger(effects, host, kernel).merge(totals);
     });
   });
   metric("dyn_shared.bytes", totals.bytes);

@@ -123,10 +123,11 @@ class GraphLowering {
   void add_param(Node param) {
     const At at(param.location());
     if (param.type().is<DataType, PointerType>()) return params_.push_back(param);
-    if (param.type().is<TupleType>()) throw Error("a graph's parameter cannot be a tuple");
+
     bind(param, fresh(param.type()));
-    const Value& tensor = values_.at(param);
-    adopt(tensor.storage, parameter(tensor, ""));
+    std::vector<Value> tensors;
+    add_tensors(values_.at(param), tensors);
+    for (const Value& tensor : tensors) adopt(tensor.storage, parameter(tensor, "item"));
   }
 
   void bind(Node variable, Value bound) {

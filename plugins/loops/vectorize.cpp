@@ -9,6 +9,7 @@
 #include <unordered_set>
 
 #include "loops/passes.hpp"
+#include "loops/reshape_loops.hpp"
 #include "support/accesses.hpp"
 #include "support/layout.hpp"
 
@@ -21,6 +22,10 @@ using support::Wide;
 
 // Fewer iterations gain nothing that the C compiler would not.
 constexpr int kFewestAutomaticLanes = 4;
+constexpr int kMostUnrolled = 4;
+
+// Which accesses are worth having: a marked loop's are all taken.
+enum class Strides : uint8_t { kUnit, kAnyForLoads, kAny };
 
 struct Refusal {
   std::string reason;
@@ -30,8 +35,8 @@ struct Refusal {
 // that is the same in all of them stays a scalar.
 class Widener {
  public:
-  Widener(For loop, int lanes, bool is_marked, Bounds& bounds)
-      : counter_(loop.var()), lanes_(lanes), is_marked_(is_marked), bounds_(bounds) {}
+  Widener(For loop, int lanes, Strides strides, Bounds& bounds)
+      : counter_(loop.var()), lanes_(lanes), strides_(strides), bounds_(bounds) {}
 
   Node statement(Node node) {
     const At at(node.location());
@@ -101,7 +106,9 @@ class Widener {
     const Buffer buffer(access[0]);
     if (!support::is_flat(buffer)) throw Refusal{fmt::format("'{}' is not flat", buffer.text())};
     const Node index = expression(access[access.size() - 1]);
-    if (!is_marked_ && index.dtype().lanes != 1 && Ramp(index).stride().constant() != 1) {
+    const bool may_stride = strides_ == Strides::kAny || (strides_ == Strides::kAnyForLoads &&
+                                                          access.is<Load>() && index.is<Ramp>());
+    if (!may_stride && index.dtype().lanes != 1 && Ramp(index).stride().constant() != 1) {
       throw Refusal{fmt::format("it does not go through '{}' element by element", buffer.text())};
     }
     return index;
@@ -166,7 +173,7 @@ class Widener {
 
   Node counter_;
   int lanes_;
-  bool is_marked_;
+  Strides strides_;
   Bounds& bounds_;
   std::unordered_set<Node> stepping_;  // variables that stay scalars, and hold the first lane
   Substitution vectors_;
@@ -198,27 +205,72 @@ class Vectorizer {
 
   Node within(Node node) {
     return map_statements(node, bounds_, [&](Node statement) {
-      const Node result = statement.is<For>() ? loop(For(statement)) : Node();
-      return result ? result : within(statement);
+      return statement.is<For>() ? nest(For(statement)) : within(statement);
     });
   }
 
  private:
-  // None if it stays as it is.
-  Node loop(For node) {
-    const bool is_marked = node.mode().text() == "vectorized";
-    if (!is_marked &&
-        (!is_automatic_ || node.mode().text() != "serial" || contains(node.body(), [](Node part) {
-          return part.is<For, While>() || part.dtype().lanes != 1;
-        }))) {
-      return {};
+  Node nest(For node) {
+    const std::string_view mode = node.mode().text();
+    if (mode == "vectorized") {
+      const Node result = loop(node, Strides::kAny);
+      return result ? result : within(node);
     }
+    if (!is_automatic_ || mode != "serial") return within(node);
+    if (!contains_statement(node.body(), [](Node part) { return part.is<For, While>(); })) {
+      return has_vectors(node) ? node : innermost(node);
+    }
+    // Loops that stay scalar, as a float sum's must, can run for several of this one's at once.
+    const For rest(within(node));
+    const bool is_plain =
+        rest == node && !has_vectors(node) && !contains_statement(node.body(), [](Node part) {
+          return part.attr("mode").text() == "parallel" || part.attr("thread");
+        });
+    const Node result = is_plain ? loop(node, Strides::kAnyForLoads) : Node();
+    return result ? result : rest;
+  }
+
+  static bool has_vectors(For node) {
+    return contains(node.body(), [](Node part) { return part.dtype().lanes != 1; });
+  }
+
+  Node innermost(For node) {
+    if (const Node result = loop(node, Strides::kUnit)) return result;
+    Nodes parts = peel_borders(node, bounds_);
+    bool gains = false;
+    for (Node& part : parts) {
+      const Node result = loop(For(part), Strides::kUnit, false);
+      gains = gains || result;
+      if (result) part = result;
+    }
+    if (gains) return seq(parts);
+    const int lanes = static_cast<int>(vector_bytes_ / widest_value(node.body()));
+    const Node spread = lanes < kFewestAutomaticLanes
+                            ? Node()
+                            : spread_reduction(function_, node, lanes, dependences_);
+    // Its marks were not the user's, so they must all be met, and by cheap accesses.
+    bool is_met = bool(spread);
+    const auto meet = [&](Node statement, const auto& again) -> Node {
+      if (For(statement).mode().text() != "vectorized") {
+        return map_statements(statement, bounds_, [&](Node part) { return again(part, again); });
+      }
+      const Node result = loop(For(statement), Strides::kUnit, false);
+      is_met = is_met && result;
+      return result ? result : statement;
+    };
+    const Node met = map_operands(spread, [&](Node statement) { return meet(statement, meet); });
+    return is_met ? met : node;
+  }
+
+  // None if it stays as it is.
+  Node loop(For node, Strides strides, bool explains = true) {
+    const bool is_marked = node.mode().text() == "vectorized";
     try {
       node = without_guard(node);
       const Bounds::Scope scope(bounds_);
       bounds_.enter(node);
       const int lanes = choose_lanes(node, is_marked);
-      const Node body = Widener(node, lanes, is_marked, bounds_).statement(node.body());
+      const Node body = Widener(node, lanes, strides, bounds_).statement(node.body());
       if (!is_marked) {
         if (auto reason = dependences_.between_iterations(function_, node, bounds_)) {
           throw Refusal{*std::move(reason)};
@@ -226,8 +278,9 @@ class Vectorizer {
       }
       remark(node.location(), fmt::format("the loop over '{}' is vectorized, with {} lanes",
                                           node.var().text(), lanes));
-      return split(node, lanes, body);
+      return split(node, lanes, body, strides);
     } catch (const Refusal& refusal) {
+      if (!explains) return {};
       remark(node.location(), fmt::format("the loop over '{}' is not vectorized: {}",
                                           node.var().text(), refusal.reason));
       return {};
@@ -277,7 +330,7 @@ class Vectorizer {
     return static_cast<int>(std::bit_floor(static_cast<unsigned>(most)));
   }
 
-  Node split(For node, int lanes, Node body) {
+  Node split(For node, int lanes, Node body, Strides strides) {
     const DType dtype = node.var().dtype();
     const support::Interval trips = bounds_.difference(node.stop(), node.start());
     Nodes statements;
@@ -301,12 +354,19 @@ class Vectorizer {
       statements.push_back(seq({let(node.var(), start), body}));
     } else {
       const Node each = seq({let(node.var(), start + chunk * lanes), body});
+      // A few marked vectors are a tile that is meant for registers.
+      const bool is_tile = node.mode().text() == "vectorized" &&
+                           chunks.constant().value_or(INT32_MAX) <= kMostUnrolled;
       statements.push_back(node.with_operands({chunk, integer(0, dtype), chunks, each})
-                               .with_attr("mode", str("serial")));
+                               .with_attr("mode", str(is_tile ? "unroll" : "serial")));
     }
     if (!trips.is_point() || trips.lo % lanes != 0) {
       const Node rest = node.with_operands({node.var(), start + chunks * lanes, stop, node.body()});
-      statements.push_back(clone(rest.with_attr("mode", str("serial"))));
+      const For scalar(clone(rest.with_attr("mode", str("serial"))));
+      // A nest's remainder costs too much to leave, so it gets narrower vectors.
+      const bool is_costly = strides == Strides::kAnyForLoads && trips.is_point();
+      const Node narrower = is_costly ? loop(scalar, strides, false) : Node();
+      statements.push_back(narrower ? narrower : scalar);
     }
     return seq(statements);
   }

@@ -199,6 +199,26 @@ class LoopView {
     return narrow <= step && moved.hi + narrow <= gcd(a.wide, b.wide);
   }
 
+  // The same for each pair with a write. Gives up, with false, when `comparisons` run out.
+  bool are_all_apart(std::vector<const Footprint*> prints, int64_t& comparisons) const {
+    // Plain ranges from one origin meet only their neighbours in order.
+    const bool is_ordered = std::all_of(prints.begin(), prints.end(), [&](const Footprint* each) {
+      return each->is_known && !each->row.atom && each->access.period == 0 &&
+             each->fixed.plus(prints[0]->fixed, -1).is_zero();
+    });
+    std::sort(prints.begin(), prints.end(),
+              [](auto* a, auto* b) { return a->whole.lo < b->whole.lo; });
+    for (size_t first = 0; first < prints.size(); ++first) {
+      const Footprint& a = *prints[first];
+      for (const Footprint* b : std::span(prints).subspan(first)) {
+        if (is_ordered && b->whole.lo > a.whole.hi) break;
+        if (--comparisons < 0 || ((a.access.writes || b->access.writes) && !are_apart(a, *b)))
+          return false;
+      }
+    }
+    return true;
+  }
+
  private:
   static Wide width(Interval a, Interval b) {
     return std::max(a.hi, b.hi) - std::min(a.lo, b.lo) + 1;
@@ -316,16 +336,28 @@ std::optional<std::string> Dependences::between_iterations(Func function, For lo
     }
   });
   if (opaque) return fmt::format("its {} may have any effect", opaque.kind_name());
-  for (const Footprint& write : prints) {
-    if (!write.access.writes) continue;
-    for (const Footprint& other : prints) {
-      if (other.access.base == write.access.base) {
-        if (view.are_apart(write, other)) continue;
-        return fmt::format("iterations may touch the same element of '{}'", name_in(write.access));
-      }
-      if (may_overlap(function, write.access.base, other.access.base)) {
-        return fmt::format("'{}' may overlap '{}'", name_in(write.access), name_in(other.access));
-      }
+  std::vector<std::vector<const Footprint*>> groups;  // one for each pointer
+  std::unordered_map<Node, size_t> group_of;
+  for (const Footprint& print : prints) {
+    const size_t group = group_of.emplace(print.access.base, groups.size()).first->second;
+    if (group == groups.size()) groups.emplace_back();
+    groups[group].push_back(&print);
+  }
+  // A large loop gets work in proportion to its size.
+  int64_t comparisons = 100'000 + 64 * std::ssize(prints);
+  const auto writes = [](const Footprint* print) { return print->access.writes; };
+  for (const std::vector<const Footprint*>& group : groups) {
+    const auto write = std::find_if(group.begin(), group.end(), writes);
+    if (write == group.end()) continue;
+    const MemoryAccess& access = (*write)->access;
+    if (!view.are_all_apart(group, comparisons) && comparisons >= 0) {
+      return fmt::format("iterations may touch the same element of '{}'", name_in(access));
+    }
+    if ((comparisons -= std::ssize(groups)) < 0) return "it has too many accesses to compare";
+    for (const std::vector<const Footprint*>& others : groups) {
+      const MemoryAccess& other = others[0]->access;
+      if (other.base == access.base || !may_overlap(function, access.base, other.base)) continue;
+      return fmt::format("'{}' may overlap '{}'", name_in(access), name_in(other));
     }
   }
   return std::nullopt;

@@ -292,6 +292,9 @@ Code CPrinter::load(Load node) {
   if (const Ramp steps{index}; steps.stride().constant() == 1) {
     return element(buffer, index, node.dtype(), operand(steps.base()));
   }
+  if (const Ramp steps{index}; steps.stride().is<Int>() && buffer.dtype().lanes == 1) {
+    if (const std::optional<Code> code = strided_load(buffer, steps, node.dtype())) return *code;
+  }
   return indexed_access(buffer, index, node.dtype(), {operand(index)});
 }
 

@@ -179,6 +179,7 @@ class CPrinter {
   Code vector_constructor(Node node);
   Code shuffle(Shuffle node);
   Code vector_select(Select node);
+  std::optional<Code> strided_load(Buffer buffer, Ramp index, DType dtype);
   Code indexed_access(Buffer buffer, Node index, DType dtype, const Codes& operands);
 
   std::vector<std::string> lines_;

@@ -182,6 +182,20 @@ Code CPrinter::shuffle(Shuffle node) {
   });
 }
 
+// Constant offsets let the C compiler build the vector in registers. Nothing if it is no C vector.
+std::optional<Code> CPrinter::strided_load(Buffer buffer, Ramp index, DType dtype) {
+  const int64_t stride = index.stride().integer();
+  if (!is_native(dtype) || stride < 2 || stride > INT32_MAX) return std::nullopt;
+  const std::string function = fmt::format("tenon_every_{}_{}", stride, dtype.name());
+  return helper(function, dtype, {kHandle}, {pointer_to(buffer, index.base())}, [&] {
+    std::vector<std::string> items;
+    items.reserve(dtype.lanes);
+    for (int at = 0; at < dtype.lanes; ++at) items.push_back(fmt::format("from[{}]", at * stride));
+    return fmt::format("  const {0}* from = (const {0}*)a;\n  const {1} r = {{{2}}};\n  return r;",
+                       memory_type(dtype.scalar()), value_type(dtype), join(items));
+  });
+}
+
 // A gather, or with a second operand a scatter.
 Code CPrinter::indexed_access(Buffer buffer, Node index, DType dtype, const Codes& operands) {
   const bool is_store = operands.size() == 2;

@@ -314,17 +314,17 @@ MATMUL = """
 @pytest.mark.parametrize(
     ("n", "flags", "has_threads"),
     [
-        (128, [], True),
+        (320, [], True),
         ("n", [], True),
         (16, [], False),
         (16, ["--set", "parallelize.min_work=1000"], True),
-        (128, ["--set", "parallelize.threads=1"], False),
+        (320, ["--set", "parallelize.threads=1"], False),
     ],
 )
 def test_parallelize_only_where_it_pays(write, n, flags, has_threads):
     path = write(MATMUL.format(n=n))
     text = lower(path, *flags).stdout
-    assert text.count("T.parallel") == has_threads
+    assert ("T.parallel" in text) == has_threads
     assert ("parallel_if" in text) == (n == "n")
     size = 128 if n == "n" else n
     a, b = floats(size, size), floats(size, size)

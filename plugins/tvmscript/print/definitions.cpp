@@ -73,6 +73,16 @@ Node with_scalars_before_results(Node module) {
 Node in_terms_of_v26(Node node) {
   if (node.is<Round>()) throw Error("TVM v0.26 has no rounding that takes ties away from zero");
   if (node.is<AllocateConst>()) return as_stores(AllocateConst(node));
+  if (node.is<Attr>() && !Attr(node).value())
+    return node.with_operand(Attr::Slot::value, integer(0));
+  if (const std::string_view target = node.attr("target").text();
+      target.find(" -") != std::string_view::npos) {
+    warn(
+        node.location(),
+        fmt::format("the options in the target {} are dropped: TVM v0.26 takes them only as a dict",
+                    quoted(target)));
+    node = node.with_attr("target", str(target.substr(0, target.find(' '))));
+  }
   if (node.is<Func, Graph>()) return node.with_attr("entry", {}).with_attr("outputs", {});
   for (const auto& [key, value] : node.is<Map>() ? node.attrs() : Attrs()) {
     if (!key.starts_with("tir.")) continue;

@@ -9,6 +9,7 @@
 #include <cstring>
 #include <tenon/floats.hpp>
 
+#include "support/kernels.hpp"
 #include "tvmscript/print/printer.hpp"
 #include "tvmscript/text.hpp"
 
@@ -209,6 +210,7 @@ std::optional<std::string> Printer::tvm_spelling(Node node, Node known_type) {
       return with_attributes(node.is<Cast>() ? "T.Cast" : "T.reinterpret");
     default: break;
   }
+  if (is_for_v26_ && node.kind_name() == support::kReducer) return reducer(node);
   if (node.is<Call, CallExtern, CallTir, Reshape>()) return call_spelling(node, known_type);
   if (!is_plain(node)) return std::nullopt;
   switch (node.kind()) {
@@ -219,6 +221,17 @@ std::optional<std::string> Printer::tvm_spelling(Node node, Node known_type) {
     case TupleGet::kKind: return fmt::format("{}[{}]", text(node[0]), text(node[1]));
     default: return std::nullopt;
   }
+}
+
+std::string Printer::reducer(Node node) {
+  const size_t mark = names_.mark();
+  Texts params;
+  for (const Node param : node[0]) params.push_back(names_.name(param));
+  Texts results;
+  for (const Node result : node[2]) results.push_back(text(result[0]));
+  names_.leave_to(mark);
+  return fmt::format("T.comm_reducer(lambda {}: {}, {})", joined(params),
+                     results.size() == 1 ? results[0] : tuple(results), text(node[1]));
 }
 
 std::optional<std::string> Printer::call_spelling(Node node, Node known_type) {
@@ -306,9 +319,9 @@ std::string Printer::access(Node buffer, const Nodes& indices) {
   for (const Node index : indices) {
     const Ramp lanes(index);
     const DType dtype = lanes.base().dtype();
-    if (!lanes || !is_plain(lanes) || lanes.stride().constant() != 1 || !is_bare(lanes.lanes()) ||
-        lanes.lanes().integer() < 2 || (dtype != kInt32 && dtype != kInt64) ||
-        lanes.base().constant() > INT32_MAX - 0xFFFF) {
+    if (is_for_v26_ || !lanes || !is_plain(lanes) || lanes.stride().constant() != 1 ||
+        !is_bare(lanes.lanes()) || lanes.lanes().integer() < 2 ||
+        (dtype != kInt32 && dtype != kInt64) || lanes.base().constant() > INT32_MAX - 0xFFFF) {
       parts.push_back(text(index));
       continue;
     }
@@ -338,7 +351,12 @@ std::string Printer::region(Region region) {
 
 std::string Printer::dict(const Attrs& entries) {
   Texts parts;
-  for (const auto& [key, value] : entries) parts.push_back(quoted(key) + ": " + text(value));
+  for (const auto& [key, value] : entries) {
+    const bool is_flag = is_for_v26_ && value.is<Int>() && value.dtype().is_bool();
+    const bool is_target = is_for_v26_ && key == "target" && value.is<Str, Map>() && !in_graph_;
+    const std::string written = is_flag ? digits(value.integer(), kBool) : text(value);
+    parts.push_back(quoted(key) + ": " + (is_target ? call("T.target", {written}) : written));
+  }
   return fmt::format("{{{}}}", joined(parts));
 }
 

@@ -79,6 +79,7 @@ class Printer {
   std::optional<std::string> infix(Node node, int least_precedence);
   std::string entity(Node entity);
   std::optional<std::string> call_spelling(Node node, Node known_type);
+  std::string reducer(Node node);
   std::string type_argument(Node type);
   std::string result_type(Node type);
   std::string annotation(Node variable);

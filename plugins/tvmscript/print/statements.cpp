@@ -127,7 +127,8 @@ bool Printer::let(Let let) {
   const bool is_call_tir =
       value.is<CallTir>() && is_plain(variable) && equal(variable.type(), value.type());
   std::string stated = is_call_tir ? "" : annotation(variable);
-  if (is_for_v26_ && !in_graph_) stated = fmt::format("T.let[{}]", stated);
+  if (is_for_v26_ && !in_graph_)
+    stated = variable.dtype().lanes == 1 ? fmt::format("T.let[{}]", stated) : "T.let";
   if (!stated.empty()) stated.insert(0, ": ");
   const std::string written = graph_value(value, is_call_tir ? Node() : variable.type());
   line(names_.name(variable) + stated + " = " + written);
