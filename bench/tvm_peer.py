@@ -52,9 +52,7 @@ def run(source: str, entry: str, arguments: list[Array]) -> list[Array]:
     is_graph = isinstance(function, relax.Function)
     passed = []
     for param, array in zip(function.params, arguments, strict=True):
-        is_tensor = array.ndim > 0 or (
-            isinstance(param.ty, relax.TensorType) if is_graph else param in function.buffer_map
-        )
+        is_tensor = not isinstance(param.ty, tvm.ir.PrimType)
         passed.append(tvm.runtime.tensor(array) if is_tensor else array.item())
     result = compiled(module, entry)(*passed)
     after = [each.numpy() if hasattr(each, "numpy") else np.asarray(each) for each in passed]

@@ -347,3 +347,36 @@ def test_parallelize_passes_over_a_loop_that_carries_a_value(write):
     assert "'j' gets threads" in remarks
     a = floats(9, 3)
     check(path, [a], [a.cumsum(axis=0)], *flags)
+
+
+def test_vectorize_around_sums_past_borders_and_over_integers(write):
+    path = write("""
+        @T.prim_func
+        def main(A: T.Buffer((29, 70)), N: T.Buffer((29, 70), "int8"), S: T.Buffer((29,)),
+                 P: T.Buffer((29, 73)), M: T.Buffer((29,), "int32"), C: T.Buffer((70,), "int8")):
+            for row in range(29):
+                S[row] = 0
+                for k in range(70):
+                    S[row] += A[row, k]
+            for i, padded in T.grid(29, 73):
+                P[i, padded] = T.if_then_else(2 <= padded and padded < 72, A[i, padded - 2], 9)
+            for i in range(29):
+                M[i] = 1
+                for k in range(70):
+                    M[i] += T.Cast("int32", N[i, k]) * 3
+            for k in range(70):
+                C[k] = N[0, k]
+            for carried in range(70):
+                C[0] += C[carried]
+    """)
+    remarks = lower(path, "--remarks", "--set", "select-target.isa=avx2").stderr
+    for name in ("row", "padded", "lane"):
+        assert f"over '{name}' is vectorized" in remarks
+    assert "over 'carried' is not vectorized" in remarks
+    a = floats(29, 70)
+    n = np.random.default_rng(0).integers(-128, 128, (29, 70), np.int8)
+    s, p, m, c = harness.run(path, [a, n], "--verify", outputs=4)
+    np.testing.assert_array_equal(s, np.cumsum(a, 1)[:, -1])
+    np.testing.assert_array_equal(p, np.pad(a, ((0, 0), (2, 1)), constant_values=9))
+    np.testing.assert_array_equal(m, n.sum(1) * 3 + 1)
+    assert c[0] == (n[0].sum() + n[0, 0]).astype(np.int8)

@@ -62,11 +62,11 @@ NEEDS_PYTHON = [
     (function("A[0] = [i for i in range(3)]"), 3),
     (function('assert n > 0, f"{n}"'), 3),
     (function("for x in [1, 2]:\n    A[x] = 0"), 3),
-    ("import numpy as np\n" + function("F[0] = np.pi"), 4),
+    ("import numpy as np\n" + function("F[0] = np.random.seed"), 4),
     ("import os\nos.remove('script.py')\n" + GOOD, 2),
     ("def size():\n    return 4\n" + function("A[0] = size()"), 5),
     ("def make(n):\n    @T.prim_func\n    def main():\n        pass\n", 1),
-    (GOOD + "print(main)\n", 4),
+    (GOOD + "main = optimized(main)\n", 4),
     (GOOD + "for i in range(3):\n    pass\n", 4),
 ]
 

@@ -234,6 +234,10 @@ SAVED = {
     "indented": "".join("    " + line for line in CLEAN.splitlines(keepends=True)),
     "latin1_comment": "# größe\n".encode("latin-1") + CLEAN.encode(),
     "dressed": DRESSED,
+    "shown": CLEAN + "print(main.script())\nmain.show()\n",
+    "with_tests": CLEAN + "@pytest.mark.skip\n@other\ndef test_it():\n    assert [x for x in y]\n",
+    "computed": 'M = N = 2\nN *= max(M, int(4.5))\nassert N == 8\nSIZES = {"n": N}\n'
+    + CLEAN.replace("8", 'SIZES["n"]'),
 }
 
 

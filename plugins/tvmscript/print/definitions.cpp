@@ -2,6 +2,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <tenon/module.hpp>
 #include <tenon/rewrite.hpp>
 #include <tenon/scalars.hpp>
 
@@ -64,6 +65,14 @@ Node with_scalars_before_results(Node module) {
     return node.is<Call>() ? node.with_operands(items) : node.with_operand(0, list(items));
   };
   return rewrite(module, [&](Node node) {
+    if (const CallTir call{node}; call.scalars().size() != 0) {
+      const Node params = find_function(module, call.callee().text())[0];
+      size_t next = params.size() - call.scalars().size();
+      return node.with_operand(CallTir::Slot::scalars,
+                               map_operands(call.scalars(), [&](Node scalar) {
+                                 return cast(params[next++].dtype(), scalar);
+                               }));
+    }
     if (node.is<Func>()) return reordered(node, node.text(), node[0].operands(), 0);
     return node.is<Call>() ? reordered(node, node[0].text(), node.operands(), 1) : node;
   });
@@ -73,8 +82,11 @@ Node with_scalars_before_results(Node module) {
 Node in_terms_of_v26(Node node) {
   if (node.is<Round>()) throw Error("TVM v0.26 has no rounding that takes ties away from zero");
   if (node.is<AllocateConst>()) return as_stores(AllocateConst(node));
-  if (node.is<Attr>() && !Attr(node).value())
-    return node.with_operand(Attr::Slot::value, integer(0));
+  if (const Attr label{node}) {
+    const bool has_value = label.value() && label.key().text() != "reduce_scope";
+    return node.with_operands({label.subject() ? label.subject() : integer(0),
+                               has_value ? label.value() : integer(0), label.body()});
+  }
   if (const std::string_view target = node.attr("target").text();
       target.find(" -") != std::string_view::npos) {
     warn(

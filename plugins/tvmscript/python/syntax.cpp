@@ -33,7 +33,8 @@ class Parser {
   Suite file() {
     Suite suite;
     while (next_->kind != Token::kEnd) {
-      if (next_->is("if") && next_[1].text == "__name__" && next_[2].is("==")) {
+      if (is_beside_the_module()) {
+        while (next_->is("@")) skip_compound();
         skip_compound();
       } else {
         statement(suite);
@@ -49,6 +50,22 @@ class Parser {
   }
 
  private:
+  // A main block, a test, or a line that only shows something.
+  [[nodiscard]] bool is_beside_the_module() const {
+    if (next_->is("if")) return next_[1].text == "__name__" && next_[2].is("==");
+    const Token* word = next_->is("@") ? next_ + 1 : next_;
+    if (word->kind != Token::kName) return false;
+    if (word != next_)
+      return word->text == "pytest" ||
+             (word->text == "tvm" && word[1].is(".") && word[2].text == "testing");
+    const bool shows =
+        word->text == "print" ? word[1].is("(") : word[1].is(".") && word[2].text == "show";
+    for (; shows && word->kind != Token::kNewline && word->kind != Token::kEnd; ++word) {
+      if (word->is(";")) return false;
+    }
+    return shows;
+  }
+
   bool accept(std::string_view symbol) {
     if (!next_->is(symbol)) return false;
     ++next_;
@@ -378,6 +395,13 @@ class Parser {
       const bool is_inert = added.value != nullptr &&
                             (added.value->kind == Expr::kString || added.value->text == "...");
       if (added.kind == Stmt::kExpression && is_inert) into.pop_back();
+      // `a = b = value` assigns the first name, and then that to the others.
+      while (added.kind == Stmt::kAssign && added.name.empty() &&
+             added.target->kind == Expr::kName && accept("=")) {
+        Stmt& other = add(into, Stmt::kAssign);
+        other.target = std::exchange(added.value, expressions());
+        other.value = added.target;
+      }
     }
   }
 

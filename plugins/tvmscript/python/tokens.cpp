@@ -10,6 +10,8 @@
 namespace tenon::script {
 namespace {
 
+constexpr size_t kMostTokens = 10'000'000;
+
 bool is_digit(char letter) { return letter >= '0' && letter <= '9'; }
 bool is_line_end(char letter) { return letter == '\n' || letter == '\r'; }
 
@@ -47,6 +49,11 @@ class Lexer {
   }
 
   void add(Token::Kind kind, size_t start) {
+    if (tokens_.size() >= kMostTokens)
+      throw Error(
+          locate(start),
+          fmt::format("a script may have at most {} tokens; T.blob holds a large constant in one",
+                      kMostTokens));
     tokens_.push_back({kind, locate(start), source_.substr(start, at_ - start)});
   }
 

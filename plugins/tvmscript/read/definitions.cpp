@@ -237,9 +237,17 @@ void Reader::define(const Stmt& statement) {
   }
   if (statement.kind == Stmt::kPython)
     return names.bind(statement.name, {Value::kPath, statement.name});
-  if (statement.kind == Stmt::kAssign && statement.value != nullptr && statement.name.empty()) {
+  if (statement.kind == Stmt::kAssert) {
+    const Value holds = evaluate(*statement.value);
+    if (!holds.is_bare()) throw mismatch(holds, "a condition on constants");
+    if (holds.as_double() == 0) throw Error("this assertion is false");
+    return;
+  }
+  if (statement.kind == Stmt::kAssign && statement.value != nullptr) {
     const uint64_t before = work_;
-    const Value value = evaluate(*statement.value, {statement.target});
+    Value value = evaluate(*statement.value, {statement.target});
+    if (!statement.name.empty())
+      value = apply_binary(statement.name, evaluate(*statement.target), value, false);
     return assign(*statement.target, value, work_ - before);
   }
   if (statement.kind != Stmt::kExpression || evaluate(*statement.value)) {

@@ -254,6 +254,11 @@ Value Reader::look_up(const Expr& name) {
   if (reserved().contains(name.text) || shorthands().contains(name.text)) {
     return {Value::kPath, name.text};
   }
+  if (name.text == "metadata") {
+    throw Error(
+        "the constants in 'metadata' were left out of this text; write each as R.const([...], "
+        "dtype)");
+  }
   throw Error(
       fmt::format("'{}' is not defined here{}", name.text, suggestion(name.text, names.all())));
 }
@@ -267,6 +272,11 @@ Value Reader::member(const Value& object, const Expr& expr) {
     known.reserve(globals_.size());
     for (const auto& entry : globals_) known.push_back(entry.first);
     throw Error(fmt::format("the module has no function '{}'{}", name, suggestion(name, known)));
+  }
+  if (object.tag == Value::kPath && (object.text == "math" || object.text == "numpy")) {
+    for (const auto& [known, number] : {std::pair("pi", M_PI), {"e", M_E}, {"inf", HUGE_VAL}}) {
+      if (name == known) return Value::of_real(number);
+    }
   }
   if (object.tag == Value::kPath) {
     return {Value::kPath, intern(std::string(object.text).append(".").append(name))};
@@ -308,6 +318,12 @@ Value Reader::subscript(const Expr& expr, const Want& want) {
     // One number from a named table does not bring the table along.
     if (item.is_bare() && expr.items[0]->kind == Expr::kName) work_ -= object_work;
     return item;
+  }
+  if (object.tag == Value::kDict && indices.size() == 1) {
+    for (size_t end = object.items().size(); end > 0; end -= 2) {
+      if (as_text(object.items()[end - 2]) == as_text(indices[0])) return object.items()[end - 1];
+    }
+    throw Error(indices[0].where, "this dict has no key " + quoted(indices[0].text));
   }
   if (object.node.type().is<TupleType>() && indices.size() == 1) {
     const Node item = as_expr(indices[0]);

@@ -388,6 +388,23 @@ Value read_length(Reader& /*reader*/, Arguments& arguments) {
   return Value::of_integer(sequence.items().size());
 }
 
+// Python's own, which take only numbers that are known now.
+Value read_python_number(Reader& /*reader*/, Arguments& arguments) {
+  const std::string_view callee = arguments.callee;
+  Values numbers = arguments.rest();
+  if (numbers.size() == 1) numbers = items_of(numbers[0]);
+  for (const Value& number : numbers) {
+    if (!number.is_bare())
+      throw mismatch(number, "a Python number; T.min, T.max and T.Cast take expressions");
+  }
+  if (numbers.empty() || (callee == "int" && numbers.size() != 1))
+    throw Error(fmt::format("{} has the wrong number of arguments", callee));
+  if (callee == "int") return Value::of_integer(literal(numbers[0], kInt64).integer());
+  return *std::min_element(numbers.begin(), numbers.end(), [&](const Value& a, const Value& b) {
+    return operate(a, callee == "min" ? "<" : ">", b).integer != 0;
+  });
+}
+
 Value read_scalar(Reader& reader, Arguments& arguments) {
   const std::string_view scope = arguments.callee.substr(2, arguments.callee.find('_') - 2);
   return new_mutable(reader, arguments.want.name(), as_dtype(arguments.required("dtype")), scope);
@@ -453,6 +470,7 @@ constexpr Builtin kBuiltins[] = {
     {"I.Range R.Range R.range", read_numbers},
     {"R.const", read_constant},
     {"len", read_length},
+    {"int min max", read_python_number},
     {"T.local_scalar T.shared_scalar", read_scalar},
     {"T.const", read_const},
     {".scope", read_scope},
