@@ -57,8 +57,13 @@ std::string includes(const Program& program) {
 
 std::string compiler_settings(const Program& program) {
   std::string text(support::CPrinter::preamble());
-  text += R"(#ifdef __GNUC__
-#define TENON_NOINLINE __attribute__((noinline)) /* one huge function would compile slowly */
+  text +=
+      R"(/* One huge function would compile slowly. GCC 12 must not even look into callees: it can take an
+ * address that it has rewritten for null, conclude that the callee writes nothing, and drop the call. */
+#if defined(__GNUC__) && __GNUC__ >= 8 && !defined(__clang__)
+#define TENON_NOINLINE __attribute__((noipa))
+#elif defined(__GNUC__)
+#define TENON_NOINLINE __attribute__((noinline))
 #else
 #define TENON_NOINLINE
 #endif
