@@ -411,6 +411,36 @@ class RandomGraph:
         factors = [1, 2, 2, 1 / 4] if name[0] == "D" else [1, 1 / 2, 1 / 2, 4]
         return self.move(name, x, [], np.multiply(x.shape, factors), blockSize=2)
 
+    @operators("SPACE_TO_BATCH_ND BATCH_TO_SPACE_ND", NO_INT16)
+    def exchange_space_and_batch(self, name, x):
+        """There and back again."""
+        x = self.with_rank(x, self.pick([3, 4]))
+        blocks, before = self.random.randint(1, 4, (2, len(x.shape) - 2)) - [[0], [1]]
+        margins = np.stack([before, -(before + x.shape[1:-1]) % blocks], 1)
+        size = (margins.sum(1) + x.shape[1:-1]) // blocks
+        operands = [self.integers(blocks), self.integers(margins)]
+        shape = [x.shape[0] * blocks.prod(), *size, x.shape[-1]]
+        # The reference would pad with a value that it never sets.
+        amounts = np.pad(margins, [[1, 1], [0, 0]])
+        padded = self.move("PAD", x, [self.integers(amounts)], x.shape + amounts.sum(1))
+        none = self.integers(0 * margins)
+        batched = self.move("SPACE_TO_BATCH_ND", padded, [operands[0], none], shape)
+        return self.move("BATCH_TO_SPACE_ND", batched, operands, x.shape)
+
+    @operators("REVERSE_V2")
+    def reverse(self, name, x):
+        return self.move(name, x, [self.integers([self.axis(len(x.shape))[1]])], x.shape)
+
+    @operators("BROADCAST_TO")
+    @operators("FILL", NO_INT16)
+    def broadcast(self, name, x):
+        x = self.with_rank(x, min(len(x.shape), 3))
+        shape = [2, *(self.between(1, 3) if each == 1 else each for each in x.shape)]
+        if name == "BROADCAST_TO":
+            return self.move(name, x, [self.integers(shape)], shape)
+        operands = [self.integers(shape), self.constant([], x.quantization)]
+        return self.emit(name, operands, shape, x.quantization)
+
     @operators("SLICE")
     def slice(self, name, x):
         begins = [self.pick([0, self.between(0, each // 2)]) for each in x.shape]

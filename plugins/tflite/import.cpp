@@ -15,6 +15,14 @@ namespace {
 
 using namespace tenon;
 
+// Whether an input says no more than the result's shape does.
+bool repeats_shape(const Operator& op, size_t position) {
+  if (op.is_custom) return false;
+  if (op.name == "TRANSPOSE_CONV" || op.name == "FILL") return position == 0;
+  return position == 1 &&
+         (op.name == "RESHAPE" || op.name == "BROADCAST_TO" || op.name.starts_with("RESIZE_"));
+}
+
 // Which operators matter. Shapes are static, so what only computes one for a RESHAPE does not.
 std::vector<bool> find_needed(const Model& model) {
   std::vector<bool> is_read(model.tensors.size());
@@ -27,12 +35,9 @@ std::vector<bool> find_needed(const Model& model) {
     };
     needed[op->index] = op->is_custom || op->outputs.empty() || op->name.starts_with("ARG_") ||
                         std::any_of(op->outputs.begin(), op->outputs.end(), matters);
-    const size_t shape = op->name == "TRANSPOSE_CONV"                                ? 0
-                         : op->name == "RESHAPE" || op->name.starts_with("RESIZE_") ? 1
-                                                                                     : SIZE_MAX;
     for (size_t position = 0; needed[op->index] && position < op->inputs.size(); ++position) {
       const int32_t index = op->inputs[position];
-      if (index != kAbsentTensor && (op->is_custom || position != shape)) is_read[index] = true;
+      if (index != kAbsentTensor && !repeats_shape(*op, position)) is_read[index] = true;
     }
   }
   return needed;
@@ -90,7 +95,8 @@ class GraphBuilder {
     if (tensor.is_variable) return variables_.read(tensor);
     if (values_[index]) return values_[index];
     // Otherwise its operator was left out, and the import is about to fail.
-    return tensor.is_constant() ? values_[index] = blob(type_of(tensor), tensor.data) : define(index);
+    return tensor.is_constant() ? values_[index] = blob(type_of(tensor), tensor.data)
+                                : define(index);
   }
 
   void append(const Operator& op) {
@@ -125,7 +131,8 @@ class GraphBuilder {
       }
     }
     if (results.size() != op.outputs.size() + updated.size()) {
-      throw MalformedModel(fmt::format("{} cannot have {} outputs", op.describe(), op.outputs.size()));
+      throw MalformedModel(
+          fmt::format("{} cannot have {} outputs", op.describe(), op.outputs.size()));
     }
     auto result = results.begin();
     for (const int32_t index : op.outputs) {

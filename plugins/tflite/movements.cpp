@@ -33,7 +33,20 @@ Shape integers(const Translator& it, size_t position, std::string_view role, siz
   return numbers;
 }
 
-Node reshaped(Node value, Node type) { return tenon::make(tenon::Reshape::kKind, {value}, {}, type); }
+Node reshaped(Node value, Node type) {
+  return tenon::make(tenon::Reshape::kKind, {value}, {}, type);
+}
+
+int64_t count_of(Node type) {
+  int64_t count = 1;
+  for (const Node extent : type[0]) count *= extent.integer();
+  return count;
+}
+
+// What PAD fills with.
+Node stored_zero(const Tensor& tensor) {
+  return integer(tensor.type.bytes == 1 && !tensor.zero_points.empty() ? tensor.zero_points[0] : 0);
+}
 
 // A box of a tensor's elements, in any order of its axes.
 struct View {
@@ -66,21 +79,23 @@ struct View {
 
   Node read(Translator& it, size_t input = 0, size_t output = 0) const {
     require_same_type(it, it.input(input), it.output(output));
-    const Node type = type_of(it.output(output));
+    return read(it, it.value(input), type_of(it.output(output)));
+  }
+
+  Node read(Translator& it, Node source, Node type) const {
     int64_t count = 1;
     bool is_in_order = true;
     for (size_t axis = extents.size(); axis-- > 0; count *= extents[axis]) {
       is_in_order = is_in_order && (extents[axis] == 1 || strides[axis] == count);
     }
-    if (is_in_order && count == it.input(input).elements() && count == it.output(output).elements()) {
-      return reshaped(it.value(input), type);
+    if (is_in_order && count == count_of(source.type()) && count == count_of(type)) {
+      return reshaped(source, type);
     }
     it.set("extents", integer_list(extents));
     it.set("strides", integer_list(strides));
     it.set("offset", integer(offset));
-    return it.make("nn.strided", {it.value(input)}, type);
+    return it.make("nn.strided", {source}, type);
   }
-
 };
 
 Nodes reshape(Translator& it) {
@@ -124,8 +139,75 @@ Nodes exchange_space_and_depth(Translator& it) {
   }
   const int64_t rows = image[0] * image[1] / block;
   const int64_t columns = image[2] / block;
-  const View view(Shape{rows, to_depth ? block : columns, to_depth ? columns : block, block * image[3]});
+  const View view(
+      Shape{rows, to_depth ? block : columns, to_depth ? columns : block, block * image[3]});
   return {view.permuted({0, 2, 1, 3}).read(it)};
+}
+
+// SPACE_TO_BATCH_ND and its inverse, which surround a dilated convolution in older models.
+Nodes exchange_space_and_batch(Translator& it) {
+  const bool to_batch = it.op.name == "SPACE_TO_BATCH_ND";
+  require_same_type(it, it.input(0), it.output());
+  const Shape& image = (to_batch ? it.input(0) : it.output()).shape;
+  const Shape& batched = (to_batch ? it.output() : it.input(0)).shape;
+  const size_t rank = image.size();
+  if (rank < 3 || rank > 4 || batched.size() != rank) it.malformed("needs 3 or 4 dimensions");
+  Shape blocks = integers(it, 1, "a block", rank - 2);
+  const Shape margins = integers(it, 2, "a margin", 2 * blocks.size());
+  Shape before(rank);
+  Shape after(rank);
+  Shape padded = image;
+  int64_t phases = 1;
+  for (size_t axis = 1; axis + 1 < rank; ++axis) {
+    padded[axis] += (before[axis] = margins[2 * axis - 2]) + (after[axis] = margins[2 * axis - 1]);
+    if (blocks[axis - 1] < 1 || padded[axis] != batched[axis] * blocks[axis - 1]) {
+      it.malformed("needs images that its blocks divide");
+    }
+    phases *= blocks[axis - 1];
+  }
+  if (batched[0] % phases != 0 || batched[0] / phases != image[0] ||
+      batched.back() != image.back()) {
+    it.malformed("changes the number of elements");
+  }
+  blocks.resize(2, 1);
+  const int64_t columns = rank == 4 ? batched[2] : 1;
+  const Node padded_type = tensor_type(integer_list(padded), type_of(it.output()).dtype());
+  if (to_batch) {
+    it.set("before", integer_list(before));
+    it.set("after", integer_list(after));
+    it.set("value", stored_zero(it.output()));
+    const Node whole = it.make("nn.pad", {it.value(0)}, padded_type);
+    const View view(Shape{image[0], batched[1], blocks[0], columns, blocks[1], image.back()});
+    return {view.permuted({2, 4, 0, 1, 3, 5}).read(it, whole, type_of(it.output()))};
+  }
+  const View view(Shape{blocks[0], blocks[1], image[0], batched[1], columns, image.back()});
+  const Node whole = view.permuted({2, 3, 0, 4, 1, 5}).read(it, it.value(0), padded_type);
+  View cropped(padded);
+  for (size_t axis = 1; axis + 1 < rank; ++axis) cropped.slice(it, axis, before[axis], image[axis]);
+  return {cropped.read(it, whole, type_of(it.output()))};
+}
+
+Nodes reverse(Translator& it) {
+  View view(it.input(0).shape);
+  for (const int64_t named : it.integers(1, "an axis")) {
+    const size_t axis = axis_among(it, named, view.extents.size());
+    view.slice(it, axis, view.extents[axis] - 1, view.extents[axis], -1);
+  }
+  return {view.read(it)};
+}
+
+// BROADCAST_TO, and FILL, which broadcasts its second input.
+Nodes broadcast(Translator& it) {
+  const size_t source = it.op.name == "FILL" ? 1 : 0;
+  const Shape& result = it.output().shape;
+  Shape input = it.input(source).shape;
+  if (input.size() > result.size()) it.malformed("drops dimensions");
+  input.insert(input.begin(), result.size() - input.size(), 1);
+  View view(input);
+  for (size_t axis = 0; axis < result.size(); ++axis) {
+    if (input[axis] == 1) view.slice(it, axis, 0, result[axis], 0);
+  }
+  return {view.read(it, source)};
 }
 
 Nodes slice(Translator& it) {
@@ -133,7 +215,8 @@ Nodes slice(Translator& it) {
   const Shape begins = integers(it, 1, "a start", view.extents.size());
   const Shape sizes = integers(it, 2, "a size", begins.size());
   for (size_t axis = 0; axis < begins.size(); ++axis) {
-    view.slice(it, axis, begins[axis], sizes[axis] == -1 ? view.extents[axis] - begins[axis] : sizes[axis]);
+    view.slice(it, axis, begins[axis],
+               sizes[axis] == -1 ? view.extents[axis] - begins[axis] : sizes[axis]);
   }
   return {view.read(it)};
 }
@@ -157,7 +240,8 @@ Nodes strided_slice(Translator& it) {
     const int64_t start = step > 0 ? 0 : extent - 1;
     const int64_t stop = step > 0 ? extent : -1;
     const auto inside = [&](int64_t index) {
-      return std::clamp(index < 0 ? index + extent : index, std::min(start, stop), std::max(start, stop));
+      return std::clamp(index < 0 ? index + extent : index, std::min(start, stop),
+                        std::max(start, stop));
     };
     const int64_t first = is_set(kBeginMask) ? start : inside(begins[axis]);
     const int64_t base = it.option<uint8_t>(kEndIsOffset) != 0 ? first : 0;
@@ -217,15 +301,17 @@ Nodes pad(Translator& it) {
   require_same_type(it, it.input(0), output);
   const Shape amounts = integers(it, 1, "a padding", 2 * output.shape.size());
   std::array<Shape, 2> sides;
-  for (size_t index = 0; index < amounts.size(); ++index) sides.at(index % 2).push_back(amounts[index]);
+  for (size_t index = 0; index < amounts.size(); ++index)
+    sides.at(index % 2).push_back(amounts[index]);
   it.set("before", integer_list(sides[0]));
   it.set("after", integer_list(sides[1]));
   const tenon::DType dtype = type_of(output).dtype();
-  Node value = integer(dtype.bits == 8 && !output.zero_points.empty() ? output.zero_points[0] : 0);
+  Node value = stored_zero(output);
   if (it.has_input(2)) {
     const Node given = it.value(2);
     if (!given.is<tenon::Blob>()) throw Lack{"a value that is not constant"};
-    if (given.dtype() != dtype || it.input(2).elements() != 1) it.malformed("needs one value of its type");
+    if (given.dtype() != dtype || it.input(2).elements() != 1)
+      it.malformed("needs one value of its type");
     value = dtype.is_float() ? tenon::real(tenon::load_number(given.text().data(), dtype))
                              : integer(tenon::load_integer(given.text().data(), dtype));
   }
@@ -236,22 +322,28 @@ Nodes pad(Translator& it) {
 Nodes gather(Translator& it) {
   require_same_type(it, it.input(0), it.output());
   if (it.option<int32_t>(1) != 0) throw Lack{"batch dimensions"};
-  if (it.input(1).type.name != "int32") throw Lack{fmt::format("{} indices", it.input(1).type.name)};
+  if (it.input(1).type.name != "int32")
+    throw Lack{fmt::format("{} indices", it.input(1).type.name)};
   it.set("axis", integer(it.option<int32_t>(0)));
   return it.finish("nn.gather", {it.value(0), it.value(1)});
 }
 
 constexpr auto kMovements = std::to_array<Builtin>({
+    {"BATCH_TO_SPACE_ND", 0, exchange_space_and_batch},
+    {"BROADCAST_TO", 0, broadcast},
     {"CONCATENATION", 10, join},
     {"DEPTH_TO_SPACE", 94, exchange_space_and_depth},
     {"EXPAND_DIMS", 0, reshape},
+    {"FILL", 0, broadcast},
     {"GATHER", 23, gather},
     {"PACK", 59, join},
     {"PAD", 0, pad},
     {"PADV2", 0, pad},
     {"RESHAPE", 0, reshape},
+    {"REVERSE_V2", 0, reverse},
     {"SHAPE", 0, shape},
     {"SLICE", 0, slice},
+    {"SPACE_TO_BATCH_ND", 0, exchange_space_and_batch},
     {"SPACE_TO_DEPTH", 19, exchange_space_and_depth},
     {"SPLIT", 0, split},
     {"SPLIT_V", 0, split},

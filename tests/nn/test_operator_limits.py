@@ -125,3 +125,84 @@ def test_both_roundings_of_a_fully_connected_scale(tmp_path, pipeline):
     [older] = harness.run(path, inputs, "--set", "tflite.float32_product=true", pipeline=pipeline)
     np.testing.assert_array_equal(newer, run_on_tflite_micro(path, inputs)[0])
     assert older.ravel().tolist() == [0, -1, -2, -3] != newer.ravel().tolist()
+
+
+@pytest.mark.parametrize("pipeline", ["interpret", "mcu"])
+def test_sigmoids_of_every_int16(tmp_path, pipeline):
+    model = ModelWriter()
+    scales = [2**-12, 2**-11, 0.00037]
+    for scale in scales:
+        source = model.input([2**16], np.int16, scale)
+        for name in "LOGISTIC", "TANH":
+            model.graph.outputs.append(model.tensor([2**16], np.int16, 2**-15))
+            model.operator(name, [source], model.graph.outputs[-1:])
+    halfwords = np.arange(-(2**15), 2**15, dtype=np.int16)
+    check(model, [halfwords] * len(scales), tmp_path, "-p", pipeline)
+
+
+def test_tables_of_every_int8(tmp_path):
+    model, scales = ModelWriter(), 2 ** np.linspace(-12, 1, 40)
+    for scale, zero_point in zip(scales, range(-128, 127, 6), strict=False):
+        source = model.input([256], np.int8, scale, zero_point)
+        append(model, "LOGISTIC", [source], [256], 1 / 256, -128)
+        append(model, "TANH", [source], [256], 1 / 128, 0)
+        append(model, "HARD_SWISH", [source], [256], scale * 0.6, -100)
+        append(model, "LEAKY_RELU", [source], [256], scale * 0.6, -100, alpha=0.2)
+    check(model, [BYTES] * len(scales), tmp_path, "-p", "interpret")
+
+
+@pytest.mark.parametrize("pipeline", ["interpret", "host"])
+def test_quantization_rounds_ties_away_from_zero(tmp_path, pipeline):
+    ties = np.arange(-300, 300, dtype=np.float32) / 4
+    values = np.concatenate([np.nextafter(ties, -ties), ties, np.nextafter(ties, 2 * ties)])
+    model = ModelWriter()
+    append(model, "QUANTIZE", [model.input(values.shape, np.float32)], values.shape, 0.5, 3)
+    check(model, [values], tmp_path, "-p", pipeline)
+
+
+@pytest.mark.parametrize(("value", "is_folded"), [(5, True), (6, False)])
+def test_a_pad_of_zeros_becomes_a_convolutions_padding(tmp_path, value, is_folded):
+    model = ModelWriter()
+    amounts = model.constant(np.array([[0, 0], [4, 1], [0, 2], [0, 0]], np.int32))
+    filler = model.constant(np.array([value], np.int8), 0.1, 5)
+    padded = model.tensor([1, 9, 6, 4], np.int8, 0.1, 5)
+    model.operator("PADV2", [model.input([1, 4, 4, 4], np.int8, 0.1, 5), amounts, filler], [padded])
+    filters = model.constant(BYTES[90:162].reshape(2, 3, 3, 4), 0.002)
+    options = {"padding": SAME, "strideH": 2, "strideW": 2}
+    append(model, "CONV_2D", [padded, filters], [1, 5, 3, 2], 0.2, 0, **options)
+    path = check(model, [BYTES[::4].reshape(1, 4, 4, 4)], tmp_path)
+    assert ("def pad_" not in harness.tenon("opt", path, "--pass", "lower-nn").stdout) == is_folded
+
+
+@pytest.mark.parametrize("pipeline", ["interpret", "host"])
+def test_gathered_indices_are_checked(tmp_path, pipeline):
+    model = ModelWriter()
+    append(model, "GATHER", [model.constant(BYTES, 1), model.input([2], np.int32)], [2], 1, 0)
+    path = check(model, [np.array([255, 0], np.int32)], tmp_path, "-p", pipeline)
+    for index, cause in (256, "past the end"), (-1, "negative"):
+        flags = harness.input_flags([np.array([0, index], np.int32)], tmp_path)
+        assert cause in harness.tenon("run", path, "-p", pipeline, *flags, status=1).stderr
+
+
+def test_space_to_batch_pads_with_the_zero_point(tmp_path):
+    model, image = ModelWriter(), BYTES[:6].reshape(1, 3, 2, 1)
+    operands = [model.constant(np.array(each, np.int32)) for each in ([2, 1], [[1, 0], [0, 1]])]
+    source = model.input(image.shape, np.int8, 0.1, 7)
+    append(model, "SPACE_TO_BATCH_ND", [source, *operands], [2, 2, 3, 1], 0.1, 7)
+    [result] = harness.run(model.write(tmp_path / "model.tflite"), [image], pipeline="interpret")
+    padded = np.pad(image[0], [[1, 0], [0, 1], [0, 0]], constant_values=7)
+    np.testing.assert_array_equal(result, [padded[0::2], padded[1::2]])
+
+
+# At -O2, GCC 12 rewrites an address in this nest to start from null, and would then drop its call.
+def test_a_call_that_gcc_takes_for_pure(tmp_path):
+    random = np.random.RandomState(0)
+    model = ModelWriter()
+    rows = model.input([4, 2], np.int16, 0.001)
+    weights = random.randint(-127, 128, (8, 2)).astype(np.int8)
+    filters = model.constant(weights, random.uniform(0.001, 0.009, 8))
+    model.graph.outputs = [model.tensor([4, 8], np.int16, 0.001)]
+    model.operator(
+        "FULLY_CONNECTED", [rows, filters], model.graph.outputs, fusedActivationFunction=RELU
+    )
+    check(model, [random.randint(-9999, 9999, (4, 2), np.int16)], tmp_path, "-p", "mcu")

@@ -1,6 +1,7 @@
 """What the importer keeps, and what it says about models that it cannot use."""
 
 import json
+import os
 import re
 import subprocess
 
@@ -8,6 +9,7 @@ import harness
 import numpy as np
 import pytest
 from ai_edge_litert import schema_py_generated as schema
+from random_graphs import OPERATORS, RandomGraph
 from tflite_models import SAME, TANH, ModelWriter, run_on_tflite_micro
 
 EXAMPLE = harness.ROOT / "examples/model"
@@ -146,5 +148,44 @@ def test_corrupt_models_never_crash(tmp_path):
         command = [harness.TENON, "opt", path, "--pass", "lower-nn"]
         done = subprocess.run(command, capture_output=True, text=True, timeout=30)
         assert done.returncode == 0 or (done.returncode == 1 and "error:" in done.stderr), done
+        statuses.add(done.returncode)
+    assert statuses == {0, 1}
+
+
+# Damage to the bytes seldom reaches an operator's own checks, so this changes the model's parts.
+@pytest.mark.parametrize("seed", range(int(os.environ.get("TENON_SEEDS", "1"))))
+def test_operators_that_do_not_fit_never_crash(tmp_path, seed):
+    statuses = set()
+    for number, name in enumerate(OPERATORS):
+        graph = RandomGraph(1000 * seed + number, OPERATORS[name][1][0]).apply(name)
+        operator = graph.pick(graph.model.graph.operators[-2:])
+        tensor = graph.model.graph.tensors[graph.pick([*operator.inputs, *operator.outputs, 0])]
+        buffer, wild = graph.model.model.buffers[tensor.buffer], [0, 1, -1, 5, -(2**31), 2**31 - 1]
+        damage = graph.between(0, 4)
+        if tensor.type == schema.TensorType.INT32 and buffer.data is not None:
+            buffer.data = (
+                graph.random.choice(wild, len(buffer.data) // 4).astype(np.int32).view(np.uint8)
+            )
+        elif damage == 0:
+            tensor.shape = graph.pick([[], [0], tensor.shape[1:], [*tensor.shape, 1], [3, 1, 2]])
+        elif damage == 1:
+            tensor.type = graph.between(0, 13)
+        elif damage == 2:
+            operator.inputs = graph.pick([operator.inputs[:-1], operator.inputs[::-1], [-1] * 3])
+        elif damage == 3 and tensor.quantization:
+            tensor.quantization.scale = tensor.quantization.scale * graph.pick(
+                [0, 1e-30, 1e4, 1e30]
+            )
+        elif operator.builtinOptions:
+            for key, value in vars(operator.builtinOptions).items():
+                if type(value) is int and graph.one_in(2):
+                    setattr(operator.builtinOptions, key, graph.pick([0, 1, 7, 127]))
+        path = graph.model.write(tmp_path / "model.tflite")
+        command = [harness.TENON, "opt", path, "--pass", "lower-nn", "--pass", "lower-graph"]
+        done = subprocess.run(command, capture_output=True, text=True, timeout=30)
+        assert done.returncode == 0 or (done.returncode == 1 and "error:" in done.stderr), (
+            name,
+            done.stderr,
+        )
         statuses.add(done.returncode)
     assert statuses == {0, 1}
