@@ -26,7 +26,9 @@ Edges find_edges(Node module) {
   return {support::placement_of(param).has_value(), support::is_preserved(param)};
 }
 
-bool is_workspace(Node pool) { return pool.attr("kind").text() != "constant"; }
+bool is_workspace(Node pool) {
+  return pool.attr("kind").text() != "constant" && pool.attr("persistent").integer() == 0;
+}
 
 // What the workspace pools hold together; nothing if there is no end to it.
 std::optional<int64_t> limit_of(Node module) {
