@@ -83,6 +83,13 @@ def test_random_graphs(tmp_path, target, seed):
     graph.grow(16).apply("CALL_ONCE").check(tmp_path, *arguments(target, tmp_path))
 
 
+# Unless it is kept from looking into them, GCC 12 finds one of these layers to have no effect.
+def test_no_call_is_dropped(tmp_path):
+    RandomGraph(41, "int16").grow(16).apply("CALL_ONCE").check(
+        tmp_path, *arguments("neon", tmp_path)
+    )
+
+
 # Large images, so that layers are fused and their tensors overlap.
 @pytest.mark.parametrize("seed", SEEDS)
 @pytest.mark.parametrize("core", CORES)
