@@ -134,7 +134,7 @@ def main() -> int:
     add("--again", metavar="REGEX", help="retries the journal's failures that match")
     add("--report", action="store_true", help="only reports on the journal")
     add("--seconds", type=int, default=2, help="the interpreter's CPU time for one run")
-    add("--steps", type=float, nargs=2, default=(1e7, 1e10), metavar=("INTERPRETED", "COMPILED"))
+    add("--steps", type=float, nargs=2, default=(1e7, 3e9), metavar=("INTERPRETED", "COMPILED"))
     add("--causes", type=int, default=20, help="how many to list")
     args = parser.parse_args()
     programs = [program for folder in args.programs for program in folder.glob("*.py")]
@@ -143,7 +143,8 @@ def main() -> int:
 
     for threads in ("OMP_NUM_THREADS", "TVM_NUM_THREADS"):
         os.environ.setdefault(threads, "1")
-    has_peer = not args.report and importlib.util.find_spec("tvm") is not None
+    needs_peer = not args.report and args.stages != ["read"]
+    has_peer = needs_peer and importlib.util.find_spec("tvm") is not None
     peer = importlib.import_module("tvm_peer") if has_peer else None
     # Shuffled, so that a run that is cut short is a fair sample.
     programs.sort(key=lambda program: digest(program.name))

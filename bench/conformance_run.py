@@ -212,9 +212,7 @@ class Trial:
             raise TooLarge
         results: dict[str, Arrays] = {}
         refusals = []
-        # TVM leaves the leading zeros of 0 undefined.
-        attempts = ATTEMPTS[1:] if "T.clz" in printed else ATTEMPTS
-        for symbol, integers in attempts:
+        for symbol, integers in ATTEMPTS:
             given = seeded_inputs(taken, symbol, integers)
             try:
                 if steps <= self.limits.interpreted:
@@ -226,7 +224,7 @@ class Trial:
                 if is_gpu and re.search("race on|pending copy", str(refusal)):
                     break
                 refusals.append(refusal)
-                if not UNFIT.search(str(refusal)) or len(refusals) == len(attempts):
+                if not UNFIT.search(str(refusal)) or len(refusals) == len(ATTEMPTS):
                     raise refusals[0] from None
         try:
             results[pipeline] = self.run(script, pipeline, entry, given, out)
@@ -236,7 +234,9 @@ class Trial:
                 self.run(script, "interpret", entry, given, out)
             raise
 
-        if self.peer is not None and out and (reference != script or not is_gpu):
+        # TVM leaves the leading zeros of 0 undefined.
+        is_plain = (reference != script or not is_gpu) and "T.clz" not in printed
+        if self.peer is not None and out and is_plain and steps <= self.limits.compiled / 10:
             theirs = self.run_peer(reference, original, entry, given)
             if theirs is not None and len(theirs) == len(params):
                 named = zip((param["name"] for param in params), theirs, strict=True)

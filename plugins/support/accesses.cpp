@@ -353,7 +353,8 @@ std::optional<std::string> Dependences::between_iterations(Func function, For lo
     if (!view.are_all_apart(group, comparisons) && comparisons >= 0) {
       return fmt::format("iterations may touch the same element of '{}'", name_in(access));
     }
-    if ((comparisons -= std::ssize(groups)) < 0) return "it has too many accesses to compare";
+    comparisons -= std::ssize(groups);
+    if (comparisons < 0) return "it has too many accesses to compare";
     for (const std::vector<const Footprint*>& others : groups) {
       const MemoryAccess& other = others[0]->access;
       if (other.base == access.base || !may_overlap(function, access.base, other.base)) continue;
