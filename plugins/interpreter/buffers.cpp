@@ -104,7 +104,7 @@ void Translator::check_shape(Buffer target, const View& source) {
   });
 }
 
-// A callee finds elements by its own strides and offset, so those must be the argument's.
+// A buffer's own strides and offset must be those of the storage that it is given.
 void Translator::check_layout(Buffer param, const View& source) {
   check_shape(param, source);
   if (param.elem_offset()) {
@@ -138,7 +138,7 @@ void Translator::match(MatchBuffer statement) {
   source.shape.erase(source.shape.begin(), source.shape.begin() + extra);
   source.strides.erase(source.strides.begin(), source.strides.begin() + extra);
   bind_symbols(target, source);
-  check_shape(target, source);
+  check_layout(target, source);
   views_[target] = source;
 }
 

@@ -60,9 +60,10 @@ class BlockLowering {
     support::Equations equations = support::match_layout(declared, window);
     Substitution values;
     support::solve(equations, unknowns, values);
-    for (const auto& [wanted, given] : equations) {
+    for (const auto& [stated, given] : equations) {
+      const Node wanted = values.contains(stated) ? values.at(stated) : stated;
       if (!wanted.is<Int>() || !given.is<Int>() || wanted.integer() == given.integer() ||
-          wanted == declared.elem_offset()) {
+          stated == declared.elem_offset()) {
         continue;
       }
       throw Error(fmt::format("'{}' has an extent or stride of {} where its window has {}",

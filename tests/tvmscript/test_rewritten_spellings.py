@@ -175,3 +175,14 @@ def test_strides_that_a_tensor_lacks_are_reported(tmp_path):
 
 def test_tokens_are_bounded(tmp_path):
     assert "at most 10000000 tokens" in refusal(tmp_path, "x = [" + "0," * 5_000_000 + "]")
+
+
+@pytest.mark.parametrize("pipeline", ["interpret", "host"])
+def test_one_symbol_cannot_be_two_strides(tmp_path, pipeline):
+    body = """
+        with T.block("b"):
+            W = T.match_buffer(Y[0:2, 0:4], (2, 4), strides=("s", "s"))
+            W[1, 1] = 0
+    """
+    path = save(tmp_path, function(body, "Y: T.Buffer((2, 4))"))
+    assert "stride" in harness.tenon("run", path, "-p", pipeline, status=1).stderr
