@@ -1,5 +1,6 @@
 cmake_minimum_required(VERSION 3.25)
-project(tenon VERSION 0.1.0 LANGUAGES C CXX)
+project(tenon VERSION 1.0.0 LANGUAGES C CXX
+  DESCRIPTION "A small tensor compiler that specialises in memory")
 
 option(TENON_WERROR "Treat warnings in the product's own source as errors" OFF)
 set(TENON_SANITIZE "" CACHE STRING "Sanitizers to build with: address,undefined or thread")
@@ -35,6 +36,7 @@ add_subdirectory(framework)
 add_subdirectory(plugins)
 add_subdirectory(pipelines)
 set(CMAKE_COMPILE_WARNING_AS_ERROR OFF)
+include(cmake/Install.cmake)
 
 if(TENON_TESTS)
   enable_testing()

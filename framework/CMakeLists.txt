@@ -9,11 +9,15 @@ target_link_libraries(tenon
   PRIVATE tenon_fmt Boost::headers nlohmann_json::nlohmann_json ${CMAKE_DL_LIBS})
 target_link_options(tenon PRIVATE
   "LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/exports.map" "LINKER:-z,defs")
-set_target_properties(tenon PROPERTIES SOVERSION 1)
+set_target_properties(tenon PROPERTIES SOVERSION 1 VERSION ${PROJECT_VERSION})
 
-file(GLOB cli_sources CONFIGURE_DEPENDS cli/*.cpp)
+file(GLOB cli_sources CONFIGURE_DEPENDS cli/*.cpp cli/check/*.cpp)
 add_executable(tenon_cli ${cli_sources})
-target_link_libraries(tenon_cli PRIVATE tenon tenon_fmt CLI11::CLI11 nlohmann_json::nlohmann_json)
-set_target_properties(tenon_cli PROPERTIES OUTPUT_NAME tenon)
+target_link_libraries(tenon_cli PRIVATE tenon tenon_fmt CLI11::CLI11 nlohmann_json::nlohmann_json
+  ${CMAKE_DL_LIBS})
+target_include_directories(tenon_cli PRIVATE cli)
+set_target_properties(tenon_cli PROPERTIES OUTPUT_NAME tenon INSTALL_RPATH "$ORIGIN/../lib")
+add_executable(tenon::cli ALIAS tenon_cli)
 # Nothing hot is in these, and their headers take twice as long to optimise for speed.
-set_source_files_properties(cli/arguments.cpp cli/plugins.cpp cli/report.cpp PROPERTIES COMPILE_OPTIONS -O0)
+list(FILTER cli_sources EXCLUDE REGEX "/(npy|npz|run|tensor_files)\\.cpp$")
+set_source_files_properties(${cli_sources} PROPERTIES COMPILE_OPTIONS -O0)

@@ -86,6 +86,18 @@ void tenon_context_destroy(TenonContext* context) {
   delete context;
 }
 
+TenonStatus tenon_context_add_plugin(TenonContext* context, const TenonHostedPlugin* plugin) {
+  return status_of({context, plugin}, [&] {
+    const TenonHostedPlugin given = tenon::completed(plugin);
+    if (given.manifest == nullptr || given.query == nullptr) fail_usage("a pointer is null");
+    std::vector<Hosted> hosted = context->shared->hosted;
+    hosted.push_back({given.manifest, given.query, {}});
+    const Registry checked(with_standard_folders(context->shared->plugin_paths), hosted);
+    hosted.back().user = {given.user, given.release != nullptr ? given.release : [](void*) {}};
+    context->shared->hosted = std::move(hosted);
+  });
+}
+
 void tenon_context_cancel(TenonContext* context) {
   if (context != nullptr) context->shared->cancelled = true;
 }

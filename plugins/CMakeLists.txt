@@ -14,6 +14,7 @@ function(tenon_shipped_plugin name)
   set_target_properties(${name}_plugin PROPERTIES OUTPUT_NAME ${name})
   target_link_libraries(${name}_plugin PRIVATE tenon_support)
   add_dependencies(product ${name}_plugin)
+  install(TARGETS ${name}_plugin LIBRARY DESTINATION lib/tenon)
 endfunction()
 
 file(GLOB plugin_lists CONFIGURE_DEPENDS */CMakeLists.txt)

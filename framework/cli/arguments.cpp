@@ -2,6 +2,8 @@
 
 #include <CLI/CLI.hpp>
 
+#include "manual.hpp"
+
 namespace tenon::cli {
 namespace {
 
@@ -45,6 +47,51 @@ CLI::App& add_compiling_command(CLI::App& app, const std::string& name, const st
   return command;
 }
 
+void add_plugin_commands(CLI::App& app, Arguments& to) {
+  CLI::App& plugins = add_command(app, "plugins", "List the plugins, or describe one", to);
+  CLI::Option* const name =
+      plugins.add_option("NAME", to.plugin_name, "A plugin, or something that one provides");
+  plugins.add_flag("--schema", to.schema, "Print a JSON schema of pipelines, for editors")
+      ->excludes(name);
+
+  CLI::App& check = add_command(app, "check", "Test that a plugin keeps the rules", to);
+  check.add_option("PLUGIN", to.plugin_name, "Its shared library")->required();
+  check.add_option("-p,--pipeline", to.compile.pipeline, "The pipeline that it is meant for");
+  add_list(check, "--program", "FILE", to.programs, "Try it on this program too");
+  check.add_option("--time-limit", to.time_limit, "Seconds for each rule; 60 by default")
+      ->type_name("N")
+      ->check(CLI::Range(1, 100'000).description(""));
+
+  CLI::App& scaffold = add_command(app, "new", "Make a working plugin in the folder NAME", to);
+  scaffold.add_option("NAME", to.plugin_name, "Of the plugin and its component")->required();
+  scaffold.add_option("--lang", to.language, "Its language; cpp by default")
+      ->type_name("c|cpp|rust")
+      ->check(CLI::IsMember({"c", "cpp", "rust"}).description(""));
+  scaffold.add_option("--kind", to.kind, "What it provides; a pass by default")
+      ->type_name("pass|codegen|allocator|importer|device")
+      ->check(
+          CLI::IsMember({"pass", "codegen", "allocator", "importer", "device"}).description(""));
+}
+
+std::vector<CommandHelp> help_of(const CLI::App& app) {
+  std::vector<CommandHelp> commands;
+  for (const CLI::App* command : app.get_subcommands({})) {
+    CommandHelp& help = commands.emplace_back();
+    help.name = command->get_name();
+    help.text = command->get_description();
+    for (const CLI::Option* option : command->get_options()) {
+      host::Strings names;
+      for (const std::string& name : option->get_snames()) names.push_back("-" + name);
+      for (const std::string& name : option->get_lnames()) names.push_back("--" + name);
+      const std::string value = names.empty()                     ? option->get_name()
+                                : option->get_expected_min() == 0 ? ""
+                                                                  : option->get_type_name();
+      help.options.push_back({names, value, option->get_description()});
+    }
+  }
+  return commands;
+}
+
 }  // namespace
 
 std::optional<Arguments> parse_arguments(int count, char** words, int& exit_code) {
@@ -73,13 +120,21 @@ std::optional<Arguments> parse_arguments(int count, char** words, int& exit_code
   CLI::App& opt = add_compiling_command(app, "opt", "Run passes and print the module", to);
   add_list(opt, "--pass", "NAME", to.compile.passes, "Run a pass, after the pipeline's");
 
-  add_command(app, "plugins", "List the plugins, or describe one", to)
-      .add_option("NAME", to.plugin_name, "A plugin, or something that one provides");
+  add_plugin_commands(app, to);
+
+  // For the build, which installs what it prints.
+  std::string format;
+  app.add_option("--print-manual", format)->check(CLI::IsMember({"man", "bash"}))->group("");
 
   try {
     app.parse(count, words);
   } catch (const CLI::ParseError& error) {
     exit_code = app.exit(error) == 0 ? TENON_OK : TENON_BAD_USAGE;
+    return std::nullopt;
+  }
+  if (!format.empty()) {
+    std::cout << (format == "man" ? man_page(app.get_description(), help_of(app))
+                                  : bash_completion(help_of(app)));
     return std::nullopt;
   }
   if (app.get_subcommands().empty()) {

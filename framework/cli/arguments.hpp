@@ -22,7 +22,12 @@ struct Arguments {
   bool sequence = false;
   std::string destination;
   bool precompile = false;
-  std::string plugin_name;
+  std::string plugin_name;  // for `check`, its file
+  bool schema = false;
+  host::Strings programs;
+  int time_limit = 60;
+  std::string language = "cpp";
+  std::string kind = "pass";
 };
 
 // Prints help or a usage error itself. It then gives nothing, and sets the exit code.

@@ -12,6 +12,14 @@ namespace tenon::cli {
 void run(const Arguments& arguments, const host::Program& program, const Inputs& inputs,
          Report& report);
 
+// A JSON schema of pipelines, from the description of all plugins.
+std::string pipeline_schema(const std::string& plugins);
+
+// Throws if there is a finding.
+void check_plugin(const Arguments& arguments, Report& report);
+
+void make_plugin(const Arguments& arguments, const host::Context& context, Report& report);
+
 void list_plugins(const Arguments& arguments, const host::Context& context, Report& report);
 
 }  // namespace tenon::cli

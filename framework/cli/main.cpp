@@ -24,9 +24,11 @@ host::Program compile(const Arguments& arguments, const host::Context& context,
 }
 
 void execute(const Arguments& arguments, Report& report) {
+  if (arguments.command == "check") return check_plugin(arguments, report);
   const host::Context context(arguments.plugin_paths,
                               [&](const TenonEvent& event) { report.on_event(event); });
   if (arguments.command == "plugins") return list_plugins(arguments, context, report);
+  if (arguments.command == "new") return make_plugin(arguments, context, report);
   // A report may go into the folder that the build is about to make.
   const bool is_in_artifact =
       !arguments.destination.empty() && arguments.report_path.starts_with(arguments.destination);

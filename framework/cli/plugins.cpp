@@ -67,6 +67,7 @@ std::string details_of(const std::string& section, const std::string& name, cons
 void list_plugins(const Arguments& arguments, const host::Context& context, Report& report) {
   const std::string& wanted = arguments.plugin_name;
   const std::string json = context.describe(wanted);
+  if (arguments.schema) return report.add_result("schema", pipeline_schema(json));
   if (arguments.json) return report.add_result("plugins", json);
   for (const Json& plugin : Json::parse(json)) {
     std::string text = summary_of(plugin);

@@ -29,7 +29,10 @@ void Report::on_event(const TenonEvent& event) {
   };
   if (std::exchange(shows_progress_, false)) say("\r\33[K");
   switch (event.type) {
-    case TENON_EVENT_WARNING: return say(warnings_.emplace_back(event.text) + "\n");
+    case TENON_EVENT_WARNING:
+      // A pass that is tried more than once says the same each time.
+      if (std::count(warnings_.begin(), warnings_.end(), event.text) != 0) return;
+      return say(warnings_.emplace_back(event.text) + "\n");
     case TENON_EVENT_REMARK:
       if (arguments_.remarks) say(fmt::format("{} [{}]\n", event.text, event.name));
       return;
@@ -77,7 +80,8 @@ void Report::finish(const std::string& error) {
       object["metrics"][name] = is_whole ? Json(static_cast<int64_t>(value)) : Json(value);
     }
     for (const auto& [key, text] : results_)
-      object[key] = key == "plugins" ? Json::parse(text) : Json(text);
+      object[key] =
+          key == "plugins" || key == "schema" || key == "rules" ? Json::parse(text) : Json(text);
     if (!checked_.empty() || !not_checked_.empty()) {
       object["verify"] = {{"checked", checked_}, {"not_checked", not_checked_}};
     }

@@ -1,7 +1,7 @@
 // Shows the library's events as they come, and gathers the result that --json prints.
 #pragma once
 
-#include <tenon/device.h>
+#include <tenon/draft/collectives.h>
 
 #include <map>
 #include <string>

@@ -10,6 +10,7 @@
 #include <string>
 
 #include "failure.hpp"
+#include "loader/manifest.hpp"
 
 namespace tenon::kernel {
 
@@ -17,6 +18,7 @@ class Heap;
 
 struct Context {
   Names plugin_paths;
+  std::vector<Hosted> hosted;
   void (*on_event)(void* user, const TenonEvent* event) = nullptr;
   void* user = nullptr;
   std::atomic<bool> cancelled = false;

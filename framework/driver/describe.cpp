@@ -33,7 +33,7 @@ Node to_node(const Config& config) {
 
 std::string describe_plugins(std::shared_ptr<Context> context, const std::string& name) {
   const auto compilation = std::make_unique<Compilation>();
-  const Registry registry(with_standard_folders(context->plugin_paths));
+  const Registry registry(with_standard_folders(context->plugin_paths), context->hosted);
   compilation->context = std::move(context);
   std::string json;
   inside(*compilation, [&] {

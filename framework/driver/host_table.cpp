@@ -33,6 +33,9 @@ TenonStatus attempt(TenonCall* call, const std::function<void()>& work) noexcept
   }
 }
 
+// What a sub-pipeline tries is not what the user gets.
+bool is_trial(const TenonCall* call) { return call->outermost->nesting != 0; }
+
 const TenonView* view(TenonCall* call, TenonNode node) noexcept {
   const NodeStore& store = call->compilation.ir.store;
   return &store[store.contains(node) || is_known(call, "view", node) ? node : 0];
@@ -83,13 +86,15 @@ void diagnose(TenonCall* call, TenonSeverity severity, TenonLocation where,
   const Place place = call->compilation.place_of(where);
   if (severity == TENON_ERROR) return call->note_error(located(place, "error", from_abi(message)));
   const bool is_warning = severity == TENON_WARNING;
+  if (!is_warning && is_trial(call)) return;
   call->compilation.context->send(
       is_warning ? TENON_EVENT_WARNING : TENON_EVENT_REMARK, call->name,
       located(place, is_warning ? "warning" : "remark", from_abi(message)));
 }
 
 void metric(TenonCall* call, TenonStr name, double value) noexcept {
-  call->compilation.context->send(TENON_EVENT_METRIC, std::string(from_abi(name)), {}, value);
+  if (!is_trial(call))
+    call->compilation.context->send(TENON_EVENT_METRIC, std::string(from_abi(name)), {}, value);
 }
 
 int32_t progress(TenonCall* call, double done) noexcept {
@@ -146,8 +151,7 @@ TenonStatus run_passes(TenonCall* call, TenonNode names, TenonNode module,
 
 int32_t report(TenonCall* call, TenonNode section) noexcept {
   Compilation& compilation = call->compilation;
-  // What a sub-pipeline tries is not what the user gets.
-  if (!compilation.gathers_report || call->outermost->nesting != 0) return 0;
+  if (!compilation.gathers_report || is_trial(call)) return 0;
   const std::lock_guard lock(compilation.report_mutex);
   if (section != 0 && is_known(call, "report", section))
     compilation.report_sections.push_back(section);

@@ -13,6 +13,7 @@
 #include <tenon/module.hpp>
 
 #include "driver/artifact.hpp"
+#include "driver/artifact_folder.hpp"
 #include "driver/checker.hpp"
 #include "driver/entry.hpp"
 #include "driver/options.hpp"
@@ -105,7 +106,7 @@ void Program::configure(const Request& request, bool is_artifact) {
     for (const std::string& setting : request.settings) pipeline.set(setting);
     if (!compilation.registry.plugins().empty() && pipeline.plugin_paths.empty()) return;
     first.insert(first.end(), pipeline.plugin_paths.begin(), pipeline.plugin_paths.end());
-    compilation.registry = Registry(with_standard_folders(first));
+    compilation.registry = Registry(with_standard_folders(first), compilation.context->hosted);
   };
   const auto importer = [&]() -> const Component& {
     if (pipeline.importer.name.empty())

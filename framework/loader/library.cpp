@@ -11,23 +11,33 @@
 
 namespace tenon::kernel {
 
-const void* load_table(const Component& component, const TenonHost* host) {
+namespace {
+
+auto* load_query(const Plugin& plugin) {
   namespace mode = boost::dll::load_mode;
-  const Plugin& plugin = *component.plugin;
   // Binding now finds a missing symbol here, and not in mid-pass. Tables, thread-local data and
   // exit handlers outlive any point at which unloading would be safe.
   const auto flags = mode::rtld_now | mode::rtld_local | static_cast<mode::type>(RTLD_NODELETE);
-  decltype(&tenon_plugin_query) query = nullptr;
   try {
     const boost::dll::shared_library library(std::filesystem::path(plugin.path), flags);
-    query = &library.get<decltype(tenon_plugin_query)>("tenon_plugin_query");
+    return &library.get<decltype(tenon_plugin_query)>("tenon_plugin_query");
   } catch (const std::system_error& error) {
     fail({plugin.path},
          fmt::format("the plugin '{}' cannot be loaded: {}", plugin.name, error.what()));
   }
+}
+
+}  // namespace
+
+const void* load_table(const Component& component, const TenonHost* host) {
+  const Hosted& hosted = component.plugin->hosted;
+  auto* const query = hosted.query == nullptr ? load_query(*component.plugin) : nullptr;
+  const TenonStr interface = to_abi(component.interface);
   const void* table = nullptr;
   try {
-    table = query(host, to_abi(component.interface), to_abi(component.name));
+    table = query != nullptr
+                ? query(host, interface, to_abi(component.name))
+                : hosted.query(hosted.user.get(), host, interface, to_abi(component.name));
   } catch (...) {  // NOLINT(bugprone-empty-catch): it then has no table, which is reported.
   }
   if (table != nullptr) return table;

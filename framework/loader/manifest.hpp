@@ -1,6 +1,8 @@
 // What a plugin says about itself. docs/plugins.md has the format.
 #pragma once
 
+#include <tenon/host.h>
+
 #include <memory>
 #include <string>
 #include <string_view>
@@ -23,7 +25,15 @@ struct Component {
   [[nodiscard]] std::string title() const;
 };
 
+// How to reach a plugin that is part of the host.
+struct Hosted {
+  std::string manifest;
+  decltype(TenonHostedPlugin::query) query = nullptr;
+  std::shared_ptr<void> user;
+};
+
 struct Plugin {
+  Hosted hosted;  // with no query, it is a library
   std::string path;
   std::string name;
   Config manifest;

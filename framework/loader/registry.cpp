@@ -60,7 +60,13 @@ Names with_standard_folders(const Names& first) {
   return folders;
 }
 
-Registry::Registry(Names folders) : folders_(std::move(folders)) {
+Registry::Registry(Names folders, const std::vector<Hosted>& hosted)
+    : folders_(std::move(folders)) {
+  for (const Hosted& each : hosted) {
+    std::unique_ptr<Plugin> plugin = parse_manifest(each.manifest, "<host>");
+    plugin->hosted = each;
+    add(std::move(plugin));
+  }
   std::set<fs::path> seen;
   for (const std::string& folder : folders_) {
     for (const fs::path& path : libraries_in(folder)) {

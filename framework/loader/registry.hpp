@@ -19,7 +19,7 @@ Names with_standard_folders(const Names& first);
 class Registry {
  public:
   Registry() = default;
-  explicit Registry(Names folders);
+  Registry(Names folders, const std::vector<Hosted>& hosted);
 
   [[nodiscard]] const std::vector<std::unique_ptr<Plugin>>& plugins() const { return plugins_; }
 

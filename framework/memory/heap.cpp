@@ -44,7 +44,7 @@ std::shared_ptr<Heap> Heap::shared(Compilation& compilation, const std::string& 
 Heap::Heap(const Compilation& like, const TenonMemory& raw) : raw_(raw) {
   home_.context = like.context;
   home_.pipeline = like.pipeline;
-  home_.registry = Registry(like.registry.folders());
+  home_.registry = Registry(like.registry.folders(), like.context->hosted);
   inside(home_, [&] {
     global_ = scopes_.emplace(kGlobal, std::make_unique<ManagedMemory>(home_, raw)).first;
   });

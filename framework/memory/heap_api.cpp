@@ -46,7 +46,8 @@ TenonStatus tenon_heap_get(TenonContext* context, const char* device, const char
   return status_of({context, device, heap}, [&] {
     const auto compilation = std::make_unique<Compilation>();
     compilation->context = context->shared;
-    compilation->registry = Registry(with_standard_folders(context->shared->plugin_paths));
+    compilation->registry =
+        Registry(with_standard_folders(context->shared->plugin_paths), context->shared->hosted);
     Pipeline& pipeline = compilation->pipeline;
     pipeline.device.name = device;
     pipeline.allocator.name = text_of(type);

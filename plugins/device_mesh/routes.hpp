@@ -10,7 +10,7 @@
 
 namespace tenon::mesh {
 
-// The first five are the collectives of tenon/collectives.h.
+// The first five are the collectives of tenon/draft/collectives.h.
 enum class Motion { kAllGather, kAllToAll, kReduceScatter, kAllReduce, kPointToPoint, kLocal };
 inline constexpr std::array<std::string_view, 6> kMotionNames{
     "all_gather", "all_to_all", "reduce_scatter", "all_reduce", "point_to_point", "slice"};

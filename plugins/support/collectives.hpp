@@ -1,7 +1,7 @@
-// Turns a C++ class into a collectives service (tenon/collectives.h).
+// Turns a C++ class into a collectives service (tenon/draft/collectives.h).
 #pragma once
 
-#include <tenon/collectives.h>
+#include <tenon/draft/collectives.h>
 
 #include <span>
 #include <tenon/components.hpp>

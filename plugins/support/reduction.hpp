@@ -1,7 +1,7 @@
-// The reductions of tenon/collectives.h, on elements of any dtype in host memory.
+// The reductions of tenon/draft/collectives.h, on elements of any dtype in host memory.
 #pragma once
 
-#include <tenon/collectives.h>
+#include <tenon/draft/collectives.h>
 
 #include <array>
 #include <cmath>

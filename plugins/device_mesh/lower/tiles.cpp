@@ -1,6 +1,6 @@
 #include "device_mesh/lower/tiles.hpp"
 
-#include <tenon/collectives.h>
+#include <tenon/draft/collectives.h>
 #include <functional>
 
 #include "device_mesh/plan/stages.hpp"

@@ -1,6 +1,6 @@
 #include "device_mesh/plan/choices.hpp"
 
-#include <tenon/collectives.h>
+#include <tenon/draft/collectives.h>
 
 #include <set>
 

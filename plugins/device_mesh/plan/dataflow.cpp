@@ -1,7 +1,7 @@
 #include "device_mesh/plan/dataflow.hpp"
 
 #include <fmt/core.h>
-#include <tenon/collectives.h>
+#include <tenon/draft/collectives.h>
 
 #include <numeric>
 #include <tenon/kind_services.hpp>

@@ -1,6 +1,6 @@
 // Derives from a loop nest's accesses which loops may be split, and what a device then touches.
 #include <fmt/core.h>
-#include <tenon/collectives.h>
+#include <tenon/draft/collectives.h>
 
 #include <tenon/module.hpp>
 

@@ -3,7 +3,7 @@
 #include "device_mesh/plan/stages.hpp"
 
 #include <fmt/core.h>
-#include <tenon/collectives.h>
+#include <tenon/draft/collectives.h>
 
 #include <tenon/module.hpp>
 #include <unordered_set>

@@ -2,6 +2,7 @@
 
 #include <fmt/core.h>
 #include <sys/mman.h>
+#include <tenon/draft/collectives.h>
 
 #include <cstring>
 #include <memory>

@@ -1,7 +1,7 @@
 // This process's side of a job, through the collectives service that the option names.
 #pragma once
 
-#include <tenon/collectives.h>
+#include <tenon/draft/collectives.h>
 
 #include <tenon/node.hpp>
 

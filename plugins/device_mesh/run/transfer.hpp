@@ -1,7 +1,7 @@
 // One device's part in a move: what it packs, sends, receives and unpacks.
 #pragma once
 
-#include <tenon/collectives.h>
+#include <tenon/draft/collectives.h>
 
 #include <tenon/dtype.hpp>
 

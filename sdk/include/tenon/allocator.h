@@ -100,7 +100,9 @@ typedef struct TenonStreamMemory {
 typedef struct TenonAllocator {
   uint64_t size;
 
-  /* `raw` outlives the result, which stays valid until `destroy`. */
+  /* `raw` outlives the result, which the plugin owns until `destroy`. That gives back to `raw` all
+   * that was taken from it, live blocks included, and is never called at once with anything else.
+   */
   TenonStatus (*create)(TenonCall* call, const TenonMemory* raw, const TenonMemory** memory);
   void (*destroy)(const TenonMemory* memory);
 } TenonAllocator;

@@ -1,17 +1,23 @@
 /* What every tenon header shares: the ABI level, strings, statuses and severities.
  *
- * Rules for the whole ABI:
- * - A struct that starts with `size` only ever grows at its end. Its writer sets `size` to the
- *   sizeof that it was compiled with; a reader treats members past `size` as zero.
- * - Pointers passed as arguments are borrowed for that call. Nothing is freed across the boundary.
- * - No exception and no longjmp may cross it. */
+ * These rules hold for every function, unless its own comment says otherwise:
+ * - Ownership. Arguments are borrowed for the call, and nothing is freed across the boundary.
+ * - Failure. One that gives a TenonStatus leaves its results unset on failure. One that gives
+ *   nothing cannot fail. No exception and no longjmp may cross the boundary.
+ * - Threads. Each header says who may call at once.
+ *
+ * And these for every struct:
+ * - One that starts with `size` only ever grows at its end. Its writer sets `size` to the sizeof
+ *   that it was compiled with; a reader treats members past `size` as zero.
+ * - Any other never changes. */
 #ifndef TENON_BASE_H
 #define TENON_BASE_H
 
 #include <stddef.h>
 #include <stdint.h>
 
-/* The level that these headers describe. A kernel loads plugins of its own level or lower. */
+/* The level that these headers describe. A kernel loads plugins of its own level or lower. All that
+ * a later level adds is hidden below it, so define a lower one to serve older kernels too. */
 #ifndef TENON_ABI_LEVEL
 #define TENON_ABI_LEVEL 1
 #endif

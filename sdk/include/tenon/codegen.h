@@ -9,10 +9,10 @@
 typedef struct TenonCodegen {
   uint64_t size;
 
-  /* The artifact is a `map`. Its "files" maps plain file names to `str` contents. Its other
-   * entries hold literals, lists and maps, and go into manifest.json as they are. The kernel adds
-   * "format", "entry", "params", "device", "allocator" and, if it is missing, "pools".
-   * An artifact that holds the module itself names that file under "module".
+  /* The artifact is a `map`. Its "files" maps relative paths, no part of which starts with a dot,
+   * to `str` contents. Its other entries hold literals, lists and maps, and go into manifest.json
+   * as they are. The kernel adds "format", "entry", "params", "device", "allocator" and, if it is
+   * missing, "pools". An artifact that holds the module itself names that file under "module".
    *
    * The pipeline's generator runs first, then each other one that a target names. Each emits the
    * functions of its own targets, and the kernel merges the results. */

@@ -10,6 +10,7 @@
 
 #include <initializer_list>
 #include <mutex>
+#include <span>
 #include <string_view>
 #include <tenon/abi.hpp>
 #include <tenon/views.hpp>
@@ -34,7 +35,7 @@ TenonStatus node_to_node(TenonCall* call, TenonNode input, TenonNode* output) {
 }
 
 inline const void* find_table(const TenonHost* kernel, std::string_view interface,
-                              std::string_view name, std::initializer_list<Component> components) {
+                              std::string_view name, std::span<const Component> components) {
   static std::once_flag once;
   std::call_once(once, [&] { host = kernel; });
   for (const Component& component : components) {
@@ -158,7 +159,8 @@ inline Node run_passes(std::initializer_list<std::string_view> names, Node modul
 // The manifest, then the components that it declares. Use once per library, at file scope.
 #define TENON_PLUGIN(manifest, ...)                                                           \
   const void* tenon_plugin_query(const TenonHost* host, TenonStr interface, TenonStr name) {  \
+    const std::initializer_list<tenon::Component> components{__VA_ARGS__};                    \
     return tenon::detail::find_table(host, tenon::from_abi(interface), tenon::from_abi(name), \
-                                     {__VA_ARGS__});                                          \
+                                     components);                                             \
   }                                                                                           \
   TENON_MANIFEST(manifest)

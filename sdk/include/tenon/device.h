@@ -7,15 +7,6 @@
 
 #define TENON_DEVICE "tenon.device/1"
 
-/* A device may run one program in several processes. It sets this metric to 1 in those whose
- * outputs and errors another process delivers. */
-#define TENON_METRIC_FOLLOWER "run.is_follower"
-
-/* A host that may be replaced by several copies of itself, started with the same arguments, sets
- * the first of these environment variables to its process id. The copies get the second. */
-#define TENON_ENV_RESTARTABLE "TENON_RESTARTABLE"
-#define TENON_ENV_RESTARTED "TENON_RESTARTED"
-
 /* The kernel has checked all of this against the entry's signature. */
 typedef struct TenonArguments {
   uint64_t size;
@@ -43,7 +34,11 @@ typedef struct TenonDevice {
    * device `runs = "module"`. `memory` is null if `raw_memory` is, and outlives the instance. */
   TenonStatus (*open)(TenonCall* call, TenonNode program, const TenonMemory* memory,
                       void** instance);
+
+  /* Returns when the outputs are written. After a failure the instance may be run again. */
   TenonStatus (*run)(TenonCall* call, void* instance, const TenonArguments* arguments);
+
+  /* Frees what a successful `open` made. It may not use the IR. */
   void (*close)(void* instance);
 
   /* Optional. Gives the artifact with what `open` would otherwise have to build, so that it can

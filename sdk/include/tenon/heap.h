@@ -32,7 +32,8 @@ typedef struct TenonBuffer {
   const char* scope; /* lives as long as the heap */
 } TenonBuffer;
 
-/* `type` names an allocator, or is null for the default. Settings are "ALLOCATOR.OPTION=VALUE". */
+/* `type` names an allocator, or is null for the default. Settings are "ALLOCATOR.OPTION=VALUE".
+ * This counts as a use of the context. The caller owns the handle. */
 TENON_EXPORT TenonStatus tenon_heap_get(TenonContext* context, const char* device, const char* type,
                                         const char* const* settings, TenonHeap** heap);
 
@@ -42,6 +43,7 @@ TENON_EXPORT TenonStatus tenon_instance_heap(TenonInstance* instance, TenonHeap*
 /* Ends this handle. The heap, and any buffer that was not freed, ends with its last user. */
 TENON_EXPORT void tenon_heap_release(TenonHeap* heap);
 
+/* The allocator's name, which lives as long as the heap. Neither of these two fails. */
 TENON_EXPORT const char* tenon_heap_type(const TenonHeap* heap);
 TENON_EXPORT int32_t tenon_heap_allows_scope(const TenonHeap* heap, const char* scope);
 
@@ -56,7 +58,8 @@ TENON_EXPORT TenonStatus tenon_heap_allocate_for(TenonHeap* heap, const TenonLay
 TENON_EXPORT TenonStatus tenon_heap_free(TenonHeap* heap, const TenonBuffer* buffer,
                                          TenonStream stream);
 
-/* A view aliases the start of its buffer. A pitched one has strides. */
+/* A view aliases the start of its buffer. A pitched one has strides. The heap owns it until it is
+ * freed. */
 TENON_EXPORT TenonStatus tenon_heap_create_view(TenonHeap* heap, const TenonBuffer* buffer,
                                                 const TenonLayout* layout, const DLTensor** view);
 TENON_EXPORT TenonStatus tenon_heap_free_view(TenonHeap* heap, const DLTensor* view);

@@ -4,6 +4,7 @@
  * is a program with memory of its own, ready to run. Each keeps alive what it was made from, so
  * they may be destroyed in any order. A context and its programs are used by one thread at a time.
  * Instances may run on different threads at once. The library never prints and never exits.
+ * A call that fails changes nothing, and tenon_last_error says why. Destroying null does nothing.
  * Strings end with a zero byte; lists of strings end with a null, and may be null. */
 #ifndef TENON_HOST_H
 #define TENON_HOST_H
@@ -19,6 +20,7 @@ typedef struct TenonInstance TenonInstance;
  * until the thread's next failure. */
 TENON_EXPORT const char* tenon_last_error(void);
 
+/* Such as "1.2.0". It lives as long as the process. Safe from any thread. */
 TENON_EXPORT const char* tenon_version(void);
 
 enum {
@@ -48,11 +50,30 @@ typedef struct TenonContextOptions {
   void* user;
 } TenonContextOptions;
 
+/* `options` may be null. Its listener must stay valid until all that was made from the context is
+ * gone. The caller owns the context. */
 TENON_EXPORT TenonStatus tenon_context_create(const TenonContextOptions* options,
                                               TenonContext** context);
 TENON_EXPORT void tenon_context_destroy(TenonContext* context);
 
-/* Asks the work in progress to stop. Safe from any thread and from a signal handler. */
+/* A plugin that is part of the host. The functions are as in tenon/plugin.h. */
+struct TenonHost;
+typedef struct TenonHostedPlugin {
+  uint64_t size;
+  const char* manifest; /* TENON_STAMPED; it is copied */
+  const void* (*query)(void* user, const struct TenonHost* host, TenonStr interface, TenonStr name);
+  void (*release)(
+      void* user); /* once the context and all that was made from it are gone; may be null */
+  void* user;
+} TenonHostedPlugin;
+
+/* Later work on this context finds it before any other plugin. On failure nothing is released. */
+TENON_EXPORT TenonStatus tenon_context_add_plugin(TenonContext* context,
+                                                  const TenonHostedPlugin* plugin);
+
+/* Asks the tenon_compile in progress to stop. A search ends with its best result so far, and the
+ * work goes on with that; otherwise the call fails before its next step. Safe from any thread, from
+ * the listener and from a signal handler. */
 TENON_EXPORT void tenon_context_cancel(TenonContext* context);
 
 /* All plugins, or the one that has this name or a component of this name, as a JSON array. Runs no
@@ -87,6 +108,7 @@ typedef struct TenonCompileOptions {
   uint64_t verify_input_count;
 } TenonCompileOptions;
 
+/* Reads the input and runs the passes. The caller owns the program. */
 TENON_EXPORT TenonStatus tenon_compile(TenonContext* context, const TenonCompileOptions* options,
                                        TenonProgram** program);
 TENON_EXPORT void tenon_program_destroy(TenonProgram* program);
@@ -116,7 +138,7 @@ typedef struct TenonParam {
 /* The entry's parameters in order; null past the last. */
 TENON_EXPORT const TenonParam* tenon_program_param(const TenonProgram* program, uint64_t index);
 
-/* The position of the parameter with this name. */
+/* The position of the parameter with this name; it fails if there is none. */
 TENON_EXPORT TenonStatus tenon_program_find_param(const TenonProgram* program, const char* name,
                                                   uint64_t* index);
 
@@ -125,6 +147,8 @@ TENON_EXPORT TenonStatus tenon_program_shape(const TenonProgram* program,
                                              const TenonArgument* inputs, uint64_t input_count,
                                              uint64_t index, int64_t* shape);
 
+/* Opens the program on the pipeline's device. The caller owns the instance. A model's state starts
+ * afresh in each. This and tenon_instance_bind count as uses of the program. */
 TENON_EXPORT TenonStatus tenon_instance_create(TenonProgram* program, TenonInstance** instance);
 TENON_EXPORT void tenon_instance_destroy(TenonInstance* instance);
 
@@ -135,6 +159,8 @@ TENON_EXPORT TenonStatus tenon_instance_bind(TenonInstance* instance, const Teno
                                              uint64_t input_count, const TenonArgument* outputs,
                                              uint64_t output_count);
 
+/* Returns when the outputs are written; on failure their contents are undefined. The bound tensors
+ * must still be there. One thread at a time runs an instance. */
 TENON_EXPORT TenonStatus tenon_instance_run(TenonInstance* instance);
 
 #endif

@@ -187,6 +187,9 @@ class Context {
     return Program(detail::own(program, tenon_program_destroy, self_));
   }
 
+  // For the C API.
+  [[nodiscard]] TenonContext* get() const { return self_.get(); }
+
  private:
   friend class Heap;
 

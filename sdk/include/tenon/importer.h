@@ -9,8 +9,8 @@
 typedef struct TenonImporter {
   uint64_t size;
 
-  /* `contents` is aligned to 16 bytes. The kernel verifies the module and reports what is invalid
-   * as the input's error, at the node's location. */
+  /* `contents` is aligned to 16 bytes, and followed by a zero byte. The kernel verifies the module
+   * and reports what is invalid as the input's error, at the node's location. */
   TenonStatus (*read)(TenonCall* call, TenonStr path, TenonStr contents, TenonNode* module);
 } TenonImporter;
 

@@ -1,7 +1,8 @@
 /* The IR as it crosses the ABI: handles, views of nodes, and descriptions of kinds.
  *
- * Nodes are immutable and live as long as their context, and so does every pointer in here that
- * the kernel hands out. They may be read from any thread. */
+ * Nodes are immutable, and belong to the program that is being compiled or run. They live as long
+ * as it does, and so does every pointer in here that the kernel hands out. They may be read from
+ * any thread. A handle means nothing to another program, so keep none in a global. */
 #ifndef TENON_IR_H
 #define TENON_IR_H
 
@@ -11,7 +12,7 @@
 typedef uint32_t TenonNode;
 
 /* Core kinds have these fixed numbers, such as TENON_KIND_For. A plugin's kinds are numbered per
- * context: look them up by name. */
+ * program: look them up by name. Treat any number that you do not know as you would a plugin's. */
 typedef uint32_t TenonKind;
 enum {
 #define TENON_KIND(View, name, category, rule, spellings, help, fields) TENON_KIND_##View,

@@ -2,7 +2,10 @@
  *
  * A plugin is a shared library with a manifest and one exported function. The manifest is TOML
  * (docs/plugins.md) that the kernel reads without running any of the library's code. A library is
- * loaded when one of its components is first used, and is never unloaded. */
+ * loaded when one of its components is first used, and is never unloaded.
+ *
+ * The kernel may call a component from several threads at once, each with a call of its own. A
+ * component fails by sending an error through `diagnose`, and then returning a status. */
 #ifndef TENON_PLUGIN_H
 #define TENON_PLUGIN_H
 
@@ -12,19 +15,20 @@
  * function that received it returns, on one thread at a time. */
 typedef struct TenonCall TenonCall;
 
-/* A component of another plugin: its table, and the call to pass to that table's functions. Both
- * stay valid as long as the call that acquired them. */
+/* A component of another plugin: its table, which lives as long as the process, and the call to
+ * pass to that table's functions, which is valid as long as the call that acquired it. */
 typedef struct TenonService {
   const void* table;
   TenonCall* call;
 } TenonService;
 
 /* The kernel's side. The table lives as long as the process. Misuse, such as an unknown handle, is
- * never a crash: it yields a harmless result, and the component's work then ends as a fault. */
+ * never a crash: it yields a harmless result, and the component's work then ends as a fault.
+ * Each function is called on the thread that has the call. The kernel owns all that they give. */
 typedef struct TenonHost {
   uint64_t size;
 
-  /* Never null. */
+  /* Never null. The view lives as long as the node. */
   const TenonView* (*view)(TenonCall* call, TenonNode node);
 
   /* Copies the view into a node. Attributes get their defaults, and those that are none are
@@ -45,7 +49,8 @@ typedef struct TenonHost {
   /* A `map` of the options that the component declared: checked, and with defaults filled in. */
   TenonNode (*options)(TenonCall* call);
 
-  /* Tells the user. Send an error before returning a status other than TENON_OK. */
+  /* Tells the user; the text is copied, as a metric's name is. Send an error before returning a
+   * status other than TENON_OK. */
   void (*diagnose)(TenonCall* call, TenonSeverity severity, TenonLocation where, TenonStr message);
 
   /* Sets a figure in the run's metrics. */
@@ -60,7 +65,8 @@ typedef struct TenonHost {
                          TenonService* service);
 
   /* Runs passes, given as a `list` of names, with the options that the pipeline gives them. The
-   * status is the caller's to handle: a failure that it does not pass on is forgotten. */
+   * status is the caller's to handle: a failure that it does not pass on is forgotten, and so are
+   * those passes' metrics, remarks and report sections. */
   TenonStatus (*run_passes)(TenonCall* call, TenonNode names, TenonNode module, TenonNode* result);
 
   /* Adds a section, as tenon/reporter.h describes, to the report. Gives 0 if the user asked for
@@ -79,9 +85,12 @@ TENON_EXPORT const void* tenon_plugin_query(const TenonHost* host, TenonStr inte
 #define TENON_QUOTE_TOKEN(token) #token
 #define TENON_QUOTE(macro) TENON_QUOTE_TOKEN(macro)
 
-/* Embeds the manifest, stamped with the ABI level. Use once per library, at file scope. */
+/* A manifest, stamped with the ABI level. */
+#define TENON_STAMPED(toml) "abi = " TENON_QUOTE(TENON_ABI_LEVEL) "\n" toml
+
+/* Embeds it. Use once per library, at file scope. */
 #define TENON_MANIFEST(toml)                                                                   \
   TENON_EXPORT __attribute__((used, section(".tenon.manifest"))) const char tenon_manifest[] = \
-      "abi = " TENON_QUOTE(TENON_ABI_LEVEL) "\n" toml
+      TENON_STAMPED(toml)
 
 #endif

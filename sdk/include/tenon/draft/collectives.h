@@ -1,11 +1,22 @@
-/* The service that moves data among the ranks of a job. A rank stands for one device. */
-#ifndef TENON_COLLECTIVES_H
-#define TENON_COLLECTIVES_H
+/* A DRAFT: this header makes no promise, and may change in any release.
+ *
+ * The service that moves data among the ranks of a job. A rank stands for one device. */
+#ifndef TENON_DRAFT_COLLECTIVES_H
+#define TENON_DRAFT_COLLECTIVES_H
 
 #include <dlpack/dlpack.h>
 #include <tenon/plugin.h>
 
 #define TENON_COLLECTIVES "tenon.collectives/1"
+
+/* A device may run one program in several processes. It sets this metric to 1 in those whose
+ * outputs and errors another process delivers. */
+#define TENON_METRIC_FOLLOWER "run.is_follower"
+
+/* A host that may be replaced by several copies of itself, started with the same arguments, sets
+ * the first of these environment variables to its process id. The copies get the second. */
+#define TENON_ENV_RESTARTABLE "TENON_RESTARTABLE"
+#define TENON_ENV_RESTARTED "TENON_RESTARTED"
 
 /* Bytes in host memory, to or from a rank of the job. */
 typedef struct TenonMessage {
@@ -53,7 +64,7 @@ typedef struct TenonCollectives {
   uint64_t size;
 
   /* Joins or starts a job of at least that many ranks. To start one it may replace the process, if
-   * the host allows that: see TENON_ENV_RESTARTABLE in tenon/device.h. */
+   * the host allows that: see TENON_ENV_RESTARTABLE. */
   TenonStatus (*join)(TenonCall* call, int64_t ranks, TenonJob* job);
 
   /* Forms groups of `group_size` from the ranks listed, group after group. */

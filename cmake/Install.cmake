@@ -1,0 +1,64 @@
+# The installed tree and its packages. It has one layout under any prefix, the same as the build
+# folder's, and each part finds the others by relative paths.
+include(CMakePackageConfigHelpers)
+
+set(share "${PROJECT_BINARY_DIR}/share")
+set(staged "${PROJECT_BINARY_DIR}/for-install")
+file(MAKE_DIRECTORY "${share}/tenon" "${staged}")
+file(CREATE_LINK "${PROJECT_SOURCE_DIR}/sdk/templates" "${share}/tenon/templates" SYMBOLIC)
+
+set(config_includes "\"${PROJECT_SOURCE_DIR}/sdk/include\"")
+set(config_sdk "${PROJECT_SOURCE_DIR}/sdk/cmake")
+configure_file(cmake/tenonConfig.cmake.in lib/cmake/tenon/tenonConfig.cmake @ONLY)
+set(config_includes [["${tenon_PREFIX}/include" "${tenon_PREFIX}/include/tenon/deps"]])
+set(config_sdk [[${CMAKE_CURRENT_LIST_DIR}]])
+configure_file(cmake/tenonConfig.cmake.in "${staged}/tenonConfig.cmake" @ONLY)
+configure_file(cmake/tenon.pc.in "${staged}/tenon.pc" @ONLY)
+set(version_file "${PROJECT_BINARY_DIR}/lib/cmake/tenon/tenonConfigVersion.cmake")
+write_basic_package_version_file("${version_file}" COMPATIBILITY AnyNewerVersion)
+
+install(TARGETS tenon tenon_cli RUNTIME DESTINATION bin LIBRARY DESTINATION lib)
+install(DIRECTORY sdk/include/tenon DESTINATION include)
+# So that the SDK needs nothing else. It has the same licence, and a host's own copy may come first.
+install(FILES "${TENON_DLPACK_INCLUDE}/dlpack/dlpack.h" DESTINATION include/tenon/deps/dlpack)
+install(DIRECTORY sdk/cmake/ DESTINATION lib/cmake/tenon)
+install(FILES "${staged}/tenonConfig.cmake" "${version_file}" DESTINATION lib/cmake/tenon)
+install(FILES "${staged}/tenon.pc" DESTINATION lib/pkgconfig)
+install(DIRECTORY pipelines/ DESTINATION lib/tenon FILES_MATCHING PATTERN "*.toml")
+install(DIRECTORY sdk/templates DESTINATION share/tenon)
+install(DIRECTORY docs examples DESTINATION share/doc/tenon PATTERN __pycache__ EXCLUDE)
+file(GLOB plugin_pages RELATIVE "${PROJECT_SOURCE_DIR}" plugins/*/README.md)
+foreach(page IN LISTS plugin_pages)
+  cmake_path(GET page PARENT_PATH folder)
+  install(FILES "${page}" DESTINATION "share/doc/tenon/${folder}")
+endforeach()
+install(FILES README.md DESTINATION share/doc/tenon)
+install(FILES LICENSE DESTINATION share/doc/tenon RENAME copyright)
+
+# These three are written by the command itself.
+if(NOT CMAKE_CROSSCOMPILING)
+  function(install_output destination name)
+    install(CODE "execute_process(COMMAND \"${CMAKE_COMMAND}\" -E env --unset=TENON_PLUGIN_PATH
+      \"$<TARGET_FILE:tenon_cli>\" ${ARGN} OUTPUT_FILE \"${staged}/${name}\" COMMAND_ERROR_IS_FATAL ANY)")
+    install(FILES "${staged}/${name}" DESTINATION "${destination}")
+  endfunction()
+  install_output(share/man/man1 tenon.1 "--print-manual man")
+  install_output(share/bash-completion/completions tenon "--print-manual bash")
+  install_output(share/tenon pipeline.schema.json "plugins --schema")
+endif()
+
+if(PROJECT_IS_TOP_LEVEL)
+  set(CPACK_GENERATOR DEB TGZ)
+  set(CPACK_PACKAGE_CONTACT "The tenon project")
+  set(CPACK_STRIP_FILES ON)
+  set(CPACK_DEBIAN_FILE_NAME DEB-DEFAULT)
+  set(CPACK_DEBIAN_PACKAGE_SECTION devel)
+  set(CPACK_DEBIAN_PACKAGE_SHLIBDEPS ON)
+  set(CPACK_DEBIAN_PACKAGE_GENERATE_SHLIBS ON)
+  set(CPACK_DEBIAN_PACKAGE_GENERATE_SHLIBS_POLICY ">=")
+  # The host device compiles C.
+  set(CPACK_DEBIAN_PACKAGE_DEPENDS "gcc | c-compiler, libc6-dev | libc-dev")
+  set(CPACK_DEBIAN_PACKAGE_SUGGESTS
+    "cmake, g++, gcc-arm-none-eabi, libnewlib-arm-none-eabi, openmpi-bin, qemu-system-arm")
+  include(CPack)
+endif()

@@ -1,0 +1,10 @@
+cmake_minimum_required(VERSION 3.25)
+project(PLUGIN_NAME LANGUAGES PLUGIN_LANGUAGE)
+
+find_package(tenon 1.0 REQUIRED HINTS "TENON_PREFIX")
+tenon_add_plugin(the_plugin pluginPLUGIN_EXTENSION)
+set_target_properties(the_plugin PROPERTIES OUTPUT_NAME PLUGIN_NAME)
+
+enable_testing()
+add_test(NAME PLUGIN_NAME COMMAND
+  sh "${PROJECT_SOURCE_DIR}/test.sh" "$<TARGET_FILE:tenon::cli>" "$<TARGET_FILE:the_plugin>")

@@ -1,0 +1,83 @@
+"""`tenon check` passes the shipped plugins, and finds each way of breaking its rules."""
+
+import json
+
+import harness
+import pytest
+from building import INCLUDE, command
+
+SHIPPED = sorted((harness.BUILD / "lib" / "tenon").glob("*.so"))
+
+
+@pytest.mark.parametrize("library", SHIPPED, ids=lambda path: path.stem)
+def test_a_shipped_plugin_passes(library):
+    rules = json.loads(harness.tenon("check", library, "--json").stdout)["rules"]
+    assert [rule["result"] for rule in rules[:2]] == ["passed", "passed"]
+    if library.stem in ("loops", "allocators", "lower_peak"):
+        assert {rule["result"] for rule in rules} == {"passed"}
+
+
+@pytest.fixture(scope="module")
+def findings():
+    library = harness.BUILD / "tests" / "sdk" / "broken.so"
+    done = harness.tenon("check", library, "--json", "--time-limit", 8, status=1)
+    assert "the plugin 'broken' breaks the rules" in done.stderr
+    rules = json.loads(done.stdout)["rules"]
+    return {rule["rule"]: rule["text"] for rule in rules if rule["result"] == "failed"}
+
+
+@pytest.mark.parametrize(
+    ("rule", "cause"),
+    [
+        ("pass crashes: valid IR", "it crashed: Segmentation fault"),
+        ("pass hangs: valid IR", "it hung"),
+        ("pass exits: valid IR", "it ended the process"),
+        ("pass throws: valid IR", "an exception crossed the ABI: unguarded"),
+        ("pass unbinds: valid IR", "returned invalid IR"),
+        ("pass miscomputes: same results", "changed a result"),
+        ("pass drops: unknown kinds", "dropped T.conformance.bump"),
+        ("pass stamps: determinism", "another process"),
+        ("pass counts: determinism", "a second run"),
+        ("pass misreads: options", "with misreads.mode=rare"),
+        ("codegen dates: determinism", "another process"),
+        ("importer trusts: damaged input", "fault in the importer"),
+        ("device idle: same results", "where 'interpreter' gives"),
+        ("allocator misaligns: blocks", "not aligned"),
+        ("allocator overlaps: blocks", "two blocks overlap"),
+        ("allocator leaks: blocks", "when it was destroyed"),
+        ("allocator miscounts: blocks", "when none are"),
+        ("allocator ignores-failure: out of memory", "did not have"),
+    ],
+)
+def test_a_broken_rule_is_found(findings, rule, cause):
+    assert cause in findings[rule]
+
+
+def test_only_the_broken_rule_fails(findings):
+    for component in ("miscomputes", "stamps", "misreads", "ignores-failure"):
+        assert len([rule for rule in findings if f" {component}:" in rule]) == 1
+
+
+QUERY = "const void* tenon_plugin_query(const TenonHost* h, TenonStr i, TenonStr n) { return 0; }\n"
+NAMED = "TENON_MANIFEST(\"name = 'flawed'\\n%s\");\n"
+
+
+@pytest.mark.parametrize(
+    ("source", "cause"),
+    [
+        (QUERY, "manifest: it has no manifest"),
+        (NAMED % "[pas.x]" + QUERY, "did you mean 'pass'"),
+        (NAMED % "[pass.x]\\noptions.n = {type = 'int', default = 'one'}" + QUERY, "the default"),
+        (NAMED % "[kind.'a.b']\\ncategory = 'stmt'\\nsignature = 'x y'" + QUERY, "manifest: "),
+        (NAMED % "[pass.x]" + QUERY, "exports: the manifest declares 'x'"),
+        (NAMED % "", "exports: it does not export tenon_plugin_query"),
+        (NAMED % "" + QUERY + "int helper(void) { return 1; }", "such as 'helper'"),
+        (NAMED % "" + "int absent(void);\n" + QUERY.replace("0", "absent() ? h : 0"), "absent"),
+        (NAMED % "" + QUERY + "static void __attribute__((constructor)) f() { abort(); }", "Abort"),
+    ],
+)
+def test_a_flawed_library_is_found(tmp_path, source, cause):
+    (tmp_path / "flawed.c").write_text("#include <stdlib.h>\n#include <tenon/plugin.h>\n" + source)
+    command("cc", "-shared", "-fPIC", f"-I{INCLUDE}", "flawed.c", "-o", "flawed.so", cwd=tmp_path)
+    message = harness.tenon("check", "flawed.so", cwd=tmp_path, status=1).stderr
+    assert cause in message and "flawed" in message
