@@ -83,6 +83,13 @@ void check_dump_names(const Pipeline& pipeline, const Names& names) {
   }
 }
 
+// Of all that a device is handed.
+std::vector<DType> tensor_types(Node module) {
+  std::vector<DType> types;
+  for (const Node tensor : tensors_of(entry_of(module))) types.push_back(tensor.dtype());
+  return types;
+}
+
 bool has_kind_in(const Kinds& kinds, Node module, const std::string& space) {
   const std::string prefix = space + ".";
   bool found = false;
@@ -180,14 +187,22 @@ void Program::run_steps(const Request& request) {
     if (compilation.context->cancelled) fail({}, "cancelled");
     if (!step.if_present.empty() && !has_kind_in(compilation.ir.kinds, module_, step.if_present))
       continue;
+    const std::vector<DType> types = tensor_types(module_);
     module_ = announced(compilation, TENON_PASS, step,
                         [&] { return run_pass(compilation, step, module_); });
     // A search that is cancelled keeps its best so far, and the build goes on with that.
     if (compilation.context->heeded.exchange(false)) compilation.context->cancelled = false;
-    if (params_ && !entry_of(module_)) {
-      throw Failure(TENON_FAULT, fmt::format("error: a fault in the {}: it lost the entry",
-                                             compilation.require(TENON_PASS, step).title()));
+    const Component& pass = compilation.require(TENON_PASS, step);
+    const std::string checked_on = pass.row->string_at("checked_on");
+    const bool was_kept =
+        !params_ || (entry_of(module_) && (!checked_on.empty() || tensor_types(module_) == types));
+    if (!was_kept) {
+      throw Failure(
+          TENON_FAULT,
+          fmt::format("error: a fault in the {}: it lost the entry, or changed its parameters",
+                      pass.title()));
     }
+    if (checker && !checked_on.empty()) checker->use({checked_on, "verify", step.place, {}});
     if (!step.runs_on.empty()) {
       const Use& device = compilation.pipeline.device = {step.runs_on, "run", step.place, {}};
       if (checker && runs_modules(compilation.require(TENON_DEVICE, device))) checker->use(device);

@@ -120,14 +120,10 @@ DLDataType to_dlpack(DType dtype) {
 
 Node Signature::describe(Node module) {
   const Node entry = entry_of(module);
-  Nodes values = entry[0].operands();
-  const size_t param_count = values.size();
-  std::vector<Access> accesses;
-  if (const Graph graph{entry}) {
-    for (const Node result : results_of(graph)) values.push_back(result);
-  } else {
-    accesses = Effects(module).of_params(Func(entry));
-  }
+  const Nodes values = tensors_of(entry);
+  const size_t param_count = entry[0].size();
+  const std::vector<Access> accesses =
+      entry.is<Func>() ? Effects(module).of_params(Func(entry)) : std::vector<Access>();
   ShapeWriter writer(symbols_of(values));
   Nodes described;
   for (size_t index = 0; index < values.size(); ++index) {

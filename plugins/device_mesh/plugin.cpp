@@ -28,6 +28,7 @@ version = "0.1.0"
 help = "Spreads a program over meshes of devices, moving the fewest bytes."
 
 [pass.shard]
+checked_on = "mesh-interpreter"
 help = "Chooses layouts, and turns the entry into one program for every device and a schedule."
 options.memory = { type = "size", help = "The most bytes that a device may use." }
 

@@ -28,14 +28,6 @@ Nodes bound_by_params(Node function) {
   return variables;
 }
 
-Nodes tensors_of(Node entry) {
-  Nodes tensors = entry[0].operands();
-  if (const Graph graph{entry}) {
-    for (const Node result : results_of(graph)) tensors.push_back(result);
-  }
-  return tensors;
-}
-
 Nodes tensors_in(Node type) {
   if (!type.is<TupleType>()) return {type};
   Nodes tensors;

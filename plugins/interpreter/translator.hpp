@@ -33,9 +33,6 @@ class Library {
 // The variables that a function's parameters bind, in the order of its first cells.
 Nodes bound_by_params(Node function);
 
-// What a caller hands to the entry: its parameters, then a graph's results.
-Nodes tensors_of(Node entry);
-
 // The cells that a value of this type takes: its lanes, or a pointer for each tensor.
 uint32_t width_of(Node type);
 

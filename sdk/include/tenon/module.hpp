@@ -71,6 +71,14 @@ inline Nodes results_of(Graph graph) {
   return result.is<Tuple>() ? result.operands() : Nodes{result};
 }
 
+// What a device is handed: the entry's parameters, and then a graph's results.
+inline Nodes tensors_of(Node entry) {
+  Nodes tensors = entry[0].operands();
+  for (const Node result : entry.is<Graph>() ? results_of(Graph(entry)) : Nodes())
+    tensors.push_back(result);
+  return tensors;
+}
+
 // The variables in these values' shapes, in order of first mention.
 inline Nodes symbols_of(const Nodes& values) {
   Nodes symbols;

@@ -10,7 +10,8 @@ typedef struct TenonPass {
   uint64_t size;
 
   /* The module is valid, and the result must be. Keep the entry's parameters and every kind that
-   * you do not know, and assume that such a kind touches all that it is handed. */
+   * you do not know, and assume that such a kind touches all that it is handed. Only a pass
+   * whose manifest names a device under `checked_on` may give the entry other parameters. */
   TenonStatus (*run)(TenonCall* call, TenonNode module, TenonNode* result);
 } TenonPass;
 
