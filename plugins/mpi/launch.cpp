@@ -1,7 +1,7 @@
 #include "mpi/launch.hpp"
 
 #include <fmt/core.h>
-#include <tenon/device.h>
+#include <tenon/draft/collectives.h>
 #include <unistd.h>
 
 #include <cerrno>
