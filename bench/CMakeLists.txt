@@ -8,3 +8,10 @@ target_compile_definitions(tenon_bench PRIVATE
 
 add_executable(allocator_bench allocators.cpp)
 target_link_libraries(allocator_bench PRIVATE mock_device tenon_fmt benchmark::benchmark ${CMAKE_DL_LIBS})
+
+tenon_add_plugin(abi_plugin abi_plugin.cpp)
+set_target_properties(abi_plugin PROPERTIES LIBRARY_OUTPUT_DIRECTORY "${CMAKE_CURRENT_BINARY_DIR}")
+add_executable(abi_bench abi.cpp)
+target_link_libraries(abi_bench PRIVATE tenon_kernel)
+target_compile_definitions(abi_bench PRIVATE ABI_PLUGIN="$<TARGET_FILE:abi_plugin>")
+add_dependencies(abi_bench abi_plugin)

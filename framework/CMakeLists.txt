@@ -1,12 +1,18 @@
 file(GLOB kernel_sources CONFIGURE_DEPENDS *.cpp ir/*.cpp loader/*.cpp driver/*.cpp memory/*.cpp)
-add_library(tenon SHARED ${kernel_sources})
+
+# Apart from the library, so that a test and a benchmark can build kernels of their own.
+add_library(tenon_kernel_needs INTERFACE)
+target_compile_definitions(tenon_kernel_needs INTERFACE TENON_VERSION="${PROJECT_VERSION}")
+target_include_directories(tenon_kernel_needs INTERFACE .)
+target_include_directories(tenon_kernel_needs SYSTEM INTERFACE "${TENON_TOML_INCLUDE}")
+target_link_libraries(tenon_kernel_needs INTERFACE
+  tenon::sdk tenon_fmt Boost::headers nlohmann_json::nlohmann_json ${CMAKE_DL_LIBS})
+add_library(tenon_kernel OBJECT ${kernel_sources})
+target_link_libraries(tenon_kernel PUBLIC tenon_kernel_needs)
+
+add_library(tenon SHARED)
 add_library(tenon::tenon ALIAS tenon)
-target_compile_definitions(tenon PRIVATE TENON_VERSION="${PROJECT_VERSION}")
-target_include_directories(tenon PRIVATE .)
-target_include_directories(tenon SYSTEM PRIVATE "${TENON_TOML_INCLUDE}")
-target_link_libraries(tenon
-  PUBLIC tenon::sdk
-  PRIVATE tenon_fmt Boost::headers nlohmann_json::nlohmann_json ${CMAKE_DL_LIBS})
+target_link_libraries(tenon PUBLIC tenon::sdk PRIVATE tenon_kernel)
 target_link_options(tenon PRIVATE
   "LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/exports.map" "LINKER:-z,defs")
 set_target_properties(tenon PROPERTIES SOVERSION 1 VERSION ${PROJECT_VERSION})

@@ -2,10 +2,12 @@
 
 #include <dlfcn.h>
 #include <fmt/core.h>
+#include <sys/stat.h>
 
 #include <algorithm>
 #include <cstdlib>
 #include <filesystem>
+#include <mutex>
 #include <set>
 
 #include "loader/elf.hpp"
@@ -39,6 +41,19 @@ std::set<fs::path> libraries_in(const fs::path& folder) {
   return libraries;
 }
 
+// Null if it has no manifest. A host that compiles often reads each file once, until it changes.
+std::shared_ptr<const Plugin> plugin_in(const std::string& path, const struct stat& file) {
+  using Stamp = std::tuple<ino_t, off_t, time_t, long>;
+  static std::mutex mutex;
+  static std::map<std::string, std::pair<Stamp, std::shared_ptr<const Plugin>>> known;
+  const Stamp stamp{file.st_ino, file.st_size, file.st_ctim.tv_sec, file.st_ctim.tv_nsec};
+  const std::lock_guard lock(mutex);
+  if (const auto found = known.find(path); found != known.end() && found->second.first == stamp)
+    return found->second.second;
+  const std::optional<std::string> text = read_embedded_manifest(path);
+  return (known[path] = {stamp, text ? parse_manifest(*text, path) : nullptr}).second;
+}
+
 }  // namespace
 
 Names with_standard_folders(const Names& first) {
@@ -67,18 +82,18 @@ Registry::Registry(Names folders, const std::vector<Hosted>& hosted)
     plugin->hosted = each;
     add(std::move(plugin));
   }
-  std::set<fs::path> seen;
+  std::set<std::pair<dev_t, ino_t>> seen;
   for (const std::string& folder : folders_) {
     for (const fs::path& path : libraries_in(folder)) {
-      std::error_code broken;
-      const fs::path real = fs::canonical(path, broken);
-      if (!broken && !seen.insert(real).second) continue;
-      if (const auto text = read_embedded_manifest(path)) add(parse_manifest(*text, path));
+      struct stat file{};
+      if (stat(path.c_str(), &file) == 0 && !seen.emplace(file.st_dev, file.st_ino).second)
+        continue;
+      if (auto plugin = plugin_in(path, file)) add(std::move(plugin));
     }
   }
 }
 
-void Registry::add(std::unique_ptr<Plugin> plugin) {
+void Registry::add(std::shared_ptr<const Plugin> plugin) {
   const Plugin& added = *plugins_.emplace_back(std::move(plugin));
   if (const auto [other, is_new] = plugins_by_name_.emplace(added.name, &added); !is_new) {
     fail({added.path}, fmt::format("there are two plugins named '{}': this one and {}; remove one",

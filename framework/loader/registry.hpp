@@ -21,7 +21,9 @@ class Registry {
   Registry() = default;
   Registry(Names folders, const std::vector<Hosted>& hosted);
 
-  [[nodiscard]] const std::vector<std::unique_ptr<Plugin>>& plugins() const { return plugins_; }
+  [[nodiscard]] const std::vector<std::shared_ptr<const Plugin>>& plugins() const {
+    return plugins_;
+  }
 
   [[nodiscard]] const Names& folders() const { return folders_; }
 
@@ -42,11 +44,11 @@ class Registry {
   [[nodiscard]] std::string where_sought() const;
 
  private:
-  void add(std::unique_ptr<Plugin> plugin);
+  void add(std::shared_ptr<const Plugin> plugin);
   [[nodiscard]] Names names(std::string_view interface) const;
 
   Names folders_;
-  std::vector<std::unique_ptr<Plugin>> plugins_;
+  std::vector<std::shared_ptr<const Plugin>> plugins_;
   std::map<std::string_view, const Plugin*> plugins_by_name_;
   std::map<std::pair<std::string_view, std::string_view>, const Component*> components_;
 };

@@ -1,6 +1,7 @@
 # The tests build the examples as an outsider would. This is only so that the linter sees them.
 add_library(example_sources OBJECT EXCLUDE_FROM_ALL
   "${PROJECT_SOURCE_DIR}/examples/host/classify.c"
+  "${PROJECT_SOURCE_DIR}/examples/host/classify.cpp"
   "${PROJECT_SOURCE_DIR}/examples/plugins/accelerator/driver.c"
   "${PROJECT_SOURCE_DIR}/examples/plugins/accelerator/offload.cpp"
   "${PROJECT_SOURCE_DIR}/examples/plugins/reciprocal/reciprocal.c")
