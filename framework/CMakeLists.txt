@@ -18,12 +18,15 @@ target_link_options(tenon PRIVATE
 set_target_properties(tenon PROPERTIES SOVERSION 1 VERSION ${PROJECT_VERSION})
 
 file(GLOB cli_sources CONFIGURE_DEPENDS cli/*.cpp cli/check/*.cpp)
-add_executable(tenon_cli ${cli_sources})
+# Nothing hot is in most, and their headers take twice as long to optimise for speed. They are linked
+# last, so that the optimised copy of a template is the one that is kept.
+set(cold_sources ${cli_sources})
+list(FILTER cold_sources EXCLUDE REGEX "/(npy|npz|plugins|run|tensor_files)\\.cpp$")
+list(REMOVE_ITEM cli_sources ${cold_sources})
+set_source_files_properties(${cold_sources} PROPERTIES COMPILE_OPTIONS -O0)
+add_executable(tenon_cli ${cli_sources} ${cold_sources})
 target_link_libraries(tenon_cli PRIVATE tenon tenon_fmt CLI11::CLI11 nlohmann_json::nlohmann_json
   ${CMAKE_DL_LIBS})
 target_include_directories(tenon_cli PRIVATE cli)
 set_target_properties(tenon_cli PROPERTIES OUTPUT_NAME tenon INSTALL_RPATH "$ORIGIN/../lib")
 add_executable(tenon::cli ALIAS tenon_cli)
-# Nothing hot is in these, and their headers take twice as long to optimise for speed.
-list(FILTER cli_sources EXCLUDE REGEX "/(npy|npz|run|tensor_files)\\.cpp$")
-set_source_files_properties(${cli_sources} PROPERTIES COMPILE_OPTIONS -O0)

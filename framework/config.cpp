@@ -101,7 +101,7 @@ const std::string& Config::as_string() const {
 
 std::string Config::as_path() const {
   if (as_string().empty()) return {};
-  const std::filesystem::path folder = place.is_argument ? "." : place.file + "/..";
+  const std::filesystem::path folder = place.is_argument ? "." : place.file.str() + "/..";
   return (std::filesystem::absolute(folder).lexically_normal() / text).lexically_normal();
 }
 
@@ -109,7 +109,7 @@ std::vector<Config> Config::as_array() const {
   if (type == Type::kArray) return items;
   if (type != Type::kTyped) fail_type("a list");
   if (text.starts_with('[')) {
-    std::vector<Config> parsed = parse("list = " + text, place.file).items[0].items;
+    std::vector<Config> parsed = parse("list = " + text, place.file.str()).items[0].items;
     for (Config& item : parsed) item.place = place;
     return parsed;
   }

@@ -10,7 +10,7 @@
 namespace tenon::kernel {
 namespace {
 
-Place place_of(const toml::source_region& region, const std::string& file) {
+Place place_of(const toml::source_region& region, const SharedText& file) {
   return {file, region.begin.line, region.begin.column};
 }
 
@@ -26,20 +26,25 @@ void refuse_deep_keys(std::string_view toml, const std::string& file) {
   }
 }
 
-Config convert(const toml::node& node, const std::string& file, int depth) {
+Config convert(const toml::node& node, const SharedText& file, int depth) {
   constexpr int kDeepest = 32;
   Config config;
   config.key_place = config.place = place_of(node.source(), file);
   if (depth > kDeepest) fail(config.place, fmt::format("nested more than {} deep", kDeepest));
   if (const toml::table* table = node.as_table()) {
-    for (const auto& [key, value] : *table) {
-      Config& item = config.items.emplace_back(convert(value, file, depth + 1));
-      item.key = key.str();
-      item.key_place = place_of(key.source(), file);
-    }
-    std::stable_sort(config.items.begin(), config.items.end(), [](const auto& a, const auto& b) {
-      return a.key_place.line < b.key_place.line;
+    // In the order that they were written.
+    std::vector<std::pair<const toml::key*, const toml::node*>> entries;
+    entries.reserve(table->size());
+    for (const auto& [key, value] : *table) entries.emplace_back(&key, &value);
+    std::stable_sort(entries.begin(), entries.end(), [](const auto& a, const auto& b) {
+      return a.first->source().begin.line < b.first->source().begin.line;
     });
+    config.items.reserve(entries.size());
+    for (const auto& [key, value] : entries) {
+      Config& item = config.items.emplace_back(convert(*value, file, depth + 1));
+      item.key = key->str();
+      item.key_place = place_of(key->source(), file);
+    }
   } else if (const toml::array* array = node.as_array()) {
     config.type = Config::Type::kArray;
     for (const toml::node& item : *array) config.items.push_back(convert(item, file, depth + 1));

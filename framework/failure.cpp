@@ -30,7 +30,7 @@ size_t edit_distance(std::string_view a, std::string_view b) {
 }  // namespace
 
 std::string located(const Place& place, std::string_view label, std::string_view message) {
-  std::string prefix = place.file;
+  std::string prefix = place.file.str();
   if (place.line != 0) prefix += fmt::format(":{}", place.line);
   if (place.line != 0 && place.column != 0) prefix += fmt::format(":{}", place.column);
   return fmt::format("{}{}{}: {}", prefix, prefix.empty() ? "" : ": ", label, message);

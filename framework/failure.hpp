@@ -3,7 +3,9 @@
 
 #include <tenon/base.h>
 
+#include <concepts>
 #include <cstdint>
+#include <memory>
 #include <stdexcept>
 #include <string>
 #include <string_view>
@@ -13,13 +15,26 @@ namespace tenon::kernel {
 
 using Names = std::vector<std::string>;
 
+// Text that is cheap to copy: every value of a manifest remembers its file.
+class SharedText {
+ public:
+  SharedText() = default;
+  template <std::convertible_to<std::string> Text>
+  SharedText(const Text& text) : text_(std::make_shared<const std::string>(text)) {}
+
+  [[nodiscard]] std::string str() const { return text_ ? *text_ : ""; }
+
+ private:
+  std::shared_ptr<const std::string> text_;
+};
+
 struct Place {
-  std::string file;  // or a command-line argument
+  SharedText file;  // or a command-line argument
   uint32_t line = 0;
   uint32_t column = 0;
   bool is_argument = false;
 
-  static Place argument(std::string text) { return {std::move(text), 0, 0, true}; }
+  static Place argument(const std::string& text) { return {text, 0, 0, true}; }
 };
 
 class Failure : public std::runtime_error {

@@ -14,6 +14,12 @@
 namespace tenon::kernel {
 
 struct Compilation {
+  // With the core kinds alone.
+  Compilation() {
+    static const std::shared_ptr<const Ir> kCore = Registry().empty_ir();
+    ir.start_from(kCore);
+  }
+
   std::shared_ptr<Context> context;
   Ir ir;
   Pipeline pipeline;

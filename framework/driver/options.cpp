@@ -112,7 +112,7 @@ Node field_value(const Field& field, const Config& value) {
 }
 
 Node make_info(TenonKind number, const Kind& kind, const Config& table) {
-  const At at({str(table.place.file).handle(), table.place.line, table.place.column});
+  const At at({str(table.place.file.str()).handle(), table.place.line, table.place.column});
   Names known;
   for (const auto* fields : {&kind.operands, &kind.attrs}) {
     for (const Field& field : *fields) known.push_back(field.name);

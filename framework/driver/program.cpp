@@ -125,9 +125,7 @@ void Program::configure(const Request& request, bool is_artifact) {
     adopt(importer().row->string_at("pipeline"));
   }
   if (!is_artifact) importer();
-  for (const auto& plugin : compilation.registry.plugins()) {
-    for (const KindRow& row : plugin->kinds) compilation.ir.kinds.add(row, compilation.ir.store);
-  }
+  compilation.ir.start_from(compilation.registry.empty_ir());
 }
 
 void Program::compile(const Request& request) {

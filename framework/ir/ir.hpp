@@ -12,7 +12,14 @@ struct Ir {
   NodeStore store;
   Kinds kinds;
 
-  Ir() { kinds.add_core(store); }
+  std::shared_ptr<const Ir> origin;
+
+  // Gives an empty IR the other's kinds, and the nodes that are their defaults.
+  void start_from(std::shared_ptr<const Ir> other) {
+    store.start_from(other->store);
+    kinds = other->kinds;
+    origin = std::move(other);
+  }
 
   // TenonHost::make. Throws std::invalid_argument on misuse, and gives 0 for too deep a tree.
   TenonNode make(const TenonView& view);

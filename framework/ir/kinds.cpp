@@ -92,7 +92,7 @@ Field parse_field(std::string_view text, uint32_t flags, const KindRow& row, Nod
   Field field{std::string(parts[0]), std::string(rest),
               static_cast<Class>(named - kClassNames.begin()), flags, store.str(parts[0])};
   if (sides.size() == 2) {
-    const Config value = Config::parse(fmt::format("default = {}", sides[1]), row.place.file);
+    const Config value = Config::parse(fmt::format("default = {}", sides[1]), row.place.file.str());
     field.fallback = make_default(value.items[0], field, store);
   }
   return field;
@@ -127,11 +127,11 @@ void Kinds::add_core(NodeStore& store) {
   };
   for (const auto& row : kRows)
     add({row[0], row[1], row[2], row[3], row[4], row[5], "", {}}, store);
-  kinds_[TENON_KIND_Target].info_key = "targets";
+  table_->kinds[TENON_KIND_Target]->info_key = "targets";
 }
 
 void Kinds::add(const KindRow& row, NodeStore& store) {
-  Kind& kind = kinds_.emplace_back();
+  Kind& kind = *table_->kinds.emplace_back(std::make_unique<Kind>());
   static_cast<KindRow&>(kind) = row;
   uint32_t flags = 0;
   for (const std::string_view section : split(kind.signature, ';')) {
@@ -148,16 +148,16 @@ void Kinds::add(const KindRow& row, NodeStore& store) {
     }
   }
   describe_for_abi(kind);
-  if (!by_name_.emplace(kind.name, kinds_.size() - 1).second) {
-    const std::string& other = kinds_[find(kind.name)].place.file;
+  if (!table_->by_name.emplace(kind.name, size() - 1).second) {
+    const std::string other = (*this)[find(kind.name)].place.file.str();
     fail(row.place, fmt::format("the kind '{}' is already defined by {}", row.name,
                                 other.empty() ? "the kernel" : other));
   }
 }
 
 TenonKind Kinds::find(std::string_view name) const {
-  const auto found = by_name_.find(name);
-  return found != by_name_.end() ? found->second : 0;
+  const auto found = table_->by_name.find(name);
+  return found != table_->by_name.end() ? found->second : 0;
 }
 
 }  // namespace tenon::kernel

@@ -3,7 +3,7 @@
 
 #include <tenon/ir.h>
 
-#include <deque>
+#include <memory>
 #include <string>
 #include <string_view>
 #include <unordered_map>
@@ -79,15 +79,19 @@ class Kinds {
   void add_core(NodeStore& store);
   void add(const KindRow& row, NodeStore& store);
 
-  [[nodiscard]] size_t size() const { return kinds_.size(); }
-  const Kind& operator[](TenonKind kind) const { return kinds_[kind]; }
+  [[nodiscard]] size_t size() const { return table_->kinds.size(); }
+  const Kind& operator[](TenonKind kind) const { return *table_->kinds[kind]; }
 
   // 0 if there is none.
   [[nodiscard]] TenonKind find(std::string_view name) const;
 
  private:
-  std::deque<Kind> kinds_;
-  std::unordered_map<std::string_view, TenonKind> by_name_;
+  struct Table {
+    std::vector<std::unique_ptr<Kind>> kinds;
+    std::unordered_map<std::string_view, TenonKind> by_name;
+  };
+
+  std::shared_ptr<Table> table_ = std::make_shared<Table>();  // copies share it
 };
 
 }  // namespace tenon::kernel

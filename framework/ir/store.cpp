@@ -22,6 +22,17 @@ TenonView view_of(TenonKind kind, TenonNode type = 0) {
 
 NodeStore::NodeStore() { append({}); }
 
+void NodeStore::start_from(const NodeStore& origin) {
+  count_ = origin.count_.load();
+  for (TenonNode first = 0; first < count_; first += kChunkSize) {
+    auto& chunk = chunks_[first / kChunkSize];
+    if (!chunk) chunk = std::make_unique_for_overwrite<Entry[]>(kChunkSize);
+    std::copy_n(&origin.entry(first), std::min(count_ - first, kChunkSize), chunk.get());
+  }
+  strings_ = origin.strings_;
+  interned_ = origin.interned_;
+}
+
 template <typename Item>
 const Item* NodeStore::copy(const Item* items, size_t count) {
   if (count == 0) return nullptr;

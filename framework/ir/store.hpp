@@ -22,6 +22,9 @@ class NodeStore {
 
   NodeStore();
 
+  // Replaces all nodes by those of a store that no longer grows, and that outlives this one.
+  void start_from(const NodeStore& origin);
+
   [[nodiscard]] bool contains(TenonNode node) const {
     return node < count_.load(std::memory_order_acquire);
   }

@@ -46,10 +46,17 @@ class LibraryFile {
   [[nodiscard]] std::vector<Item> read(uint64_t offset, uint64_t count) const {
     require_range(offset, count * sizeof(Item));
     std::vector<Item> items(count);
-    const auto bytes = static_cast<ssize_t>(count * sizeof(Item));
-    if (pread(descriptor_, items.data(), bytes, static_cast<off_t>(offset)) != bytes) {
-      refuse("it cannot be read");
+    const uint64_t bytes = count * sizeof(Item);
+    // Headers and names lie close together, so one read serves several.
+    constexpr uint64_t kAround = 2048;
+    if (offset < start_ || offset + bytes > start_ + window_.size()) {
+      start_ = offset - std::min(offset, kAround);
+      window_.resize(std::min(size_, offset + bytes + kAround) - start_);
+      if (pread(descriptor_, window_.data(), window_.size(), static_cast<off_t>(start_)) !=
+          std::ssize(window_))
+        refuse("it cannot be read");
     }
+    if (bytes != 0) std::memcpy(items.data(), &window_[offset - start_], bytes);
     return items;
   }
 
@@ -62,6 +69,8 @@ class LibraryFile {
   std::string path_;
   int descriptor_;
   uint64_t size_ = 0;
+  mutable uint64_t start_ = 0;
+  mutable std::string window_;
 };
 
 }  // namespace

@@ -155,6 +155,24 @@ bool Registry::looks_misspelt(std::string_view interface, std::string_view name)
   return nearest(name, names(interface)) != nullptr;
 }
 
+std::shared_ptr<const Ir> Registry::empty_ir() const {
+  static std::mutex mutex;
+  static std::vector<std::weak_ptr<const Plugin>> last_plugins;
+  static std::shared_ptr<const Ir> last;
+  const std::lock_guard lock(mutex);
+  const auto is_same = [](const auto& plugin, const auto& other) { return plugin == other.lock(); };
+  if (last && std::equal(plugins_.begin(), plugins_.end(), last_plugins.begin(), last_plugins.end(),
+                         is_same))
+    return last;
+  const auto ir = std::make_shared<Ir>();
+  ir->kinds.add_core(ir->store);
+  for (const auto& plugin : plugins_) {
+    for (const KindRow& row : plugin->kinds) ir->kinds.add(row, ir->store);
+  }
+  last_plugins.assign(plugins_.begin(), plugins_.end());
+  return last = ir;
+}
+
 std::string Registry::where_sought() const {
   return "\n  plugins were sought in: " + joined(folders_);
 }

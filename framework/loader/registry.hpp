@@ -9,6 +9,7 @@
 #include <string_view>
 #include <vector>
 
+#include "ir/ir.hpp"
 #include "loader/manifest.hpp"
 
 namespace tenon::kernel {
@@ -39,6 +40,9 @@ class Registry {
   [[nodiscard]] std::string name_marked(std::string_view interface, std::string_view key) const;
 
   [[nodiscard]] bool looks_misspelt(std::string_view interface, std::string_view name) const;
+
+  // An IR with the core kinds and these plugins'. The last one made is used again if it can be.
+  [[nodiscard]] std::shared_ptr<const Ir> empty_ir() const;
 
   // A line for the end of a message about something missing.
   [[nodiscard]] std::string where_sought() const;

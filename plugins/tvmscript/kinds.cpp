@@ -31,6 +31,10 @@ std::vector<std::string_view> keys_of(const Index& index) {
 }  // namespace
 
 Kinds::Kinds(bool prefers_newest) {
+  constexpr size_t kUsual = 512;
+  by_name_.reserve(kUsual);
+  by_spelling_.reserve(kUsual);
+  printed_.reserve(kUsual);
   for (TenonKind kind = 1; const TenonKindInfo* info = kind_info(kind); ++kind) {
     by_name_.emplace(from_abi(info->name), kind);
     for (const std::string_view spelling : split(from_abi(info->spellings), ' ')) {

@@ -90,7 +90,13 @@ bool is_keyword(std::string_view word) {
   return std::binary_search(std::begin(kKeywords), std::end(kKeywords), word);
 }
 
-bool is_identifier(std::string_view word) { return !is_keyword(word) && sanitized(word) == word; }
+bool is_identifier(std::string_view word) {
+  const auto is_plain = [](char c) {
+    return c == '_' || is_digit(c) || ((c | 0x20) >= 'a' && (c | 0x20) <= 'z');
+  };
+  if (word.empty() || is_digit(word[0]) || is_keyword(word)) return false;
+  return std::all_of(word.begin(), word.end(), is_plain) || sanitized(word) == word;
+}
 
 std::string sanitized(std::string_view text) {
   std::string name = text.empty() || is_digit(text[0]) ? "v" : "";

@@ -121,7 +121,7 @@ def test_building_again_replaces_the_artifact_and_nothing_else(tmp_path):
     ("change", "cause"),
     [
         ({"format": 99}, "has format 99"),
-        ({"files": ["../secret"]}, "not a plain file name"),
+        ({"files": ["../secret"]}, "not a plain path"),
         ({"files": ["gone.c"]}, "gone.c: error: cannot read it"),
         ({"params": [{}]}, "lacks its dtype"),
     ],
