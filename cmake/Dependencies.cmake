@@ -3,6 +3,8 @@
 find_package(Boost 1.74 REQUIRED)
 find_package(CLI11 REQUIRED)
 find_package(nlohmann_json REQUIRED)
+set(ZLIB_USE_STATIC_LIBS ON)
+find_package(ZLIB REQUIRED)
 find_path(TENON_DLPACK_INCLUDE dlpack/dlpack.h REQUIRED)
 find_path(TENON_FLATBUFFERS_INCLUDE flatbuffers/flatbuffers.h REQUIRED)
 find_path(TENON_FMT_INCLUDE fmt/format-inl.h REQUIRED)

@@ -26,7 +26,7 @@ list(REMOVE_ITEM cli_sources ${cold_sources})
 set_source_files_properties(${cold_sources} PROPERTIES COMPILE_OPTIONS -O0)
 add_executable(tenon_cli ${cli_sources} ${cold_sources})
 target_link_libraries(tenon_cli PRIVATE tenon tenon_fmt CLI11::CLI11 nlohmann_json::nlohmann_json
-  ${CMAKE_DL_LIBS})
+  ZLIB::ZLIB ${CMAKE_DL_LIBS})
 target_include_directories(tenon_cli PRIVATE cli)
 set_target_properties(tenon_cli PROPERTIES OUTPUT_NAME tenon INSTALL_RPATH "$ORIGIN/../lib")
 add_executable(tenon::cli ALIAS tenon_cli)

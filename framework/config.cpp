@@ -21,7 +21,8 @@ std::optional<Number> parse_all(std::string_view text, Base... base) {
 }
 
 std::optional<int64_t> parse_int(std::string_view text) {
-  return text.starts_with("0x") ? parse_all<int64_t>(text.substr(2), 16) : parse_all<int64_t>(text);
+  const bool is_hex = text.starts_with("0x") && !text.starts_with("0x-");
+  return is_hex ? parse_all<int64_t>(text.substr(2), 16) : parse_all<int64_t>(text);
 }
 
 // K, M and G count in 1024s, as they do in linker scripts.
@@ -30,6 +31,8 @@ std::optional<int64_t> parse_size(const Config& config) {
   for (const unsigned char letter : config.text) {
     if (letter != ' ' && letter != '_') text += static_cast<char>(std::tolower(letter));
   }
+  // Data sheets put a no-break space before the unit.
+  if (const size_t at = text.find("\xC2\xA0"); at != std::string::npos) text.erase(at, 2);
   if (const auto plain = parse_int(text)) return plain;
   const size_t digits = std::min(text.find_first_not_of("0123456789."), text.size());
   const std::string_view number = std::string_view(text).substr(0, digits);
@@ -42,6 +45,11 @@ std::optional<int64_t> parse_size(const Config& config) {
     fail(config.place, fmt::format("'{}' may count in 1000s or in 1024s; write '{} {}iB', or the "
                                    "number of bytes",
                                    config.text, number, "KMGT"[power]));
+  }
+  if (!number.starts_with('0') && number.size() > 4 && number[number.size() - 4] == '.') {
+    fail(config.place, fmt::format("the dot in '{}' may be a decimal point or a separator of "
+                                   "thousands; write a whole number",
+                                   config.text));
   }
   const double bytes = std::ldexp(*count, 10 * static_cast<int>(power + 1));
   const bool is_binary = unit.size() == 1 || unit.substr(1) == "ib";
@@ -101,6 +109,7 @@ const std::string& Config::as_string() const {
 
 std::string Config::as_path() const {
   if (as_string().empty()) return {};
+  if (text.find('\0') != std::string::npos) fail(place, "a path cannot hold a zero byte");
   const std::filesystem::path folder = place.is_argument ? "." : place.file.str() + "/..";
   return (std::filesystem::absolute(folder).lexically_normal() / text).lexically_normal();
 }

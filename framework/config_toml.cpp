@@ -72,6 +72,8 @@ Config Config::parse(std::string_view toml, const std::string& file) {
   if (toml.starts_with("\xFF\xFE") || toml.starts_with("\xFE\xFF")) {
     fail({file}, "it is saved as UTF-16; save it as UTF-8");
   }
+  constexpr size_t kLargest = size_t{1} << 20;
+  if (toml.size() > kLargest) fail({file}, "it has more than 1 MiB, which is the limit for TOML");
   refuse_deep_keys(toml, file);
   try {
     return convert(toml::parse(toml), file, 0);

@@ -1,7 +1,9 @@
 #include "files.hpp"
 
 #include <fmt/core.h>
+#include <sys/stat.h>
 
+#include <algorithm>
 #include <cerrno>
 #include <cstdio>
 #include <memory>
@@ -24,12 +26,16 @@ std::string read_file(const std::string& path) {
   constexpr size_t kLargest = size_t{2} << 30;
   const File file(std::fopen(path.c_str(), "rbe"), std::fclose);
   if (!file) fail_to("read", path);
+  struct stat status{};
+  const size_t stated =
+      fstat(fileno(file.get()), &status) == 0 && S_ISREG(status.st_mode) ? status.st_size : 0;
   std::string contents;
   size_t used = 0;
   // Growing as it goes serves pipes too, and keeps the bytes on the heap, which aligns them.
   while (used == contents.size()) {
-    if (used >= kLargest) fail({path}, "it has 2 GiB or more, which is past tenon's limit");
-    contents.resize(used == 0 ? 16384 : 2 * used);
+    if (std::max(used, stated) >= kLargest)
+      fail({path}, "it has 2 GiB or more, which is past tenon's limit");
+    contents.resize(used == 0 ? std::max<size_t>(stated + 1, 32) : std::min(2 * used, kLargest));
     used += std::fread(contents.data() + used, 1, contents.size() - used, file.get());
   }
   if (std::ferror(file.get()) != 0) fail_to("read", path);

@@ -83,8 +83,9 @@ Array::Array(DType dtype, std::vector<int64_t> shape)
 Array Array::parse(std::string_view file, const std::string& path,
                    const std::shared_ptr<char>& mapping) {
   constexpr size_t kShortest = 12;
+  constexpr size_t kMostAxes = 64;  // as in NumPy
   if (!file.starts_with(kMagic) || file.size() < kShortest) {
-    fail_file(path, "this is not a .npy file; save one array with numpy.save");
+    fail_file(path, "this is not a .npy file; save arrays with numpy.save or numpy.savez");
   }
   const int version = static_cast<unsigned char>(file[kMagic.size()]);
   if (version < 1 || version > 3)
@@ -106,13 +107,18 @@ Array Array::parse(std::string_view file, const std::string& path,
   const auto shape = parse_shape(value_of(header, "shape"));
   const auto size = shape ? count_bytes(*dtype, *shape) : std::nullopt;
   if (!size) fail_file(path, "its header has no valid shape");
+  if (shape->size() > kMostAxes)
+    fail_file(path, fmt::format("it has more than {} axes", kMostAxes));
+  const std::string_view order = value_of(header, "fortran_order");
+  if (!order.starts_with("True") && !order.starts_with("False"))
+    fail_file(path, "its header has no valid fortran_order");
   if (*size != bytes.size()) {
     fail_file(path,
               fmt::format("its shape calls for {} bytes, but it holds {}", *size, bytes.size()));
   }
 
   Array array(*dtype, *shape);
-  if (value_of(header, "fortran_order").starts_with("True")) {
+  if (order.starts_with("True")) {
     array.fill_from_fortran_order(bytes);
   } else if (mapping && *size != 0 && (bytes.data() - mapping.get()) % 64 == 0) {
     array.bytes_ = {mapping, mapping.get() + (bytes.data() - mapping.get())};

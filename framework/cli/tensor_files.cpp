@@ -11,6 +11,7 @@
 #include <filesystem>
 #include <span>
 
+#include "npz.hpp"
 #include "report.hpp"
 
 namespace tenon::cli {
@@ -24,6 +25,9 @@ std::string read_whole(const std::string& path) {
   std::string contents;
   std::array<char, 1 << 16> block{};
   while (file && std::feof(file.get()) == 0 && std::ferror(file.get()) == 0) {
+    if (contents.size() >= size_t{2} << 30)
+      fail_file(path,
+                "it has 2 GiB or more, which is past the limit for a pipe; save it to a file");
     contents.append(block.data(), std::fread(block.data(), 1, block.size(), file.get()));
   }
   if (!file || std::ferror(file.get()) != 0)
@@ -31,18 +35,45 @@ std::string read_whole(const std::string& path) {
   return contents;
 }
 
-Array read_array(const std::string& path) {
+using NamedArrays = std::vector<std::pair<std::string, Array>>;
+
+// An archive's arrays go by their names, but for a single one and those that numpy.savez numbered.
+NamedArrays parse_arrays(const TensorFile& file, std::string_view bytes,
+                         const std::shared_ptr<char>& mapping = {}) {
+  if (!Archive::is_one(bytes)) return {{file.name, Array::parse(bytes, file.path, mapping)}};
+  const Archive archive(bytes, file.path);
+  const std::vector<std::string> names = archive.names();
+  if (names.size() == 1) return {{file.name, archive.array(0)}};
+  NamedArrays arrays;
+  std::string listed;
+  size_t numbered = 0;
+  for (size_t index = 0; index < names.size(); ++index) {
+    listed += (index == 0 ? "" : ", ") + names[index];
+    if (!file.name.empty() && file.name != names[index]) continue;
+    const bool is_numbered = file.name.empty() && names[index] == fmt::format("arr_{}", numbered);
+    numbered += is_numbered ? 1 : 0;
+    arrays.emplace_back(is_numbered ? "" : names[index], archive.array(index));
+  }
+  if (arrays.empty())
+    fail_file(file.path, fmt::format("it has no array '{}'; it holds: {}", file.name, listed));
+  return arrays;
+}
+
+NamedArrays read_arrays(const TensorFile& file) {
+  const std::string& path = file.path;
   std::error_code is_no_file;
   const size_t size = fs::file_size(path, is_no_file);
   const int descriptor = is_no_file ? -1 : open(path.c_str(), O_RDONLY | O_CLOEXEC);
   const std::shared_ptr<char> mapping = descriptor < 0 ? nullptr : map_bytes(size, descriptor);
   if (descriptor >= 0) close(descriptor);
-  return mapping ? Array::parse({mapping.get(), size}, path, mapping)
-                 : Array::parse(read_whole(path), path);
+  return mapping ? parse_arrays(file, {mapping.get(), size}, mapping)
+                 : parse_arrays(file, read_whole(path));
 }
 
-bool write_whole(const std::string& path, const std::string& contents) {
-  std::FILE* file = std::fopen(path.c_str(), "wbe");
+bool write_whole(const std::string& path, const std::string& contents, bool is_new) {
+  // In a shared folder, another user could have put a link at a new file's name.
+  if (is_new) unlink(path.c_str());
+  std::FILE* file = std::fopen(path.c_str(), is_new ? "wbex" : "wbe");
   if (file == nullptr) return false;
   const bool is_written = std::fwrite(contents.data(), 1, contents.size(), file) == contents.size();
   return std::fclose(file) == 0 && is_written;
@@ -78,16 +109,20 @@ Inputs::Inputs(const host::Strings& arguments, bool is_sequence) : is_sequence_(
   }
   for (const std::string& argument : arguments) {
     const TensorFile file(argument);
-    auto& [name, array] = arrays_.emplace_back(file.name, read_array(file.path));
-    arguments_.push_back({name.c_str(), array.tensor()});
-    if (!is_sequence) continue;
-    const int64_t steps = array.tensor().ndim == 0 ? 0 : array.tensor().shape[0];
-    if (steps == 0) fail_file(file.path, "--sequence needs a leading axis with at least one step");
-    if (arrays_.size() > 1 && steps != calls_) {
-      fail_file(file.path, fmt::format("it holds {} steps, but the first input {}", steps, calls_));
-    }
-    calls_ = steps;
+    for (auto& named : read_arrays(file)) add(std::move(named), file.path);
   }
+}
+
+void Inputs::add(std::pair<std::string, Array> named, const std::string& path) {
+  auto& [name, array] = arrays_.emplace_back(std::move(named));
+  arguments_.push_back({name.c_str(), array.tensor()});
+  if (!is_sequence_) return;
+  const int64_t steps = array.tensor().ndim == 0 ? 0 : array.tensor().shape[0];
+  if (steps == 0) fail_file(path, "--sequence needs a leading axis with at least one step");
+  if (arrays_.size() > 1 && steps != calls_) {
+    fail_file(path, fmt::format("it holds {} steps, but the first input {}", steps, calls_));
+  }
+  calls_ = steps;
 }
 
 void require_writable(const std::string& path) {
@@ -115,7 +150,7 @@ void write_all(const std::vector<std::pair<std::string, std::string>>& files) {
       renames.emplace_back(
           target.parent_path() / fmt::format(".tenon-{}-{}", getpid(), renames.size()), target);
     }
-    if (!write_whole(is_special ? path : renames.back().first, contents))
+    if (!write_whole(is_special ? path : renames.back().first, contents, !is_special))
       give_up(path, std::strerror(errno));
   }
   for (const auto& [staged, target] : renames) {

@@ -33,6 +33,8 @@ class Inputs {
   }
 
  private:
+  void add(std::pair<std::string, Array> named, const std::string& path);
+
   std::deque<std::pair<std::string, Array>> arrays_;
   host::Arguments arguments_;
   bool is_sequence_;
