@@ -1,15 +1,33 @@
 #include "support/pools.hpp"
 
+#include <algorithm>
+#include <cctype>
+
 namespace tenon::support {
+namespace {
+
+// GCC copies the name into its assembly as it is, so quoting it for C is not enough.
+std::string section_of(Node info) {
+  const auto is_plain = [](unsigned char letter) {
+    return std::isalnum(letter) != 0 || letter == '.' || letter == '_' || letter == '-';
+  };
+  const std::string_view section = info.attr("section").text();
+  if (!std::all_of(section.begin(), section.end(), is_plain))
+    throw Error(info.location(),
+                "a section's name may hold only letters, digits, '.', '_' and '-'");
+  return std::string(section);
+}
+
+}  // namespace
 
 std::vector<Pool> planned_pools(Node module) {
   std::vector<Pool> pools;
   for (const Node info : global_infos(module, "pools")) {
     if (!info.attr("used")) continue;
-    pools.push_back(
-        {std::string(info.attr("name").text()), info.attr("kind").text() == "constant",
-         info.attr("used").integer(), std::max<int64_t>(1, info.attr("alignment").integer()),
-         std::string(info.attr("section").text()), info.attr("persistent").integer() != 0});
+    pools.push_back({std::string(info.attr("name").text()), info.attr("kind").text() == "constant",
+                     info.attr("used").integer(),
+                     std::max<int64_t>(1, info.attr("alignment").integer()), section_of(info),
+                     info.attr("persistent").integer() != 0});
   }
   return pools;
 }

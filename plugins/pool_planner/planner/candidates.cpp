@@ -39,12 +39,6 @@ Pool read_pool(Node info) {
   }
   const Pool pool{info, std::string(info.attr("name").text()), kind == "constant",
                   info.attr("size").constant(), info.attr("alignment").constant().value_or(1)};
-  const auto is_plain = [](unsigned char letter) {
-    return std::isalnum(letter) != 0 || letter == '.' || letter == '_' || letter == '-';
-  };
-  const std::string_view section = info.attr("section").text();
-  if (!std::all_of(section.begin(), section.end(), is_plain))
-    throw Error("a section's name may hold only letters, digits, '.', '_' and '-'");
   if (pool.name.empty()) throw Error("a pool needs a name");
   if (!std::has_single_bit(static_cast<uint64_t>(pool.alignment))) {
     throw Error(fmt::format("the alignment of pool '{}' must be a power of two", pool.name));
