@@ -23,6 +23,8 @@ namespace fs = std::filesystem;
 using Paths = std::set<fs::path>;
 
 constexpr std::string_view kManifest = "manifest.json";
+// Is there while the files are replaced one by one, so that a mixture of two builds is never run.
+constexpr std::string_view kUnfinished = ".tenon-unfinished";
 
 Node read_manifest(const fs::path& folder) {
   const std::string path = folder / kManifest;
@@ -100,6 +102,7 @@ class Staging {
 Paths write_files(Node artifact, const fs::path& folder) {
   Paths paths{kManifest};
   Nodes names;
+  fs::create_directories(folder);
   for (const auto& [name, contents] : artifact.attr("files").attrs()) {
     fs::create_directories((folder / name).parent_path());
     write_file(folder / name, contents.text());
@@ -125,16 +128,22 @@ bool can_swap(const fs::path& folder, const Paths& ours) {
   });
 }
 
+// The outermost folder on the way that has to be made, or else the folder itself.
+fs::path first_missing(fs::path folder) {
+  while (!fs::exists(folder.parent_path())) folder = folder.parent_path();
+  return folder;
+}
+
 void save_into(Node artifact, const fs::path& folder, const fs::path& input) {
-  fs::path existing = folder.parent_path();
-  while (!fs::exists(existing)) existing = existing.parent_path();
+  const fs::path top = first_missing(folder);
+  const fs::path existing = top.parent_path();
   const Turn turn(existing, LOCK_EX);
-  if (!fs::exists(folder)) {
+  if (!fs::exists(top)) {
     const Staging staging(existing, turn);
-    write_files(artifact, staging.folder());
-    fs::create_directories(folder.parent_path());
-    return fs::rename(staging.folder(), folder);
+    write_files(artifact, staging.folder() / folder.lexically_relative(top));
+    return fs::rename(staging.folder(), top);
   }
+  if (top != folder) return save_into(artifact, folder, input);  // another build made it meanwhile
   Paths earlier = earlier_files(folder);
   const auto is_input = [&](const fs::path& path) {
     std::error_code absent;
@@ -157,11 +166,13 @@ void save_into(Node artifact, const fs::path& folder, const fs::path& input) {
   }
   const Staging staging(folder, turn);
   const Paths written = write_files(artifact, staging.folder());
+  for (const fs::path& path : written) fs::create_directories((folder / path).parent_path());
+  fs::create_directory(folder / kUnfinished);
   for (const fs::path& path : written) {
-    fs::create_directories((folder / path).parent_path());
     if (path != kManifest) fs::rename(staging.folder() / path, folder / path);
   }
   fs::rename(staging.folder() / kManifest, folder / kManifest);
+  fs::remove(folder / kUnfinished);
   for (const fs::path& path : earlier) {
     if (!written.contains(path)) fs::remove(folder / path);
   }
@@ -189,6 +200,8 @@ Node load_artifact(const std::string& folder) {
     fail({folder}, fmt::format("this folder has no {}, so it is not a built artifact", kManifest));
   }
   const Turn turn(fs::canonical(folder).parent_path(), LOCK_SH);
+  if (fs::exists(fs::path(folder) / kUnfinished))
+    fail({folder}, "the last build into this folder was interrupted; build it again");
   const Node manifest = read_manifest(folder);
   if (manifest.attr("format").integer() > kArtifactFormat) {
     fail({folder}, fmt::format("this artifact has format {}, and this tenon reads up to {}",

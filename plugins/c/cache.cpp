@@ -1,15 +1,21 @@
 // An entry is one file: the key, a line with the binary's fingerprint, then the binary.
 #include "c/cache.hpp"
 
+#include <dirent.h>
 #include <fcntl.h>
 #include <fmt/core.h>
+#include <fnmatch.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <cstdint>
 #include <cstdio>
 #include <cstdlib>
+#include <ctime>
 #include <tenon/call.hpp>
+#include <tuple>
+#include <vector>
 
 #include "support/files.hpp"
 
@@ -59,13 +65,17 @@ std::string Cache::path_of(const std::string& key) const {
 }
 
 std::optional<std::string> Cache::find(const std::string& key) const {
-  if (folder_.empty()) return std::nullopt;
-  const std::optional<std::string> entry = support::read_file(path_of(key));
+  const std::string path = path_of(key);
+  struct stat status{};
+  if (folder_.empty() || lstat(path.c_str(), &status) != 0 || status.st_uid != geteuid())
+    return std::nullopt;
+  const std::optional<std::string> entry = support::read_file(path);
   if (!entry || !entry->starts_with(key)) return std::nullopt;
   const size_t end = entry->find('\n', key.size());
   if (end == std::string::npos) return std::nullopt;
   std::string binary = entry->substr(end + 1);
   if (entry->substr(key.size(), end - key.size()) != fingerprint(binary)) return std::nullopt;
+  utimensat(AT_FDCWD, path.c_str(), nullptr, 0);
   return binary;
 }
 
@@ -81,6 +91,29 @@ void Cache::keep(const std::string& key, std::string_view binary) const {
     warn({}, support::system_message("nothing is cached: cannot write in", folder_));
     unlink(draft.c_str());
   }
+}
+
+void Cache::trim(int64_t most_bytes) const {
+  constexpr time_t kOldestDraftSeconds = 3600;
+  DIR* const folder = opendir(folder_.c_str());
+  if (folder == nullptr) return;
+  std::vector<std::tuple<time_t, int64_t, int64_t, std::string>> entries;  // time, size and name
+  while (const dirent* const entry = readdir(folder)) {
+    struct stat status{};
+    if (fstatat(dirfd(folder), entry->d_name, &status, AT_SYMLINK_NOFOLLOW) != 0) continue;
+    if (fnmatch("???????????????[0-9a-f]-[0-9]*.bin", entry->d_name, 0) == 0) {
+      entries.emplace_back(status.st_mtime, status.st_mtim.tv_nsec, status.st_size, entry->d_name);
+    } else if (fnmatch("draft-??????", entry->d_name, 0) == 0 &&
+               status.st_mtime < std::time(nullptr) - kOldestDraftSeconds) {
+      unlinkat(dirfd(folder), entry->d_name, 0);
+    }
+  }
+  std::sort(entries.rbegin(), entries.rend());
+  for (const auto& [seconds, nanoseconds, size, name] : entries) {
+    most_bytes -= size;
+    if (most_bytes < 0) unlinkat(dirfd(folder), name.c_str(), 0);
+  }
+  closedir(folder);
 }
 
 }  // namespace tenon::c

@@ -2,6 +2,7 @@
 // time: it is never an error.
 #pragma once
 
+#include <cstdint>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -16,11 +17,14 @@ class Cache {
   // In $TENON_CACHE, else $XDG_CACHE_HOME/tenon, else ~/.cache/tenon.
   Cache();
 
-  // Nothing if the entry is missing or damaged.
+  // Nothing if the entry is missing, damaged or another user's.
   [[nodiscard]] std::optional<std::string> find(const std::string& key) const;
 
   // Others see all of the entry or none of it.
   void keep(const std::string& key, std::string_view binary) const;
+
+  // Removes the entries that were used longest ago, and the drafts of killed processes.
+  void trim(int64_t most_bytes) const;
 
  private:
   [[nodiscard]] std::string path_of(const std::string& key) const;

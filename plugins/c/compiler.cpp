@@ -116,6 +116,7 @@ std::string build_library(Node artifact) {
   if (!binary) {
     binary = compile(artifact, command, flags);
     cache.keep(key, *binary);
+    cache.trim(option("cache_bytes").integer());
   }
   return *std::move(binary);
 }

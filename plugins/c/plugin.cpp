@@ -21,6 +21,7 @@ options.sources = { type = "paths", default = [], help = "Further .c and .h file
 help = "Builds the C with the system's compiler, caches it, and runs it in this process."
 options.compiler = { type = "string", default = "", help = "The C compiler; if empty $CC, else cc." }
 options.flags = { type = "strings", default = [], help = "Further arguments for the compiler." }
+options.cache_bytes = { type = "size", default = "1 GiB", help = "Past this, the cached libraries that were used longest ago are removed." }
 options.simde = { type = "bool", default = false, help = "Emulates the instruction set through SIMDe, for a CPU that lacks it." }
 )toml",
              tenon::pass<tenon::c::select_target>("select-target"),
