@@ -10,6 +10,7 @@ namespace tenon::loops {
 
 Node lower_graph(Node module);
 Node lower_blocks(Node module);
+Node compact_buffers(Node module);
 Node flatten(Node module);
 Node hoist_allocations(Node module);
 Node vectorize(Node module);

@@ -24,6 +24,10 @@ provides = ["funcs"]
 help = "Turns blocks and match_buffer into plain statements."
 provides = ["loops"]
 
+[pass.compact-buffers]
+help = "Shrinks a large shared or local buffer to the tile that is in use."
+requires = ["loops"]
+
 [pass.flatten]
 help = "Gives each access one index, into a one-dimensional view."
 provides = ["flat"]
@@ -60,6 +64,7 @@ help = "Gives `next`, and keeps it for the state.read that `state` is bound to."
 )toml",
              tenon::pass<tenon::loops::lower_graph>("lower-graph"),
              tenon::pass<tenon::loops::lower_blocks>("lower-blocks"),
+             tenon::pass<tenon::loops::compact_buffers>("compact-buffers"),
              tenon::pass<tenon::loops::flatten>("flatten"),
              tenon::pass<tenon::loops::simplify>("simplify"),
              tenon::pass<tenon::loops::hoist_allocations>("hoist-allocations"),
