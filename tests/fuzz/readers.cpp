@@ -79,7 +79,11 @@ void read_arrays(std::string_view bytes) {
 void read_manifest(std::string_view bytes) {
   mkdir("empty", S_IRWXU);
   const bool is_library = bytes.starts_with('\x7F');
-  const host::Context context(is_library ? host::Strings{saved("in.so", bytes)} : host::Strings{});
+  // The kernel takes a file with the same name, size and time for one that it has read.
+  static uint8_t turn = 0;
+  host::Strings paths;
+  if (is_library) paths.push_back(saved(fmt::format("in{}.so", ++turn), bytes));
+  const host::Context context(paths);
   if (!is_library) {
     const std::string text(bytes);
     const auto query = [](void*, const TenonHost*, TenonStr, TenonStr) -> const void* {
