@@ -160,3 +160,17 @@ def test_random_programs(tmp_path, seed):
     options = {"inline": seed % 2 == 1, "text": 'extends = "mcu"\n' if seed % 8 < 2 else CHECKED}
     lowered = height(tmp_path, program, outputs, "--round-trip", **options)
     assert lowered <= height(tmp_path, program, outputs, *only(), inline=options["inline"])
+
+
+# The larger two are left to a full sweep.
+@pytest.mark.parametrize(
+    "name", ["kws", *(["vww", "resnet8"] if "TENON_SEEDS" in os.environ else [])]
+)
+@pytest.mark.parametrize("target", ["mcu", "cortex-m4", "cortex-m55"])
+def test_no_byte_of_a_model_is_overwritten_before_its_last_read(tmp_path, target, name):
+    data = harness.data(f"models/{name}")
+    checked = pipeline(tmp_path, text=CHECKED.replace("mcu", target))
+    (scores,) = harness.run(
+        data / "model.tflite", [np.load(data / "input_0.npy")], pipeline=checked
+    )
+    np.testing.assert_array_equal(scores, np.load(data / "output_0.npy"))
