@@ -32,6 +32,7 @@ include(cmake/Dependencies.cmake)
 add_custom_target(product DEPENDS tenon_cli)
 
 set(CMAKE_COMPILE_WARNING_AS_ERROR ${TENON_WERROR})
+set_target_properties(tenon_analysis PROPERTIES COMPILE_WARNING_AS_ERROR ${TENON_WERROR})
 add_subdirectory(framework)
 add_subdirectory(plugins)
 add_subdirectory(pipelines)

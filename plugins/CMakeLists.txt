@@ -5,7 +5,7 @@ file(GLOB_RECURSE support_sources CONFIGURE_DEPENDS support/*.cpp)
 add_library(tenon_support STATIC ${support_sources})
 target_include_directories(tenon_support PUBLIC "${CMAKE_CURRENT_SOURCE_DIR}")
 target_include_directories(tenon_support SYSTEM PUBLIC "${TENON_FLATBUFFERS_INCLUDE}")
-target_link_libraries(tenon_support PUBLIC tenon::sdk tenon_fmt)
+target_link_libraries(tenon_support PUBLIC tenon::analysis tenon_fmt)
 
 # Builds the current folder's sources as the plugin that is named after the folder.
 function(tenon_shipped_plugin name)

@@ -179,7 +179,7 @@ Node generate(Node module) {
   Nodes features;
   for (const std::string& feature : program.cpu_features) features.push_back(str(feature));
   return map({{"files", map(files)},
-              {"pools", support::describe_pools(module)},
+              {"pools", analysis::describe_pools(module)},
               {"cpu_features", list(features)},
               {"c", map({{"prefix", str(prefix)},
                          {"isa", str(program.unit.isa())},

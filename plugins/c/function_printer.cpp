@@ -3,10 +3,10 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <tenon/analysis/layout.hpp>
 
 #include "c/targets.hpp"
 #include "c/x86.hpp"
-#include "support/layout.hpp"
 
 namespace tenon::c {
 namespace {
@@ -28,8 +28,8 @@ bool has_return(Node statements) {
 }
 
 // A func that has been flattened takes all of a compact argument as one row.
-support::Layout layout_as(Buffer param, Buffer argument) {
-  if (param.shape().size() != 1 || argument.strides()) return support::layout_of(argument);
+analysis::Layout layout_as(Buffer param, Buffer argument) {
+  if (param.shape().size() != 1 || argument.strides()) return analysis::layout_of(argument);
   Node count = integer(1, kInt64);
   for (const Node extent : argument.shape()) count = count * cast(kInt64, extent);
   return {{count}, {integer(1)}, argument.elem_offset()};
@@ -41,8 +41,8 @@ void check_strides(Buffer param, Buffer argument) {
       param.shape().size() != argument.shape().size()) {
     return;
   }
-  const Nodes wanted = support::strides_of(param);
-  const Nodes given = support::strides_of(argument);
+  const Nodes wanted = analysis::strides_of(param);
+  const Nodes given = analysis::strides_of(argument);
   for (size_t axis = 0; axis < wanted.size(); ++axis) {
     if (!wanted[axis].is<Int>() || !given[axis].is<Int>()) continue;
     if (wanted[axis].integer() == given[axis].integer() || param.shape()[axis].constant() == 1) {
@@ -58,7 +58,7 @@ void check_strides(Buffer param, Buffer argument) {
 Nodes implied_params(Func function) {
   Nodes all = function.params().operands();
   for (const Node param : function.params()) {
-    for (const Node symbol : support::layout_symbols(Buffer(param))) {
+    for (const Node symbol : analysis::layout_symbols(Buffer(param))) {
       if (std::find(all.begin(), all.end(), symbol) == all.end()) all.push_back(symbol);
     }
   }
@@ -158,15 +158,15 @@ Code FunctionPrinter::call(Call node) {
 
   const Nodes implied = implied_params(function);
   Substitution values;
-  support::Equations equations;
+  analysis::Equations equations;
   for (size_t index = 0; index < function.params().size(); ++index) {
     const Node param = function.params()[index];
     Node argument = node[index + 1];
     if (const Buffer view{argument}) {
       const Buffer wanted(param);
       if (wanted) check_strides(wanted, view);
-      if (wanted && !support::layout_symbols(wanted).empty()) {
-        const support::Equations more = support::match_layout(wanted, layout_as(wanted, view));
+      if (wanted && !analysis::layout_symbols(wanted).empty()) {
+        const analysis::Equations more = analysis::match_layout(wanted, layout_as(wanted, view));
         equations.insert(equations.end(), more.begin(), more.end());
       }
       const bool takes_offset = wanted.elem_offset() && !wanted.elem_offset().is<Int>();
@@ -186,7 +186,7 @@ Code FunctionPrinter::call(Call node) {
                             ? pointer_as(argument, PointerType(variable.type()).element().dtype())
                             : operand(argument));
   }
-  support::solve(equations, implied, values);
+  analysis::solve(equations, implied, values);
   for (const Node symbol : implied) arguments.push_back(operand(values.at(symbol)));
   if (!target.can_fail) return support::call_code(target.name, arguments);
   arguments.push_back(fault());
@@ -208,7 +208,7 @@ std::string FunctionPrinter::print_run() {
     }
     const Node data = var(view.text(), pointer_type(kVoid));
     operands.push_back(buffer_over(data, view.text(), view.shape(), view.dtype()));
-    if (support::placement_of(view)) {
+    if (analysis::placement_of(view)) {
       define(data, pool_address(view, kVoid));
     } else {
       params.push_back(fmt::format("{}{}* {}", is_output(function_, index) ? "" : "const ",
@@ -231,9 +231,9 @@ std::string FunctionPrinter::print_run() {
 }
 
 std::string FunctionPrinter::pool_address(Node storage, DType element) {
-  const support::Placement place = *support::placement_of(storage);
+  const analysis::Placement place = *analysis::placement_of(storage);
   const WorkspacePool& workspace = program_.workspace(place.pool);
-  const int64_t bytes = support::constant_bytes(storage).value_or(-1);
+  const int64_t bytes = analysis::constant_bytes(storage).value_or(-1);
   if (bytes < 0 || place.offset < 0 || place.offset > workspace.pool.bytes - bytes) {
     throw Error(fmt::format("this does not lie within the planned bytes of '{}'", place.pool));
   }
@@ -243,12 +243,12 @@ std::string FunctionPrinter::pool_address(Node storage, DType element) {
 
 void FunctionPrinter::allocate(Allocate node) {
   const DType element = PointerType(node.data().type()).element().dtype();
-  if (support::placement_of(node)) {
+  if (analysis::placement_of(node)) {
     ++pool_claims_;
     return define(node.data(), pool_address(node, element));
   }
-  const std::optional<int64_t> bytes = support::constant_bytes(node);
-  if (bytes && *bytes <= kLargestLocal && !support::scope_of(node.data()).starts_with("global")) {
+  const std::optional<int64_t> bytes = analysis::constant_bytes(node);
+  if (bytes && *bytes <= kLargestLocal && !analysis::scope_of(node.data()).starts_with("global")) {
     return local_array(node.data(), element, *bytes / element.bytes());
   }
   allocate_at_run_time(node, element);

@@ -19,7 +19,7 @@ struct Param {
   size_t position;
   bool is_output;
   std::string name;  // input_0, output_1
-  std::optional<support::Placement> place;
+  std::optional<analysis::Placement> place;
 };
 
 std::vector<Param> params_of(Func entry) {
@@ -29,7 +29,7 @@ std::vector<Param> params_of(Func entry) {
     const bool output = is_output(entry, params.size());
     params.push_back({param, params.size(), output,
                       fmt::format("{}_{}", output ? "output" : "input", counts[output ? 1 : 0]++),
-                      param.is<Buffer>() ? support::placement_of(param) : std::nullopt});
+                      param.is<Buffer>() ? analysis::placement_of(param) : std::nullopt});
   }
   return params;
 }
@@ -148,7 +148,7 @@ std::string param_declarations(const Program& program, const Param& param) {
   const std::string stem = program.macro(param.name);
   std::string text = fmt::format("/* {} */\n", describe(param.node));
   if (!param.node.is<Buffer>()) return text + "\n";
-  if (const std::optional<int64_t> bytes = support::constant_bytes(param.node)) {
+  if (const std::optional<int64_t> bytes = analysis::constant_bytes(param.node)) {
     text += fmt::format("#define {}_BYTES {}\n", stem, *bytes);
   }
   if (param.place) {
@@ -183,9 +183,9 @@ std::string error_function(const Program& program) {
 std::string reset_function(const Program& program) {
   std::string body;
   visit(program.module, [&](Node node) {
-    const Node initial = support::initial_state(node);
+    const Node initial = analysis::initial_state(node);
     if (!initial) return node.category() != "expr";
-    const std::optional<support::Placement> place = support::placement_of(node);
+    const std::optional<analysis::Placement> place = analysis::placement_of(node);
     if (!place) throw Error(node.location(), "state must lie in a pool: run plan-pools first");
     const std::string_view bytes = initial.text();
     std::string value = std::to_string(static_cast<uint8_t>(bytes.empty() ? 0 : bytes[0]));
@@ -240,7 +240,7 @@ std::string invoke_function(Program& program) {
               : fmt::format("*(const {}*){}", CPrinter::scalar_type(param.node.dtype()), tensor));
       continue;
     }
-    if (support::constant_bytes(param.node) == 0) continue;
+    if (analysis::constant_bytes(param.node) == 0) continue;
     const std::string place = program.symbol(param.name) + "(&memory)";
     const std::string bytes = program.macro(param.name) + "_BYTES";
     const std::string copy_in = fmt::format("memcpy({}, {}, {});\n", place, tensor, bytes);

@@ -41,7 +41,7 @@ Program::Program(Node source, std::string name_prefix)
   }
   support::CNames members;
   members.reserve("runtime");
-  for (const support::Pool& pool : support::planned_pools(module)) {
+  for (const analysis::Pool& pool : analysis::planned_pools(module)) {
     if (pool.is_constant) {
       constants.push_back({pool.name, unit.names().fresh(symbol(pool.name)),
                            std::string(pool.bytes, '\0'), pool.alignment, false, pool.section});
@@ -73,7 +73,7 @@ const WorkspacePool& Program::workspace(std::string_view pool) const {
 std::string Program::add_constant(AllocateConst node) {
   const std::string_view bytes = node.contents().text();
   if (bytes.empty()) return "0";
-  const std::optional<support::Placement> place = support::placement_of(node);
+  const std::optional<analysis::Placement> place = analysis::placement_of(node);
   if (!place) {
     const std::string name = symbol(fmt::format("constant_{}", constants.size()));
     constants.push_back(

@@ -3,12 +3,12 @@
 
 #include <string>
 #include <string_view>
+#include <tenon/analysis/pools.hpp>
 #include <tenon/sdk.hpp>
 #include <unordered_map>
 #include <vector>
 
 #include "support/c_unit.hpp"
-#include "support/pools.hpp"
 
 namespace tenon::c {
 
@@ -23,7 +23,7 @@ struct Callee {
 };
 
 struct WorkspacePool {
-  support::Pool pool;
+  analysis::Pool pool;
   std::string member;  // of the memory struct
 };
 

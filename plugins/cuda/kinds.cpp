@@ -4,8 +4,9 @@
 
 #include <fmt/core.h>
 
+#include <tenon/analysis/pools.hpp>
+
 #include "support/kernels.hpp"
-#include "support/pools.hpp"
 
 namespace tenon::cuda {
 namespace {
@@ -104,7 +105,7 @@ DType ptx_dtype(Node name) {
 
 Fragment::Fragment(Node use)
     : data(use[0]),
-      role(support::scope_of(data)),
+      role(analysis::scope_of(data)),
       m(use[1].integer()),
       n(use[2].integer()),
       k(use[3].integer()) {

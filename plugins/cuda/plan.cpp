@@ -3,11 +3,11 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <tenon/analysis/bounds.hpp>
+#include <tenon/analysis/pools.hpp>
 #include <tenon/scalars.hpp>
 
 #include "cuda/kinds.hpp"
-#include "support/bounds.hpp"
-#include "support/pools.hpp"
 
 namespace tenon::cuda {
 namespace {
@@ -108,20 +108,20 @@ class Describer {
   size_t depth_ = 0;
 };
 
-support::Wide apply(std::string_view kind, support::Wide a, support::Wide b) {
+analysis::Wide apply(std::string_view kind, analysis::Wide a, analysis::Wide b) {
   if (kind == "cast") return a;
   if (kind == "not") return a == 0;
   if (kind == "bitwise_not") return ~a;
   if (kind.ends_with("div") || kind.ends_with("mod")) {
     if (b == 0) throw Error({}, "division by zero");
-    const support::Wide quotient = kind.starts_with("floor") ? support::floor_div(a, b) : a / b;
+    const analysis::Wide quotient = kind.starts_with("floor") ? analysis::floor_div(a, b) : a / b;
     return kind.ends_with("div") ? quotient : a - quotient * b;
   }
   if (kind.starts_with("shift")) {
     if (b < 0 || b > 63) throw Error({}, "shift past the width");
     return kind == "shift_left" ? a << b : a >> b;
   }
-  const std::pair<std::string_view, support::Wide> results[] = {
+  const std::pair<std::string_view, analysis::Wide> results[] = {
       {"add", a + b},          {"sub", a - b},          {"mul", a * b},
       {"min", std::min(a, b)}, {"max", std::max(a, b)}, {"eq", a == b},
       {"ne", a != b},          {"lt", a < b},           {"le", a <= b},

@@ -2,11 +2,11 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <tenon/analysis/bounds.hpp>
+#include <tenon/analysis/layout.hpp>
 
 #include "cuda/kinds.hpp"
 #include "cuda/passes.hpp"
-#include "support/bounds.hpp"
-#include "support/layout.hpp"
 
 namespace tenon::cuda {
 namespace {
@@ -28,7 +28,7 @@ Node inlined(Node module, Call call, int depth) {
   Nodes views;
   Nodes unknowns;
   Substitution values;
-  support::Equations equations;
+  analysis::Equations equations;
   for (size_t index = 0; index < callee.params().size(); ++index) {
     const Buffer param(callee.params()[index]);
     const Node argument = call[index + 1];
@@ -44,16 +44,16 @@ Node inlined(Node module, Call call, int depth) {
                               param.text()));
     }
     views.insert(views.end(), {let(param.data(), start), decl_buffer(param)});
-    for (const Node symbol : support::layout_symbols(param)) {
+    for (const Node symbol : analysis::layout_symbols(param)) {
       const bool is_param = std::count(callee.params().begin(), callee.params().end(), symbol) != 0;
       if (!is_param && std::count(unknowns.begin(), unknowns.end(), symbol) == 0)
         unknowns.push_back(symbol);
     }
-    if (!given || support::layout_symbols(param).empty()) continue;
-    const support::Equations more = support::match_layout(param, support::layout_of(given));
+    if (!given || analysis::layout_symbols(param).empty()) continue;
+    const analysis::Equations more = analysis::match_layout(param, analysis::layout_of(given));
     equations.insert(equations.end(), more.begin(), more.end());
   }
-  support::solve(equations, unknowns, values);
+  analysis::solve(equations, unknowns, values);
   const Node body = seq({seq(scalars), seq(views), inline_calls(module, callee.body(), depth + 1)});
   return clone(substitute(body, values));
 }
@@ -66,7 +66,7 @@ Node inlined_value(Node module, Call call, int depth) {
   Substitution values;
   for (const Node param : callee.params()) {
     const Node argument = call[values.size() + 1];
-    if (!param.is<Var>() || support::Bounds().purity(argument) == support::Purity::kEffects)
+    if (!param.is<Var>() || analysis::Bounds().purity(argument) == analysis::Purity::kEffects)
       return {};
     values[param] = argument;
   }
@@ -102,7 +102,7 @@ class Aligner {
 
   Node operator()(Node node) {
     if (node.is<Buffer>() || node.size() == 0) return node;
-    const support::Bounds::Scope scope(bounds_);
+    const analysis::Bounds::Scope scope(bounds_);
     if (node.is<For, LaunchThread, Let>()) bounds_.enter(node);
     if (node.is<Let>() && node[0].dtype().is_handle()) derived_[node[0]] = alignment_of(node[1]);
     node = map_operands(node, *this);
@@ -123,15 +123,15 @@ class Aligner {
     const AddressOf element(pointer);
     if (!element) return 1;
     const Buffer view(element.buffer());
-    const support::Affine index =
-        bounds_.through_lets(bounds_.affine(support::flat_index(view, element.indices())));
-    support::Wide bits = index.constant | kVectorBytes;
-    for (const support::Term& term : index.terms) bits |= term.factor;
+    const analysis::Affine index =
+        bounds_.through_lets(bounds_.affine(analysis::flat_index(view, element.indices())));
+    analysis::Wide bits = index.constant | kVectorBytes;
+    for (const analysis::Term& term : index.terms) bits |= term.factor;
     const int64_t bytes = static_cast<int64_t>(bits & -bits) * view.dtype().bytes();
     return std::min(bytes & -bytes, alignment_of(view.data()));
   }
 
-  support::Bounds bounds_;
+  analysis::Bounds bounds_;
   std::unordered_map<Node, int64_t> derived_;
 };
 

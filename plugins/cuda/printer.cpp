@@ -5,11 +5,11 @@
 
 #include <algorithm>
 #include <bit>
+#include <tenon/analysis/pools.hpp>
 #include <tenon/effects.hpp>
 
 #include "cuda/kinds.hpp"
 #include "support/kernels.hpp"
-#include "support/pools.hpp"
 
 namespace tenon::cuda {
 namespace {
@@ -202,12 +202,12 @@ class KernelPrinter : public DialectPrinter {
 
   void allocate(Allocate node) override {
     const Node data = node.data();
-    const std::string_view scope = support::scope_of(data);
+    const std::string_view scope = analysis::scope_of(data);
     if (scope == "shared.dyn") {
       line(fmt::format("extern __shared__ __align__(128) uint8_t {}[];", name(data)));
       return declared(data);
     }
-    const std::optional<int64_t> bytes = support::constant_bytes(node);
+    const std::optional<int64_t> bytes = analysis::constant_bytes(node);
     if (!bytes)
       throw Error(fmt::format("'{}' needs a constant size, or the scope shared.dyn", data.text()));
     const int64_t count = std::max<int64_t>(*bytes / pointee(data).bytes(), 1);

@@ -3,13 +3,13 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <tenon/analysis/bounds.hpp>
+#include <tenon/analysis/pools.hpp>
 #include <tenon/effects.hpp>
 #include <unordered_set>
 
 #include "cuda/kinds.hpp"
 #include "cuda/passes.hpp"
-#include "support/bounds.hpp"
-#include "support/pools.hpp"
 
 namespace tenon::cuda {
 namespace {
@@ -104,7 +104,7 @@ class Splitter {
   static Allocate region_of(const support::Kernel& kernel) {
     Allocate region;
     visit(kernel.body, [&](Node node) {
-      if (!node.is<Allocate>() || support::scope_of(node[0]) != "shared.dyn") return;
+      if (!node.is<Allocate>() || analysis::scope_of(node[0]) != "shared.dyn") return;
       if (region || pointee(node[0]) != kUInt8 || node[1].size() != 1) {
         throw Error(node.location(),
                     "a kernel has one region of dynamic shared bytes: run merge-shared first");

@@ -3,12 +3,11 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <tenon/analysis/layout.hpp>
+#include <tenon/analysis/pools.hpp>
 #include <tenon/effects.hpp>
 #include <tenon/kind_services.hpp>
 #include <unordered_set>
-
-#include "support/layout.hpp"
-#include "support/pools.hpp"
 
 namespace tenon::dyn_shared {
 namespace {
@@ -60,7 +59,7 @@ class Divergence {
     if (node.is<For>() ? is_split : node.is<Let>() && varies(node[1])) varying_.insert(node[0]);
     effects_.direct(node, [&](Node owner, Access access) {
       // Without a race, all threads find one value at one place in shared memory.
-      if ((access & kWrite) == 0 || support::is_shared(support::scope_of(owner))) return;
+      if ((access & kWrite) == 0 || support::is_shared(analysis::scope_of(owner))) return;
       if (is_split || varies(node)) written_.insert(owner);
     });
     if (node.is<Buffer>()) return;
@@ -136,7 +135,7 @@ class Builder {
   }
 
   void allocate(Allocate node) {
-    if (!support::is_shared(support::scope_of(node.data()))) return;
+    if (!support::is_shared(analysis::scope_of(node.data()))) return;
     const DType element = PointerType(node.data().type()).element().dtype();
     Node bytes = integer(element.bytes(), kInt64);
     for (const Node extent : node.extents()) {
@@ -167,9 +166,10 @@ class Builder {
     const bool is_together = is_uniform() && !divergence_.splits(construct) &&
                              For(construct).mode().text() != "vectorized";
     const size_t frame = flow_.frames.size();
-    flow_.frames.push_back({construct, holds, is_promised || is_together,
-                            construct.is<For>() ? bounds_.range(construct[0]) : support::Interval{},
-                            flow_.steps.size()});
+    flow_.frames.push_back(
+        {construct, holds, is_promised || is_together,
+         construct.is<For>() ? bounds_.range(construct[0]) : analysis::Interval{},
+         flow_.steps.size()});
     open_.push_back(frame);
     if (construct.is<While>()) {
       add_step(Step::Kind::kWork);
@@ -182,8 +182,8 @@ class Builder {
 
   void loop(Node node) {
     const size_t head = add_step(Step::Kind::kWork);
-    const support::Bounds::Scope scope(bounds_);
-    support::Interval trips{0, 2};
+    const analysis::Bounds::Scope scope(bounds_);
+    analysis::Interval trips{0, 2};
     if (node.is<For>()) {
       note_accesses(list({node[1], node[2]}));
       trips = bounds_.difference(node[2], node[1]);
@@ -253,7 +253,7 @@ class Builder {
     std::vector<Address> all;
     if (const AddressOf element{pointer}) {
       const Buffer view(element.buffer());
-      const Node index = cast(kInt64, support::flat_index(view, element.indices()));
+      const Node index = cast(kInt64, analysis::flat_index(view, element.indices()));
       all = resolve(view.data());
       for (Address& each : all) {
         if (each.offset) each.offset = each.offset + index * view.dtype().bytes();
@@ -287,7 +287,7 @@ class Builder {
 
   void note_access(Node node) {
     const Buffer view(node[0]);
-    const Node index = support::flat_index(view, node.operands(node.is<Store>() ? 2 : 1));
+    const Node index = analysis::flat_index(view, node.operands(node.is<Store>() ? 2 : 1));
     for (const Address& address : resolve(view.data())) {
       align(address, support::access_alignment(node));
       add_site(address, index, view.dtype().bytes(), node.is<Store>());
@@ -312,7 +312,7 @@ class Builder {
   Flow& flow_;
   Effects& effects_;
   Divergence divergence_;
-  support::Bounds bounds_;
+  analysis::Bounds bounds_;
   std::unordered_map<Node, std::vector<Address>> addresses_;
   std::vector<size_t> ends_;  // the steps that lead to the next one
   std::vector<size_t> open_;

@@ -6,9 +6,9 @@
 #include <unordered_map>
 #include <vector>
 
+#include <tenon/analysis/bounds.hpp>
 #include <tenon/effects.hpp>
 
-#include "support/bounds.hpp"
 #include "support/kernels.hpp"
 
 namespace tenon::dyn_shared {
@@ -24,9 +24,9 @@ struct Storage {
 // A loop, or one arm of a branch.
 struct Frame {
   Node construct;
-  bool holds = true;          // which arm
-  bool is_uniform = true;     // all threads of a block enter it together
-  support::Interval counter;  // of a `for`
+  bool holds = true;           // which arm
+  bool is_uniform = true;      // all threads of a block enter it together
+  analysis::Interval counter;  // of a `for`
   size_t first_step = 0;
   size_t last_step = 0;
 

@@ -137,7 +137,7 @@ class Footprints::Walk {
       with(value);
     } else if (!uses(frame)) {
       with({});
-    } else if (is_known && support::Wide{stop.value} - start.value <= kMostValues * 16) {
+    } else if (is_known && analysis::Wide{stop.value} - start.value <= kMostValues * 16) {
       for (int64_t value = start.value; value < stop.value; ++value) with({value, 0});
     } else {
       for (const Residue value : values_of(flow_.frames[frame], period(frame))) with(value);

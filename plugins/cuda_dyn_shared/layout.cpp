@@ -6,11 +6,11 @@
 namespace tenon::dyn_shared {
 
 int64_t bytes_at(Node bytes, int64_t extent) {
-  constexpr support::Wide kLargest = support::Wide{1} << 40;
+  constexpr analysis::Wide kLargest = analysis::Wide{1} << 40;
   const Node value = rewrite(
       bytes, [&](Node node) { return node.is<Var>() ? integer(extent, node.dtype()) : node; });
   return static_cast<int64_t>(
-      std::clamp<support::Wide>(support::Bounds().range(value).hi, 0, kLargest));
+      std::clamp<analysis::Wide>(analysis::Bounds().range(value).hi, 0, kLargest));
 }
 
 Placer::Placer(const Flow& flow, const Liveness& liveness, std::vector<size_t> merged)

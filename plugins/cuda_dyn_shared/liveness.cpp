@@ -50,15 +50,15 @@ bool fills_by_turns(const Flow& flow, const Site& write, size_t depth) {
       !guard.is<Lt>()) {
     return false;
   }
-  support::Bounds bounds;
+  analysis::Bounds bounds;
   const auto form = [&](Node value) {
     // Widening is looked through: an index that wraps is out of bounds.
-    if (value.is<Cast>() && support::is_index_type(value[0].dtype())) value = value[0];
+    if (value.is<Cast>() && analysis::is_index_type(value[0].dtype())) value = value[0];
     return bounds.affine(substitute(value, flow.definitions));
   };
   const int64_t width = threads.extent().integer();
-  const support::Affine turn = form(threads.var()).plus(form(loop.var()), width);
-  const support::Affine count = form(allocation.extents()[0]);
+  const analysis::Affine turn = form(threads.var()).plus(form(loop.var()), width);
+  const analysis::Affine count = form(allocation.extents()[0]);
   return loop.stop()[1].constant() == width && form(write.index).plus(turn, -1).is_zero() &&
          form(guard[0]).plus(form(guard[1]), -1).plus(turn, -1).plus(count).is_zero() &&
          form(loop.stop()[0]).plus(count, -1).plus({{}, 1 - width}).is_zero();

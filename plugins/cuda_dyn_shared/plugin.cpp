@@ -2,10 +2,10 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <tenon/analysis/pools.hpp>
+#include <tenon/analysis/simplify.hpp>
 
 #include "cuda_dyn_shared/barriers.hpp"
-#include "support/pools.hpp"
-#include "support/simplify.hpp"
 
 namespace tenon::dyn_shared {
 namespace {
@@ -23,7 +23,7 @@ struct Totals {
 // Static buffers stay as they are, unless CUDA would refuse them.
 std::vector<size_t> choose_merged(const Flow& flow, int64_t& static_bytes) {
   const auto stays = [](const Storage& storage) {
-    return support::scope_of(storage.allocation.data()) != "shared.dyn" && storage.bytes.is<Int>();
+    return analysis::scope_of(storage.allocation.data()) != "shared.dyn" && storage.bytes.is<Int>();
   };
   for (const Storage& storage : flow.storages)
     static_bytes += stays(storage) ? bytes_at(storage.bytes, 0) : 0;
@@ -143,7 +143,7 @@ class Merger {
 
   // Symbolic offsets are bound ahead of the kernel.
   Node rewritten(Node body, const Layout& layout) {
-    support::Bounds bounds(host_);
+    analysis::Bounds bounds(host_);
     Nodes ahead;
     std::vector<Node> offsets(flow_.storages.size());
     const auto top_of = [&](const std::vector<size_t>& storages) {
@@ -154,12 +154,12 @@ class Merger {
         });
         if (!is_covered) top = binary<Max>(top, offsets[each] + flow_.storages[each].bytes);
       }
-      return support::simplify(top, bounds);
+      return analysis::simplify(top, bounds);
     };
     for (const size_t storage : layout.order) {
       const int64_t alignment = flow_.storages[storage].alignment;
       const Node floor = top_of(layout.below[storage]);
-      Node offset = support::simplify(
+      Node offset = analysis::simplify(
           binary<FloorDiv>(floor + (alignment - 1), alignment) * alignment, bounds);
       if (!offset.is<Int>()) {
         const std::string_view name = flow_.storages[storage].allocation.data().text();

@@ -2,20 +2,19 @@
 
 #include <algorithm>
 #include <numeric>
-
-#include "support/bounds.hpp"
+#include <tenon/analysis/bounds.hpp>
 
 namespace tenon::dyn_shared {
 namespace {
 
-using support::Wide;
+using analysis::Wide;
 
 constexpr int64_t kLargest = int64_t{1} << 40;
 constexpr int64_t kLongestPeriod = 256;
 
 Residue reduced(Wide value, Wide modulus) {
   if (modulus == 0 || modulus > kLargest) return {};
-  return {static_cast<int64_t>(value - support::floor_div(value, modulus) * modulus),
+  return {static_cast<int64_t>(value - analysis::floor_div(value, modulus) * modulus),
           static_cast<int64_t>(modulus)};
 }
 
@@ -27,9 +26,9 @@ std::optional<Wide> exact_result(TenonKind kind, Wide a, Wide b) {
     case Mul::kKind: return a * b;
     case Div::kKind: return b == 0 ? std::nullopt : std::optional(a / b);
     case Mod::kKind: return b == 0 ? std::nullopt : std::optional(a % b);
-    case FloorDiv::kKind: return b == 0 ? std::nullopt : std::optional(support::floor_div(a, b));
+    case FloorDiv::kKind: return b == 0 ? std::nullopt : std::optional(analysis::floor_div(a, b));
     case FloorMod::kKind:
-      return b == 0 ? std::nullopt : std::optional(a - support::floor_div(a, b) * b);
+      return b == 0 ? std::nullopt : std::optional(a - analysis::floor_div(a, b) * b);
     case Min::kKind: return std::min(a, b);
     case Max::kKind: return std::max(a, b);
     case Eq::kKind: return a == b;
@@ -58,7 +57,7 @@ Residue partial_result(TenonKind kind, Residue a, Residue b) {
       if (a.is_exact()) std::swap(a, b);
       if (!b.is_exact()) return {};
       if (b.value == 0) return b;
-      return reduced(Wide{a.value} * b.value, support::magnitude(Wide{a.modulus} * b.value));
+      return reduced(Wide{a.value} * b.value, analysis::magnitude(Wide{a.modulus} * b.value));
     case FloorDiv::kKind:
       return divides ? Residue{a.value / b.value, a.modulus / b.value} : Residue{};
     case FloorMod::kKind:

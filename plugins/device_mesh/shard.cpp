@@ -3,12 +3,12 @@
 #include <fmt/core.h>
 
 #include <cmath>
+#include <tenon/analysis/pools.hpp>
 #include <tenon/module.hpp>
 #include <tenon/report.hpp>
 
 #include "device_mesh/annotations.hpp"
 #include "device_mesh/lower/kernels.hpp"
-#include "support/pools.hpp"
 
 namespace tenon::mesh {
 namespace {
@@ -52,7 +52,7 @@ class Sharder {
     const Node planned =
         run_passes({"lower-blocks", "flatten", "simplify", "hoist-allocations", "plan-pools"},
                    device_program(module_, flow_, outcome.plan, outcome.scheduled));
-    for (const support::Pool& pool : support::planned_pools(planned)) {
+    for (const analysis::Pool& pool : analysis::planned_pools(planned)) {
       if (!pool.is_constant) outcome.memory += pool.bytes;
     }
     return outcome;

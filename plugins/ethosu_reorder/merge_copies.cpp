@@ -3,12 +3,12 @@
 // function's parameters stay as they are.
 #include <fmt/core.h>
 
+#include <tenon/analysis/pools.hpp>
 #include <tenon/effects.hpp>
 
 #include "ethosu_reorder/ir/statements.hpp"
 #include "ethosu_reorder/passes.hpp"
 #include "ethosu_reorder/schedule/spans.hpp"
-#include "support/pools.hpp"
 
 namespace tenon::ethosu {
 namespace {
@@ -69,11 +69,11 @@ class Merger {
     const auto [target, offset] = address_in(copy[kCopyTarget]);
     const std::vector<size_t>& users = users_[target];
     if (!source.storage || !storage_[target].is<Allocate>() || offset != 0 ||
-        support::scope_of(target) != "global" || obscure_.contains(target) || users.size() != 2 ||
+        analysis::scope_of(target) != "global" || obscure_.contains(target) || users.size() != 2 ||
         users[0] != position || command_in(body_.statements[users[1]]).kind_name() == kCopyKind) {
       return std::nullopt;
     }
-    const std::optional<int64_t> bytes = support::constant_bytes(storage_[target]);
+    const std::optional<int64_t> bytes = analysis::constant_bytes(storage_[target]);
     if (!bytes || copy[kCopyLength].constant() != bytes) return std::nullopt;
     return Feed{position, source, *bytes, target, users[1]};
   }

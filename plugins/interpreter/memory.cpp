@@ -28,7 +28,7 @@ void check_size(std::string_view name, int64_t bytes) {
 }  // namespace
 
 Memory::Memory(Node module, States& states) : states_(states) {
-  for (const support::Pool& planned : support::planned_pools(module)) {
+  for (const analysis::Pool& planned : analysis::planned_pools(module)) {
     if (planned.is_constant) continue;
     check_size(planned.name, planned.bytes);
     Pool& pool = pools_[planned.name];
@@ -63,7 +63,7 @@ Pointer Memory::allocate(Node owner, int64_t bytes) {
   return pointer;
 }
 
-Pointer Memory::allocate_in_pool(Node owner, int64_t bytes, support::Placement placement) {
+Pointer Memory::allocate_in_pool(Node owner, int64_t bytes, analysis::Placement placement) {
   const auto pool = pools_.find(placement.pool);
   if (pool == pools_.end() || placement.offset < 0 || bytes < 0 ||
       placement.offset > std::ssize(pool->second.bytes) - bytes) {

@@ -7,11 +7,10 @@
 #include <map>
 #include <string>
 #include <string_view>
+#include <tenon/analysis/pools.hpp>
 #include <tenon/node.hpp>
 #include <unordered_map>
 #include <vector>
-
-#include "support/pools.hpp"
 
 namespace tenon::interpreter {
 
@@ -29,7 +28,7 @@ class Memory {
 
   // `owner` is the variable or buffer that messages name.
   Pointer allocate(Node owner, int64_t bytes);
-  Pointer allocate_in_pool(Node owner, int64_t bytes, support::Placement placement);
+  Pointer allocate_in_pool(Node owner, int64_t bytes, analysis::Placement placement);
   Pointer allocate_watched(Node owner, int64_t bytes, SharedBytes& watcher);
 
   enum class Contents { kUnwritten, kWritten, kConstant };

@@ -35,7 +35,7 @@ class Interpreter {
     thread.run();
     if (memory.peak_shared != 0) metric("interpreter.shared_peak_live", memory.peak_shared);
     for (size_t index = 0; index < values_.size(); ++index) {
-      if (!is_written(index) || !support::placement_of(values_[index])) continue;
+      if (!is_written(index) || !analysis::placement_of(values_[index])) continue;
       memory.copy_written(pointers[index], static_cast<char*>(arguments.tensors[index].data));
     }
   }
@@ -50,7 +50,7 @@ class Interpreter {
     int64_t bytes = tensor.dtype.bits / 8;
     for (const int64_t extent : std::span(tensor.shape, tensor.ndim)) bytes *= extent;
     const Node value = values_[index];
-    if (const auto placement = support::placement_of(value)) {
+    if (const auto placement = analysis::placement_of(value)) {
       const Pointer pointer = memory.allocate_in_pool(value, bytes, *placement);
       if (is_filled)
         std::copy_n(static_cast<const char*>(tensor.data), bytes, memory.write(pointer, bytes));

@@ -89,14 +89,14 @@ void Translator::allocate(Allocate allocation) {
   const Node owner = allocation.data();
   const Slot bytes = count_bytes(values(allocation.extents().operands()), owner.type()[0].dtype());
   const Slot data = variables_[owner] = reserve();
-  if (const Node initial = support::initial_state(allocation)) {
+  if (const Node initial = analysis::initial_state(allocation)) {
     emit([=](Thread& thread) {
       thread.integer(data) = thread.own(thread.memory.borrow_state(owner, initial));
     });
     return;
   }
-  const bool is_shared = support::is_shared(support::scope_of(owner));
-  emit([=, placement = support::placement_of(allocation)](Thread& thread) {
+  const bool is_shared = support::is_shared(analysis::scope_of(owner));
+  emit([=, placement = analysis::placement_of(allocation)](Thread& thread) {
     if (is_shared && thread.block != nullptr) {
       thread.integer(data) = thread.block->shared_storage(owner, thread.integer(bytes));
       return;

@@ -4,18 +4,18 @@
 // different tiles. It runs after lower-blocks and before flatten; barriers are placed later.
 #include <fmt/core.h>
 
+#include <tenon/analysis/pools.hpp>
 #include <unordered_set>
 
 #include "loops/passes.hpp"
-#include "support/pools.hpp"
 
 namespace tenon::loops {
 namespace {
 
-using support::Affine;
-using support::Interval;
-using support::Term;
-using support::Wide;
+using analysis::Affine;
+using analysis::Interval;
+using analysis::Term;
+using analysis::Wide;
 
 constexpr int64_t kLargeShared = 16 << 10;
 constexpr int64_t kLargeLocal = 512;
@@ -74,7 +74,7 @@ class Tile {
   Tile(Allocate allocation, const std::unordered_set<Node>& varying)
       : allocation_(allocation), varying_(varying) {}
 
-  void survey(Node node, support::Bounds& bounds) {
+  void survey(Node node, analysis::Bounds& bounds) {
     if (node == allocation_.data() || (view_ && node == view_)) is_plain_ = false;
     if (node == allocation_ || !is_plain_) return;
     if (node.is<DeclBuffer>() && node[0][0] == allocation_.data()) {
@@ -90,7 +90,7 @@ class Tile {
         survey(part, bounds);
         continue;
       }
-      const support::Bounds::Scope scope(bounds);
+      const analysis::Bounds::Scope scope(bounds);
       bounds.enter(node);
       const bool may_repeat =
           !node.is<If>() && !(node.is<For>() && bounds.range(node[0]).is_point());
@@ -105,11 +105,11 @@ class Tile {
   }
 
   // The scope's statements, with the buffer shrunk if it can be.
-  Node shrink(Node scope, support::Bounds& bounds) {
+  Node shrink(Node scope, analysis::Bounds& bounds) {
     if (!is_plain_ || dimensions_.empty()) return scope;
     for (Dimension& dimension : dimensions_) {
       for (const Term& term : std::vector(dimension.indices[0].rest.terms)) {
-        const bool varies = bounds.purity(term.atom) != support::Purity::kPure ||
+        const bool varies = bounds.purity(term.atom) != analysis::Purity::kPure ||
                             contains(term.atom, [&](Node part) { return varying_.contains(part); });
         if (!varies) dimension.drop(term);
       }
@@ -134,7 +134,7 @@ class Tile {
   }
 
  private:
-  void add_access(Node access, support::Bounds& bounds) {
+  void add_access(Node access, analysis::Bounds& bounds) {
     const Nodes indices = access.operands(access.is<Store>() ? 2 : 1);
     if (dimensions_.empty()) common_ = around_;
     common_.erase(
@@ -142,7 +142,7 @@ class Tile {
         common_.end());
     dimensions_.resize(indices.size());
     for (size_t axis = 0; axis < indices.size(); ++axis) {
-      is_plain_ = is_plain_ && support::is_index_type(indices[axis].dtype());
+      is_plain_ = is_plain_ && analysis::is_index_type(indices[axis].dtype());
       if (!is_plain_) return;
       Index& index = dimensions_[axis].indices.emplace_back();
       index.rest = bounds.through_lets(bounds.affine(indices[axis]));
@@ -157,7 +157,7 @@ class Tile {
       for (const Term& term : dimension.indices[0].rest.terms) {
         Dimension without = dimension;
         if (term.atom != loop.var() || !without.drop(term)) continue;
-        if (without.range().hi - without.range().lo >= support::magnitude(term.factor)) continue;
+        if (without.range().hi - without.range().lo >= analysis::magnitude(term.factor)) continue;
         dimension = without;
         return true;
       }
@@ -174,7 +174,7 @@ class Tile {
       Nodes operands = node.operands();
       for (size_t axis = 0; axis < dimensions_.size(); ++axis) {
         Node& index = operands[operands.size() - dimensions_.size() + axis];
-        index = index - support::to_expression(dimensions_[axis].dropped, index.dtype());
+        index = index - analysis::to_expression(dimensions_[axis].dropped, index.dtype());
       }
       return node.with_operands(operands);
     });
@@ -198,7 +198,7 @@ class Compactor {
     const auto differs = [&](Node part) { return by_thread_.contains(part); };
     if (thread.starts_with("threadIdx") || (node.is<For>() && thread.empty()) ||
         (node.is<Let>() && contains(node[1], differs)) ||
-        (node.is<Let>() && bounds_.purity(node[1]) != support::Purity::kPure)) {
+        (node.is<Let>() && bounds_.purity(node[1]) != analysis::Purity::kPure)) {
       by_thread_.insert(node[0]);
     }
     Nodes operands =
@@ -206,9 +206,9 @@ class Compactor {
     for (Node& body : operands) {
       for (size_t at = 0; body.is<Seq>() && at < body.size(); ++at) {
         if (!is_large(Allocate(body[at]))) continue;
-        const support::Bounds::Scope scope(bounds_);
+        const analysis::Bounds::Scope scope(bounds_);
         bounds_.enter(node);
-        Tile tile(Allocate(body[at]), support::scope_of(body[at][0]) == "local"
+        Tile tile(Allocate(body[at]), analysis::scope_of(body[at][0]) == "local"
                                           ? std::unordered_set<Node>()
                                           : by_thread_);
         tile.survey(body, bounds_);
@@ -220,14 +220,14 @@ class Compactor {
 
   static bool is_large(Allocate allocation) {
     if (!allocation) return false;
-    const std::string_view scope = support::scope_of(allocation.data());
-    const int64_t bytes = support::constant_bytes(allocation).value_or(INT64_MAX);
+    const std::string_view scope = analysis::scope_of(allocation.data());
+    const int64_t bytes = analysis::constant_bytes(allocation).value_or(INT64_MAX);
     return scope == "local" ? bytes > kLargeLocal
                             : scope.starts_with("shared") && bytes > kLargeShared;
   }
 
  private:
-  support::Bounds bounds_;
+  analysis::Bounds bounds_;
   std::unordered_set<Node> by_thread_;  // variables that may differ between the threads of a block
 };
 

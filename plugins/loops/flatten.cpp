@@ -1,9 +1,9 @@
 // Makes every load, store and address go through a one-dimensional view with no strides or offset.
 // Parameters keep their shapes, and so does a buffer that is handed on whole.
+#include <tenon/analysis/layout.hpp>
 #include <unordered_set>
 
 #include "loops/passes.hpp"
-#include "support/layout.hpp"
 
 namespace tenon::loops {
 namespace {
@@ -34,7 +34,7 @@ class Flattener {
     const At at(node.location());
     const size_t first =
         node.is<Store>() ? size_t{Store::Slot::indices} : size_t{Load::Slot::indices};
-    const Node index = support::flat_index(twin->second.layout, node.operands(first));
+    const Node index = analysis::flat_index(twin->second.layout, node.operands(first));
     return node.is<Store>() ? node.with_operands({twin->second.flat, node[1], index})
                             : node.with_operands({twin->second.flat, index});
   }
@@ -51,7 +51,7 @@ class Flattener {
       return;
     }
     const bool is_access = node.is<Load, Store, AddressOf>();
-    if (is_access && !support::is_flat(Buffer(node[0]))) accessed_.insert(node[0]);
+    if (is_access && !analysis::is_flat(Buffer(node[0]))) accessed_.insert(node[0]);
     if (node.is<DeclBuffer, MatchBuffer>()) {
       // A layout that loads keeps its own way of doing so.
       for (const Node part : node[0]) {
@@ -70,7 +70,7 @@ class Flattener {
     if (part.is<List>()) {
       return map_operands(part, [&](Node item) { return settle(item, statements); });
     }
-    if (bounds_.purity(part) == support::Purity::kPure) return part;
+    if (bounds_.purity(part) == analysis::Purity::kPure) return part;
     statements.push_back(let(var("extent", part.dtype()), (*this)(part)));
     return statements.back()[0];
   }
@@ -80,12 +80,12 @@ class Flattener {
     const At at(view.location());
     const Buffer layout(map_operands(view, [&](Node part) { return settle(part, statements); }));
     const Buffer flat =
-        buffer_over(view.data(), view.text(), list({support::span_of(layout)}), view.dtype());
+        buffer_over(view.data(), view.text(), list({analysis::span_of(layout)}), view.dtype());
     twins_[view] = {layout, flat};
     statements.push_back(decl_buffer(flat));
   }
 
-  support::Bounds bounds_;
+  analysis::Bounds bounds_;
   std::unordered_set<Node> accessed_;  // and not flat
   std::unordered_set<Node> handed_on_;
   std::unordered_map<Node, Twin> twins_;

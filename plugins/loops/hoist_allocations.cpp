@@ -3,15 +3,15 @@
 // never leaves the body of a GPU thread or of a kind that this pass does not know.
 #include <fmt/core.h>
 
+#include <tenon/analysis/pools.hpp>
 #include <unordered_set>
 
 #include "loops/passes.hpp"
-#include "support/pools.hpp"
 
 namespace tenon::loops {
 namespace {
 
-using support::Wide;
+using analysis::Wide;
 
 // The most that an allocation may grow to by being hoisted.
 constexpr Wide kLargestGrown = Wide{64} << 20;
@@ -57,7 +57,7 @@ class Hoister {
     if (node.is<MatchBuffer>()) visit(node[0], [&](Node part) { inside.variables.insert(part); });
     if (const Allocate allocation{node}) {
       const bool stays =
-          !moves_constant_ && inside.concurrent == 0 && support::constant_bytes(node);
+          !moves_constant_ && inside.concurrent == 0 && analysis::constant_bytes(node);
       const Node moved = stays ? Node() : movable(allocation, inside);
       if (moved) hoisted.push_back(moved);
       return moved ? seq() : node;
@@ -81,15 +81,16 @@ class Hoister {
 
   // The allocation as it would be outside; none if it stays.
   Node movable(Allocate node, const Inside& inside) {
-    if (!support::scope_of(node.data()).starts_with("global") || node.offset()) return {};
-    if (support::constant_bytes(node)) return node;
+    if (!analysis::scope_of(node.data()).starts_with("global") || node.offset()) return {};
+    if (analysis::constant_bytes(node)) return node;
     // Outside it is also made when the loop or branch does not run, so its size must be harmless.
     const bool is_invariant =
         inside.branches == 0 && !contains(node.extents(), [&](Node part) {
           return inside.variables.contains(part) || part.is<Div, Mod, FloorDiv, FloorMod>();
         });
     if (is_invariant && std::all_of(node.extents().begin(), node.extents().end(), [&](Node extent) {
-          return bounds_.purity(extent) == support::Purity::kPure && outside_.range(extent).lo >= 0;
+          return bounds_.purity(extent) == analysis::Purity::kPure &&
+                 outside_.range(extent).lo >= 0;
         })) {
       return node;
     }
@@ -100,7 +101,7 @@ class Hoister {
       bytes = std::min(bytes * most, kLargestGrown + 1);
       largest.push_back(integer(static_cast<int64_t>(most), extent.dtype()));
     }
-    if (bytes <= kLargestGrown && bounds_.purity(node.extents()) != support::Purity::kEffects) {
+    if (bytes <= kLargestGrown && bounds_.purity(node.extents()) != analysis::Purity::kEffects) {
       return node.with_operand(Allocate::Slot::extents, list(largest));
     }
     remark(node.location(),
@@ -112,13 +113,13 @@ class Hoister {
   Node widen(Allocate node, For loop, Nodes& hoisted) {
     const At at(node.location());
     const DType element = element_of(node);
-    const std::optional<int64_t> bytes = support::constant_bytes(node);
+    const std::optional<int64_t> bytes = analysis::constant_bytes(node);
     const Wide trips = std::max<Wide>(bounds_.difference(loop.stop(), loop.start()).hi, 0);
     const Wide padded =
         (Wide{bytes.value_or(0)} + kSliceAlignment - 1) / kSliceAlignment * kSliceAlignment;
     const Wide slice = (padded + element.bytes() - 1) / element.bytes();
-    if (!bytes || bounds_.purity(loop.start()) != support::Purity::kPure || trips > kLargestGrown ||
-        slice * trips > kLargestGrown / element.bytes()) {
+    if (!bytes || bounds_.purity(loop.start()) != analysis::Purity::kPure ||
+        trips > kLargestGrown || slice * trips > kLargestGrown / element.bytes()) {
       remark(node.location(),
              fmt::format("'{}' stays in its parallel loop: a slice for each iteration could be too "
                          "much",
@@ -134,8 +135,8 @@ class Hoister {
   }
 
   bool moves_constant_ = option("constant").integer() != 0;
-  support::Bounds bounds_;
-  support::Bounds outside_;  // knows nothing of the statement that is being emptied
+  analysis::Bounds bounds_;
+  analysis::Bounds outside_;  // knows nothing of the statement that is being emptied
 };
 
 }  // namespace
@@ -143,7 +144,7 @@ class Hoister {
 Node hoist_allocations(Node module) {
   return map_funcs(module, [](Func function) -> Node {
     const bool allocates = contains_statement(function, [](Node node) {
-      return node.is<Allocate>() && support::scope_of(node[0]).starts_with("global");
+      return node.is<Allocate>() && analysis::scope_of(node[0]).starts_with("global");
     });
     return allocates ? Hoister(function).within(function) : function;
   });

@@ -2,16 +2,16 @@
 // branches, and each match_buffer becomes a pointer and a view. Allocations stay as they are.
 #include <fmt/core.h>
 
+#include <tenon/analysis/layout.hpp>
 #include <unordered_set>
 
 #include "loops/passes.hpp"
-#include "support/layout.hpp"
 
 namespace tenon::loops {
 namespace {
 
 bool is_pure(Node expression) {
-  return support::Bounds().purity(expression) == support::Purity::kPure;
+  return analysis::Bounds().purity(expression) == analysis::Purity::kPure;
 }
 
 Node both(Node a, Node b) { return a && b ? binary<And>(a, b) : a ? a : b; }
@@ -47,19 +47,19 @@ class BlockLowering {
       return is_pure(value) ? value : substitute(value, views_);
     };
     const Nodes starts = current(region.starts()).operands();
-    support::Layout window{{}, support::strides_of(parent), support::flat_index(parent, starts)};
+    analysis::Layout window{{}, analysis::strides_of(parent), analysis::flat_index(parent, starts)};
     for (size_t axis = 0; axis < starts.size(); ++axis) {
       const Node stop = current(region.stops()[axis]);
       const Node extent = stop - cast(stop.dtype(), starts[axis]);
       window.shape.push_back(
-          support::to_expression(support::Bounds().affine(extent), stop.dtype()));
+          analysis::to_expression(analysis::Bounds().affine(extent), stop.dtype()));
     }
 
-    Nodes unknowns = support::layout_symbols(declared);
+    Nodes unknowns = analysis::layout_symbols(declared);
     std::erase_if(unknowns, [&](Node symbol) { return seen_.contains(symbol); });
-    support::Equations equations = support::match_layout(declared, window);
+    analysis::Equations equations = analysis::match_layout(declared, window);
     Substitution values;
-    support::solve(equations, unknowns, values);
+    analysis::solve(equations, unknowns, values);
     for (const auto& [stated, given] : equations) {
       const Node wanted = values.contains(stated) ? values.at(stated) : stated;
       if (!wanted.is<Int>() || !given.is<Int>() || wanted.integer() == given.integer() ||
@@ -78,7 +78,7 @@ class BlockLowering {
     const auto kept = static_cast<std::ptrdiff_t>(declared.shape().size());
     const Node strides = list(Nodes(window.strides.end() - kept, window.strides.end()));
     const bool is_compact =
-        !declared.strides() && equal(strides, list(support::strides_of(declared)));
+        !declared.strides() && equal(strides, list(analysis::strides_of(declared)));
     const Node view =
         declared.with_operands({declared.data(), declared.shape(),
                                 declared.strides() || is_compact ? declared.strides() : strides,
@@ -138,7 +138,7 @@ class BlockLowering {
     Node condition = without_first_test(init.condition(), loop, found);
     if (!found) return loop;
     const Node runs = binary<Lt>(loop.start(), loop.stop());
-    if (!support::Bounds().proves(runs)) condition = both(runs, condition);
+    if (!analysis::Bounds().proves(runs)) condition = both(runs, condition);
     const Node first = condition ? if_then(condition, init.then()) : init.then();
     return seq({substitute(first, {{loop.var(), loop.start()}}),
                 loop.with_operand(For::Slot::body, seq(loop.body().operands(1)))});

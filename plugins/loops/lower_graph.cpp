@@ -4,11 +4,11 @@
 // that outlasts the call, and is overwritten as soon as it is no longer needed.
 #include <fmt/core.h>
 
+#include <tenon/analysis/layout.hpp>
 #include <tenon/effects.hpp>
 #include <tenon/kind_services.hpp>
 
 #include "loops/passes.hpp"
-#include "support/layout.hpp"
 
 namespace tenon::loops {
 namespace {
@@ -277,7 +277,7 @@ class GraphLowering {
   }
 
   void copy(Buffer from, Buffer to) {
-    const Node count = support::span_of(to);
+    const Node count = analysis::span_of(to);
     const Buffer source = buffer_over(from.data(), from.text(), list({count}), to.dtype());
     const Buffer target = buffer_over(to.data(), to.text(), list({count}), to.dtype());
     const Node index = var("i", count.dtype());

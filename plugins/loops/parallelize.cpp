@@ -3,8 +3,9 @@
 // at run time, the loop is wrapped in the attribute "parallel_if".
 #include <fmt/core.h>
 
+#include <tenon/analysis/accesses.hpp>
+
 #include "loops/passes.hpp"
-#include "support/accesses.hpp"
 
 namespace tenon::loops {
 namespace {
@@ -22,7 +23,7 @@ struct Work {
 
 class Parallelizer {
  public:
-  Parallelizer(Func function, support::Dependences& dependences)
+  Parallelizer(Func function, analysis::Dependences& dependences)
       : function_(function),
         threads_(option("threads").integer()),
         min_work_(static_cast<double>(option("min_work").integer())),
@@ -77,7 +78,7 @@ class Parallelizer {
         })) {
       return "it allocates";
     }
-    const support::Bounds::Scope scope(bounds_);
+    const analysis::Bounds::Scope scope(bounds_);
     bounds_.enter(node);
     return dependences_.between_iterations(function_, node, bounds_);
   }
@@ -112,7 +113,7 @@ class Parallelizer {
     };
     const Node count = loop.stop() - loop.start();
     const bool is_told =
-        bounds_.purity(count) == support::Purity::kPure && !contains(count, is_unknown);
+        bounds_.purity(count) == analysis::Purity::kPure && !contains(count, is_unknown);
     const Work body = work_of(loop.body(), inside);
     if (!is_told) return body;
     if (!count.is<Int>()) return {0, cast(kFloat64, count) * body.total()};
@@ -123,8 +124,8 @@ class Parallelizer {
   Func function_;
   int64_t threads_;
   double min_work_;
-  support::Dependences& dependences_;
-  support::Bounds bounds_;
+  analysis::Dependences& dependences_;
+  analysis::Bounds bounds_;
 };
 
 }  // namespace
@@ -136,7 +137,7 @@ Node parallelize(Node module) {
     throw Error({}, fmt::format("parallelize.threads must be from 0 to {}, but is {}", kMostThreads,
                                 threads));
   }
-  support::Dependences dependences(module);
+  analysis::Dependences dependences(module);
   return map_funcs(module, [&](Func function) {
     return Parallelizer(function, dependences).within(function, threads == 1);
   });

@@ -2,9 +2,8 @@
 #pragma once
 
 #include <algorithm>
+#include <tenon/analysis/bounds.hpp>
 #include <tenon/sdk.hpp>
-
-#include "support/bounds.hpp"
 
 namespace tenon::loops {
 
@@ -48,11 +47,11 @@ bool contains_statement(Node root, const Test& test) {
 // Applies `change` to each statement directly in the node's bodies, while `bounds` knows what the
 // node and the statements before tell.
 template <typename Change>
-Node map_statements(Node node, support::Bounds& bounds, Change&& change) {
+Node map_statements(Node node, analysis::Bounds& bounds, Change&& change) {
   Nodes operands = node.operands();
   for (size_t index = 0; index < operands.size(); ++index) {
     if (!operands[index].is<Seq>()) continue;
-    const support::Bounds::Scope scope(bounds);
+    const analysis::Bounds::Scope scope(bounds);
     bounds.enter(node);
     if (node.is<If>()) bounds.assume(node[0], index == If::Slot::then);
     operands[index] = map_operands(operands[index], [&](Node statement) -> Node {

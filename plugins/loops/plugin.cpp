@@ -1,11 +1,12 @@
+#include <tenon/analysis/simplify.hpp>
+
 #include "loops/passes.hpp"
-#include "support/simplify.hpp"
 
 namespace tenon::loops {
 namespace {
 
 Node simplify(Node module) {
-  return map_funcs(module, [](Func function) { return support::simplify(function); });
+  return map_funcs(module, [](Func function) { return analysis::simplify(function); });
 }
 
 }  // namespace

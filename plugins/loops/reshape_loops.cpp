@@ -24,7 +24,7 @@ bool is_constant(For loop) {
 
 }  // namespace
 
-Nodes peel_borders(For loop, support::Bounds& bounds) {
+Nodes peel_borders(For loop, analysis::Bounds& bounds) {
   if (!is_constant(loop)) return {};
   Nodes terms;
   visit(loop.body(), [&](Node node) {
@@ -36,7 +36,7 @@ Nodes peel_borders(For loop, support::Bounds& bounds) {
   const auto holds = [&](Node term, int64_t start, int64_t stop) {
     // A counter of its own keeps this range out of what is known of the loop's.
     const Node counter = var("i", loop.var().dtype());
-    const support::Bounds::Scope scope(bounds);
+    const analysis::Bounds::Scope scope(bounds);
     bounds.bind_counter(counter, integer(start, counter.dtype()), integer(stop, counter.dtype()));
     return bounds.proves(substitute(term, {{loop.var(), counter}}));
   };
@@ -45,7 +45,7 @@ Nodes peel_borders(For loop, support::Bounds& bounds) {
   Substitution decided;
   for (const Node term : terms) {
     const auto is_other = [&](Node part) { return part.is<Var>() && part != loop.var(); };
-    if (bounds.purity(term) != support::Purity::kPure || contains(term, is_other) ||
+    if (bounds.purity(term) != analysis::Purity::kPure || contains(term, is_other) ||
         !holds(term, first + kWidestBorder, end - kWidestBorder)) {
       continue;
     }
@@ -66,7 +66,7 @@ Nodes peel_borders(For loop, support::Bounds& bounds) {
   return loops;
 }
 
-Node spread_reduction(Func function, For loop, int lanes, support::Dependences& dependences) {
+Node spread_reduction(Func function, For loop, int lanes, analysis::Dependences& dependences) {
   const Store update(loop.body().size() == 1 ? loop.body()[0] : Node());
   const Node value = update.value();
   if (!is_constant(loop) || !value.is<Add, Min, Max>() || !value.dtype().is_integer()) return {};
@@ -80,8 +80,8 @@ Node spread_reduction(Func function, For loop, int lanes, support::Dependences& 
     return part.is<Load>() && dependences.may_overlap(function, part[0][0], update.buffer()[0]);
   };
   const Node place = list(update.indices());
-  if (support::Bounds().purity(term) == support::Purity::kEffects || contains(term, reads_target) ||
-      support::Bounds().purity(place) != support::Purity::kPure ||
+  if (analysis::Bounds().purity(term) == analysis::Purity::kEffects ||
+      contains(term, reads_target) || analysis::Bounds().purity(place) != analysis::Purity::kPure ||
       contains(place, [&](Node part) { return part == loop.var(); })) {
     return {};
   }

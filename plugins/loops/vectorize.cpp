@@ -6,19 +6,19 @@
 #include <algorithm>
 #include <bit>
 #include <optional>
+#include <tenon/analysis/accesses.hpp>
+#include <tenon/analysis/layout.hpp>
 #include <unordered_set>
 
 #include "loops/passes.hpp"
 #include "loops/reshape_loops.hpp"
-#include "support/accesses.hpp"
-#include "support/layout.hpp"
 
 namespace tenon::loops {
 namespace {
 
-using support::Bounds;
-using support::Purity;
-using support::Wide;
+using analysis::Bounds;
+using analysis::Purity;
+using analysis::Wide;
 
 // Fewer iterations gain nothing that the C compiler would not.
 constexpr int kFewestAutomaticLanes = 4;
@@ -71,12 +71,12 @@ class Widener {
 
   // By how much an integer grows from one iteration to the next, if that is a constant.
   std::optional<Wide> step_of(Node node) {
-    if (!support::is_index_type(node.dtype()) ||
+    if (!analysis::is_index_type(node.dtype()) ||
         contains(node, [&](Node part) { return vectors_.contains(part); })) {
       return std::nullopt;
     }
     Wide step = 0;
-    for (const support::Term& term : bounds_.through_lets(bounds_.affine(node)).terms) {
+    for (const analysis::Term& term : bounds_.through_lets(bounds_.affine(node)).terms) {
       if (term.atom == counter_) {
         step = term.factor;
       } else if (varies(term.atom)) {
@@ -104,7 +104,7 @@ class Widener {
 
   Node address(Node access) {
     const Buffer buffer(access[0]);
-    if (!support::is_flat(buffer)) throw Refusal{fmt::format("'{}' is not flat", buffer.text())};
+    if (!analysis::is_flat(buffer)) throw Refusal{fmt::format("'{}' is not flat", buffer.text())};
     const Node index = expression(access[access.size() - 1]);
     const bool may_stride = strides_ == Strides::kAny || (strides_ == Strides::kAnyForLoads &&
                                                           access.is<Load>() && index.is<Ramp>());
@@ -120,7 +120,7 @@ class Widener {
       if (node.is<Load>()) {
         const Node index = node[1];
         const Node extent = shape_of(node[0])[0];
-        return !support::is_flat(Buffer(node[0])) || bounds_.range(index).lo < 0 ||
+        return !analysis::is_flat(Buffer(node[0])) || bounds_.range(index).lo < 0 ||
                bounds_.difference(index, extent).hi >= 0 || !is_unconditional(node);
       }
       if (node.is<Cast>()) return node[0].dtype().is_float() && node.dtype().is_integer();
@@ -196,7 +196,7 @@ int64_t widest_value(Node node) {
 
 class Vectorizer {
  public:
-  Vectorizer(Func function, int64_t vector_bytes, support::Dependences& dependences)
+  Vectorizer(Func function, int64_t vector_bytes, analysis::Dependences& dependences)
       : function_(function),
         vector_bytes_(vector_bytes),
         is_automatic_(option("automatic").integer() != 0 && vector_bytes != 0),
@@ -292,17 +292,17 @@ class Vectorizer {
     const If guard(node.body().size() == 1 ? node.body()[0] : Node());
     const Node test = guard.condition();
     const DType dtype = node.var().dtype();
-    if (!test.is<Lt, Le>() || guard.otherwise() || !support::is_index_type(dtype) ||
+    if (!test.is<Lt, Le>() || guard.otherwise() || !analysis::is_index_type(dtype) ||
         !test[0].dtype().is_integer() || bounds_.purity(test) != Purity::kPure ||
         bounds_.difference(node.stop(), node.start()).lo <= 0) {
       return node;
     }
     const Bounds::Scope scope(bounds_);
     bounds_.enter(node);
-    support::Affine limit =
+    analysis::Affine limit =
         bounds_.exact(test[1]).plus(bounds_.exact(test[0]), -1).plus(bounds_.exact(node.var()));
     limit.constant += test.is<Le>() ? 1 : 0;
-    const Node stop = support::to_expression(limit, dtype);
+    const Node stop = analysis::to_expression(limit, dtype);
     if (!bounds_.range(limit).fits(dtype) ||
         contains(stop, [&](Node part) { return part == node.var(); })) {
       return node;
@@ -321,8 +321,8 @@ class Vectorizer {
         })) {
       throw Refusal{"the target has no vectors of 16-bit floats"};
     }
-    const support::Interval trips = bounds_.difference(node.stop(), node.start());
-    if (!support::is_index_type(node.var().dtype()) || !trips.fits(kInt64)) {
+    const analysis::Interval trips = bounds_.difference(node.stop(), node.start());
+    if (!analysis::is_index_type(node.var().dtype()) || !trips.fits(kInt64)) {
       throw Refusal{"its count may not fit its counter's dtype"};
     }
     const Wide most = std::min<Wide>(vector_bytes_ / widest_value(node.body()), trips.hi);
@@ -332,7 +332,7 @@ class Vectorizer {
 
   Node split(For node, int lanes, Node body, Strides strides) {
     const DType dtype = node.var().dtype();
-    const support::Interval trips = bounds_.difference(node.stop(), node.start());
+    const analysis::Interval trips = bounds_.difference(node.stop(), node.start());
     Nodes statements;
     const auto once = [&](std::string_view name, Node value) {
       if (value.is<Int, Var>()) return value;
@@ -374,14 +374,14 @@ class Vectorizer {
   Func function_;
   int64_t vector_bytes_;
   bool is_automatic_;
-  support::Dependences& dependences_;
+  analysis::Dependences& dependences_;
   Bounds bounds_;
 };
 
 }  // namespace
 
 Node vectorize(Node module) {
-  support::Dependences dependences(module);
+  analysis::Dependences dependences(module);
   return map_funcs(module, [&](Func function) {
     const int64_t vector_bytes = target_of(module, function).vector_bytes().integer();
     return Vectorizer(function, vector_bytes, dependences).within(function);

@@ -3,8 +3,9 @@
 #include <fmt/core.h>
 
 #include <set>
+#include <tenon/analysis/pools.hpp>
 
-#include "support/pools.hpp"
+#include "support/overlap.hpp"
 
 namespace tenon::peak {
 namespace {
@@ -146,11 +147,11 @@ class GroupWriter {
 
   // Moves an allocation here, with its pool and its annotations.
   Buffer allocate_like(Node allocation, DType element, Node extents) {
-    const std::string_view scope = support::scope_of(allocation[0]);
+    const std::string_view scope = analysis::scope_of(allocation[0]);
     const Node data = var(allocation[0].text(),
                           pointer_type(element, scope.starts_with("global") ? scope : "global"));
     const Node moved = body_.emplace_back(allocation.with_operands({data, extents}));
-    const Buffer view = bytes_view(data, *support::constant_bytes(moved));
+    const Buffer view = bytes_view(data, *analysis::constant_bytes(moved));
     body_.push_back(decl_buffer(view));
     return view;
   }

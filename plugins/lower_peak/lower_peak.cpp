@@ -5,12 +5,12 @@
 #include <fmt/core.h>
 
 #include <deque>
+#include <tenon/analysis/pools.hpp>
 #include <tenon/report.hpp>
 
 #include "lower_peak/emit.hpp"
 #include "lower_peak/order.hpp"
 #include "lower_peak/sweeps.hpp"
-#include "support/pools.hpp"
 
 namespace tenon::peak {
 namespace {
@@ -23,7 +23,7 @@ Edges find_edges(Node module) {
   const Node probe = make(Func::kKind, {list({input}), seq()},
                           {{"entry", boolean(true)}, {"outputs", list()}}, {}, "main");
   const Node param = Func(entry_of(planned(module.with_operands({probe})))).params()[0];
-  return {support::placement_of(param).has_value(), support::is_preserved(param)};
+  return {analysis::placement_of(param).has_value(), analysis::is_preserved(param)};
 }
 
 bool is_workspace(Node pool) {

@@ -2,11 +2,10 @@
 
 #include <fmt/core.h>
 
+#include <tenon/analysis/layout.hpp>
+#include <tenon/analysis/pools.hpp>
+#include <tenon/analysis/simplify.hpp>
 #include <unordered_set>
-
-#include "support/layout.hpp"
-#include "support/pools.hpp"
-#include "support/simplify.hpp"
 
 namespace tenon::peak {
 namespace {
@@ -61,9 +60,9 @@ class Reader {
   std::optional<Place> place_of(Node node) {
     if (const auto found = places_.find(node); found != places_.end()) return found->second;
     if (!node.is<AddressOf>() || !places_.contains(node[0])) return std::nullopt;
-    support::Bounds bounds;
+    analysis::Bounds bounds;
     const Node index =
-        support::simplify(support::flat_index(Buffer(node[0]), node.operands(1)), bounds);
+        analysis::simplify(analysis::flat_index(Buffer(node[0]), node.operands(1)), bounds);
     Place place = places_.at(node[0]);
     const int64_t room = program_.tensors[place.tensor].bytes - place.offset;
     if (!index.is<Int>() || index.integer() < 0 || index.integer() > room / node[0].dtype().bytes())
@@ -75,9 +74,9 @@ class Reader {
   // True if it only names storage, and so may stand anywhere before its uses.
   bool declare(Node statement) {
     if (statement.is<Allocate, AllocateConst>()) {
-      const std::optional<int64_t> bytes = support::constant_bytes(statement);
+      const std::optional<int64_t> bytes = analysis::constant_bytes(statement);
       const bool is_pooled =
-          statement.is<Allocate>() && support::scope_of(statement[0]).starts_with("global");
+          statement.is<Allocate>() && analysis::scope_of(statement[0]).starts_with("global");
       if (bytes) add_tensor({statement, *bytes, is_pooled, is_pooled});
       return bytes.has_value();
     }

@@ -1,11 +1,10 @@
 #include "lower_peak/steps.hpp"
 
+#include <tenon/analysis/accesses.hpp>
+#include <tenon/analysis/layout.hpp>
+#include <tenon/analysis/pools.hpp>
 #include <tenon/kind_services.hpp>
 #include <unordered_set>
-
-#include "support/accesses.hpp"
-#include "support/layout.hpp"
-#include "support/pools.hpp"
 
 namespace tenon::peak {
 namespace {
@@ -15,7 +14,7 @@ constexpr int64_t kLeastStepBytes = 128;
 constexpr int64_t kMostSteps = 256;
 constexpr int64_t kMostTrips = int64_t{1} << 24;
 
-bool is_planned(Node allocation) { return support::scope_of(allocation[0]).starts_with("global"); }
+bool is_planned(Node allocation) { return analysis::scope_of(allocation[0]).starts_with("global"); }
 
 bool takes_storage(Node node) {
   return std::any_of(node.begin(), node.end(),
@@ -40,7 +39,7 @@ bool only_accesses_memory(Node code) {
         (node.kind() >= TENON_CORE_KIND_COUNT && node.category() == "stmt" && !takes_storage(node)))
       is_plain = false;
     // Other scopes may outlive the call.
-    if (node.is<Allocate>() && !is_planned(node) && support::scope_of(node[0]) != "local")
+    if (node.is<Allocate>() && !is_planned(node) && analysis::scope_of(node[0]) != "local")
       is_plain = false;
     return is_plain && !node.is<Buffer>();
   });
@@ -61,7 +60,7 @@ int64_t trips_of(For loop) {
   const bool is_countable =
       (mode == "serial" || mode == "unroll") && loop.start().is<Int>() && loop.stop().is<Int>() &&
       std::abs(loop.start().integer()) < kMostTrips &&
-      std::abs(loop.stop().integer()) < kMostTrips && support::is_index_type(loop.var().dtype());
+      std::abs(loop.stop().integer()) < kMostTrips && analysis::is_index_type(loop.var().dtype());
   return is_countable ? loop.stop().integer() - loop.start().integer() : 0;
 }
 
@@ -100,7 +99,7 @@ class Splitter {
     Nodes rest;
     for (const Node statement : function_.body()) {
       const std::optional<int64_t> bytes =
-          statement.is<Allocate>() ? support::constant_bytes(statement) : std::nullopt;
+          statement.is<Allocate>() ? analysis::constant_bytes(statement) : std::nullopt;
       if (bytes && (is_planned(statement) || *bytes > kLargestRegister)) {
         storage.insert(statement[0]);
         steps_.kept.push_back(statement);
@@ -138,18 +137,18 @@ class Splitter {
 
   std::vector<Touch> touches_of(Node code) {
     std::vector<Touch> touches(sizes_.size());
-    support::for_each_access(code, bounds_, effects_, [&](const support::MemoryAccess& access) {
+    analysis::for_each_access(code, bounds_, effects_, [&](const analysis::MemoryAccess& access) {
       const Nodes owners = effects_.owners(access.base);
       is_opaque_ = is_opaque_ || owners.empty();
       for (const Node owner : owners) {
         const auto found = positions_.find(owner);
         if (found == positions_.end()) continue;
-        const support::Wide size = sizes_[found->second];
-        support::Interval reach{0, size - 1};
+        const analysis::Wide size = sizes_[found->second];
+        analysis::Interval reach{0, size - 1};
         if (owner == access.base && access.offset && access.period == 0)
           reach = bounds_.range(*access.offset) + access.reach;
-        const Span span{static_cast<int64_t>(std::clamp<support::Wide>(reach.lo, 0, size)),
-                        static_cast<int64_t>(std::clamp<support::Wide>(reach.hi + 1, 0, size))};
+        const Span span{static_cast<int64_t>(std::clamp<analysis::Wide>(reach.lo, 0, size)),
+                        static_cast<int64_t>(std::clamp<analysis::Wide>(reach.hi + 1, 0, size))};
         if (span.is_empty()) continue;
         Touch& touch = touches[found->second];
         if (access.writes) touch.writes = touch.writes.with(span);
@@ -193,7 +192,7 @@ class Splitter {
     for (int64_t done = 0; done < trips; done += length) {
       const int64_t count = std::min(length, trips - done);
       const Node first = loop.start() + done;
-      const support::Bounds::Scope scope(bounds_);
+      const analysis::Bounds::Scope scope(bounds_);
       bounds_.bind_counter(loop.var(), first, first + count);
       add_step(touches_of(loop.body()), count);
     }
@@ -204,13 +203,13 @@ class Splitter {
     const auto found = positions_.find(node.is<Buffer>() ? node[0] : node);
     if (found != positions_.end()) steps_.params[found->second].can_slide = false;
     if (node.is<Allocate>() && is_planned(node))
-      steps_.scratch_bytes += support::constant_bytes(node).value_or(0);
+      steps_.scratch_bytes += analysis::constant_bytes(node).value_or(0);
     const bool is_access = node.is<Load, Store, AddressOf>();
     const Buffer view(is_access || node.is<DeclBuffer>() ? node[0] : Node());
     if (const auto owner = positions_.find(view.data()); owner != positions_.end()) {
       ParamUse& use = steps_.params[owner->second];
       if (use.element != view.dtype().scalar()) use.element = kVoid;
-      if (is_access && (!support::is_flat(view) || kGrain % view.dtype().bytes() != 0))
+      if (is_access && (!analysis::is_flat(view) || kGrain % view.dtype().bytes() != 0))
         use.can_slide = false;
     }
     for (const Node part : node.operands(view ? 1 : 0)) survey(part);
@@ -219,13 +218,13 @@ class Splitter {
   void survey_uses() {
     survey(function_.body());
     for (const Node allocation : steps_.kept) {
-      if (is_planned(allocation)) steps_.scratch_bytes -= *support::constant_bytes(allocation);
+      if (is_planned(allocation)) steps_.scratch_bytes -= *analysis::constant_bytes(allocation);
     }
   }
 
   Func function_;
   Effects& effects_;
-  support::Bounds bounds_;
+  analysis::Bounds bounds_;
   std::unordered_map<Node, size_t> positions_;  // of the parameters, by pointer
   std::vector<int64_t> sizes_;
   Steps steps_;
@@ -239,7 +238,7 @@ std::optional<int64_t> plain_bytes(Node buffer) {
   const Buffer view(buffer);
   if (!view || view.strides() || (view.elem_offset() && view.elem_offset().constant() != 0))
     return std::nullopt;
-  return support::constant_bytes(view);
+  return analysis::constant_bytes(view);
 }
 
 const Steps* StepFinder::steps_of(Func function) {

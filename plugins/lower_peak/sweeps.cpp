@@ -2,14 +2,14 @@
 
 #include <fmt/core.h>
 
-#include "support/accesses.hpp"
-#include "support/pools.hpp"
+#include <tenon/analysis/accesses.hpp>
+#include <tenon/analysis/pools.hpp>
 
 namespace tenon::peak {
 namespace {
 
-using support::Affine;
-using support::Wide;
+using analysis::Affine;
+using analysis::Wide;
 
 // An access in the innermost body of a nest.
 struct Site {
@@ -30,10 +30,10 @@ struct Sweep {
   // whether they also leave no gaps.
   std::optional<Span> covered(const Affine& moving, Span bytes, bool& is_dense) const {
     if (moving.terms.size() != loops.size()) return std::nullopt;
-    std::vector<support::Term> terms = moving.terms;
+    std::vector<analysis::Term> terms = moving.terms;
     std::sort(terms.begin(), terms.end(), [](auto& a, auto& b) { return a.factor < b.factor; });
     is_dense = true;
-    for (const support::Term& term : terms) {
+    for (const analysis::Term& term : terms) {
       const auto loop = std::find_if(loops.begin(), loops.end(),
                                      [&](For each) { return each.var() == term.atom; });
       if (loop == loops.end() || term.factor < bytes.hi - bytes.lo) return std::nullopt;
@@ -66,8 +66,8 @@ std::optional<Sweep> read_sweep(const Stage& stage, const Phase& phase, Effects&
   }
   bool is_exact = true;
   visit(sweep.body, [&](Node node) { is_exact = is_exact && !node.is<For, While>(); });
-  support::Bounds bounds(stage.function);
-  const auto add_site = [&](const support::MemoryAccess& access) {
+  analysis::Bounds bounds(stage.function);
+  const auto add_site = [&](const analysis::MemoryAccess& access) {
     for (const Node owner : effects.owners(access.base)) {
       const std::optional<Place> place = place_in(stage, owner);
       if (!place) continue;
@@ -82,7 +82,7 @@ std::optional<Sweep> read_sweep(const Stage& stage, const Phase& phase, Effects&
                               static_cast<int64_t>(start + access.reach.hi + 1)}});
     }
   };
-  support::for_each_access(seq(phase.statements), bounds, effects, add_site);
+  analysis::for_each_access(seq(phase.statements), bounds, effects, add_site);
   return is_exact ? std::optional(sweep) : std::nullopt;
 }
 
@@ -224,7 +224,8 @@ class ViewMaker {
     const Tensor& outer = program_.tensors[whole];
     const DType element = inner.pointer().type()[0].dtype();
     const bool is_free = inner.is_temporary && !inner.declaration.attr("annotations") &&
-                         support::scope_of(inner.pointer()) == "global" && !parents_.contains(part);
+                         analysis::scope_of(inner.pointer()) == "global" &&
+                         !parents_.contains(part);
     if (!is_free || !outer.is_pooled || root_of(whole) == part || element.is_void() ||
         bytes.lo != 0 || bytes.hi != inner.bytes ||
         offset % std::max(kWord, element.bytes()) != 0) {

@@ -3,12 +3,15 @@
 
 #include <algorithm>
 #include <cmath>
+#include <tenon/analysis/layout.hpp>
 #include <tenon/floats.hpp>
 
 #include "support/c_printer.hpp"
-#include "support/layout.hpp"
 
 namespace tenon::support {
+
+using namespace analysis;
+
 namespace {
 
 // A repeated expression with a shorter text is left to the C compiler.

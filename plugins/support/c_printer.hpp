@@ -10,12 +10,12 @@
 #include <optional>
 #include <string>
 #include <string_view>
+#include <tenon/analysis/bounds.hpp>
 #include <tenon/sdk.hpp>
 #include <unordered_map>
 #include <unordered_set>
 #include <vector>
 
-#include "support/bounds.hpp"
 #include "support/c_unit.hpp"
 
 namespace tenon::support {
@@ -139,7 +139,7 @@ class CPrinter {
 
   CUnit& unit_;
   Func function_;
-  Bounds bounds_;
+  analysis::Bounds bounds_;
   CNames names_;
   std::vector<Region> regions_;
 

@@ -3,11 +3,14 @@
 
 #include <algorithm>
 #include <bit>
+#include <tenon/analysis/layout.hpp>
 
 #include "support/c_printer.hpp"
-#include "support/layout.hpp"
 
 namespace tenon::support {
+
+using namespace analysis;
+
 namespace {
 
 // Past this, unrolling only costs compile time.

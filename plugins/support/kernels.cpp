@@ -3,12 +3,14 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <tenon/analysis/bounds.hpp>
+#include <tenon/analysis/pools.hpp>
 #include <unordered_set>
 
-#include "support/bounds.hpp"
-#include "support/pools.hpp"
-
 namespace tenon::support {
+
+using namespace analysis;
+
 namespace {
 
 std::string_view tag_of(Node node) {

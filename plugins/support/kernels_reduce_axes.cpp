@@ -3,11 +3,14 @@
 #include <fmt/core.h>
 
 #include <cmath>
+#include <tenon/analysis/pools.hpp>
 
 #include "support/kernels.hpp"
-#include "support/pools.hpp"
 
 namespace tenon::support {
+
+using namespace analysis;
+
 namespace {
 
 [[noreturn]] void refuse(Node block, std::string_view reason) {

@@ -2,8 +2,9 @@
 
 #include <fmt/core.h>
 
+#include <tenon/analysis/pools.hpp>
+
 #include "support/buffer_table.hpp"
-#include "support/pools.hpp"
 #include "support/tflite/fields.hpp"
 #include "support/tflite/patch.hpp"
 
@@ -20,7 +21,8 @@ constexpr int64_t kAlignment = 16;
 std::map<int, support::Lifetime> find_lifetimes(const Model& model) {
   std::map<int, support::Lifetime> lifetimes;
   const auto write = [&](int tensor, int64_t time) {
-    if (model.tensors[tensor].unsupported.empty() && !model.tensors[tensor].is_variable) lifetimes[tensor] = {time, time + 1};
+    if (model.tensors[tensor].unsupported.empty() && !model.tensors[tensor].is_variable)
+      lifetimes[tensor] = {time, time + 1};
   };
   const auto read = [&](int tensor, int64_t time) {
     if (lifetimes.contains(tensor)) lifetimes[tensor].stop = time + 1;
@@ -74,7 +76,7 @@ Node write_offline_plan(Node module) {
     const Patch patch{
         {}, {{"OfflineMemoryAllocation", {first, first + words.size() * sizeof(int32_t)}}}};
     return map({{"files", map({{"model.tflite", str(patched(file, patch))}})},
-                {"pools", support::describe_pools(module)}});
+                {"pools", analysis::describe_pools(module)}});
   } catch (const MalformedModel& fault) {
     throw Error(fmt::format("cannot add a plan to the model: {}", fault.what()));
   }

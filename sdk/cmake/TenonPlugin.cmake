@@ -1,9 +1,10 @@
 # find_package(tenon) includes this file; in a copy of the SDK, include() it yourself. It gives the
-# target tenon::sdk and the function tenon_add_plugin.
+# targets tenon::sdk and tenon::analysis, and the function tenon_add_plugin.
 include_guard(GLOBAL)
 
 if(NOT DEFINED tenon_INCLUDE_DIRS)
   get_filename_component(tenon_INCLUDE_DIRS "${CMAKE_CURRENT_LIST_DIR}/../include" ABSOLUTE)
+  get_filename_component(tenon_ANALYSIS_DIR "${CMAKE_CURRENT_LIST_DIR}/../analysis" ABSOLUTE)
 endif()
 
 add_library(tenon::sdk INTERFACE IMPORTED GLOBAL)
@@ -11,6 +12,14 @@ set_target_properties(tenon::sdk PROPERTIES SYSTEM OFF)
 target_include_directories(tenon::sdk INTERFACE ${tenon_INCLUDE_DIRS})
 if(CMAKE_CXX_COMPILER_LOADED)
   target_compile_features(tenon::sdk INTERFACE cxx_std_20)
+
+  # From source, so that it suits whichever compiler and standard library the plugin uses.
+  file(GLOB tenon_analysis_sources "${tenon_ANALYSIS_DIR}/*.cpp")
+  add_library(tenon_analysis STATIC EXCLUDE_FROM_ALL ${tenon_analysis_sources})
+  add_library(tenon::analysis ALIAS tenon_analysis)
+  target_link_libraries(tenon_analysis PUBLIC tenon::sdk)
+  set_target_properties(tenon_analysis PROPERTIES
+    POSITION_INDEPENDENT_CODE ON CXX_VISIBILITY_PRESET hidden VISIBILITY_INLINES_HIDDEN ON)
 endif()
 
 # tenon_add_plugin(NAME SOURCE...) builds NAME.so. It exports only its entry point and manifest, so

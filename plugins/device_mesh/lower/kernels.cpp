@@ -4,10 +4,10 @@
 
 #include <functional>
 #include <set>
+#include <tenon/analysis/simplify.hpp>
 #include <tenon/module.hpp>
 
 #include "device_mesh/lower/tiles.hpp"
-#include "support/simplify.hpp"
 
 namespace tenon::mesh {
 namespace {
@@ -60,10 +60,10 @@ struct Kernel {
 
 // The index in 64 bits, so that a shard's origin can cancel against its loop's.
 Node widened(Node index) {
-  if (!support::is_index_type(index.dtype())) return cast(kInt64, index);
+  if (!analysis::is_index_type(index.dtype())) return cast(kInt64, index);
   if (index.is<Add, Sub, Mul>()) return make(index.kind(), {widened(index[0]), widened(index[1])});
-  return index.is<Cast>() && support::is_index_type(index[0].dtype()) ? widened(index[0])
-                                                                      : cast(kInt64, index);
+  return index.is<Cast>() && analysis::is_index_type(index[0].dtype()) ? widened(index[0])
+                                                                       : cast(kInt64, index);
 }
 
 Node nest(const std::vector<Counter>& counters, Node body) {
@@ -251,7 +251,7 @@ class ProgramWriter {
       if (operand.is_written && stage.start_value)
         statements.push_back(filled(Buffer(views[index]), stage.start_value));
     }
-    support::Bounds bounds;
+    analysis::Bounds bounds;
     const Node body = rewrite(stage.body, [&](Node original, Node node) {
       if (const auto counter = globals.find(original); counter != globals.end())
         return counter->second;
@@ -262,7 +262,7 @@ class ProgramWriter {
       operands[0] = view;
       for (size_t dim = 0; dim < origin.size(); ++dim) {
         Node& index = operands[operands.size() - origin.size() + dim];
-        index = support::simplify(widened(index) - origin[dim], bounds);
+        index = analysis::simplify(widened(index) - origin[dim], bounds);
       }
       return node.with_operands(operands);
     });

@@ -3,8 +3,9 @@
 #include <tenon/draft/collectives.h>
 #include <functional>
 
+#include <tenon/analysis/bounds.hpp>
+
 #include "device_mesh/plan/stages.hpp"
-#include "support/bounds.hpp"
 
 namespace tenon::mesh {
 namespace {
@@ -31,7 +32,7 @@ Node chunks(Node count, int64_t size) { return binary<FloorDiv>(count + (size - 
 // The index's factor for this counter, if that is all that it does with it.
 std::optional<int64_t> stride_in(Node index, Node counter) {
   int64_t stride = 0;
-  for (const support::Term& term : support::Bounds().affine(index).terms) {
+  for (const analysis::Term& term : analysis::Bounds().affine(index).terms) {
     if (term.atom == counter) {
       stride = static_cast<int64_t>(term.factor);
     } else if (mentions(term.atom, counter)) {

@@ -2,10 +2,10 @@
 #pragma once
 
 #include <functional>
+#include <tenon/analysis/simplify.hpp>
 #include <tenon/sdk.hpp>
 
 #include "device_mesh/layout.hpp"
-#include "support/simplify.hpp"
 
 namespace tenon::mesh {
 
@@ -16,14 +16,14 @@ inline Buffer buffer_like(std::string_view name, const Shape& shape, DType dtype
 // A func that sets each element of its last parameter.
 inline Func elementwise(std::string_view name, Nodes params,
                         const std::function<Node(const Nodes&)>& element, Nodes statements = {}) {
-  support::Bounds bounds;
+  analysis::Bounds bounds;
   Nodes counters;
   const Shape shape = shape_of(params.back()).integers();
   for (const int64_t extent : shape) {
     bounds.bind_counter(counters.emplace_back(var("i", kInt64)), integer(0, kInt64),
                         integer(extent, kInt64));
   }
-  Node body = store(params.back(), counters, support::simplify(element(counters), bounds));
+  Node body = store(params.back(), counters, analysis::simplify(element(counters), bounds));
   for (size_t dim = shape.size(); dim-- > 0;) {
     body = for_loop(counters[dim], integer(0, kInt64), integer(shape[dim], kInt64), body);
   }

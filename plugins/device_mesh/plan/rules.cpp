@@ -2,15 +2,15 @@
 #include <fmt/core.h>
 #include <tenon/draft/collectives.h>
 
+#include <tenon/analysis/simplify.hpp>
 #include <tenon/module.hpp>
 
 #include "device_mesh/plan/stages.hpp"
-#include "support/simplify.hpp"
 
 namespace tenon::mesh {
 namespace {
 
-using support::Wide;
+using analysis::Wide;
 
 // Beyond any extent, and small enough to be summed.
 constexpr int64_t kFar = int64_t{1} << 56;
@@ -58,9 +58,9 @@ class AccessReader {
 
   Index index_of(Node written, int64_t extent) {
     const Node inner = unclamped(written, extent);
-    if (!support::is_index_type(inner.dtype())) return anywhere(loops_.size());
+    if (!analysis::is_index_type(inner.dtype())) return anywhere(loops_.size());
     Index index{std::vector<int64_t>(loops_.size()), {}, 1, inner != written};
-    support::Affine form = bounds_.through_lets(bounds_.exact(support::simplify(inner, bounds_)));
+    analysis::Affine form = bounds_.through_lets(bounds_.exact(analysis::simplify(inner, bounds_)));
     if (form.terms.size() == 1 && form.terms[0].factor == 1) {
       const Node quotient = form.terms[0].atom;
       const bool rounds_down =
@@ -72,18 +72,18 @@ class AccessReader {
         form.constant += shift;
       }
     }
-    support::Affine rest{{}, form.constant};
-    for (const support::Term& term : form.terms) {
+    analysis::Affine rest{{}, form.constant};
+    for (const analysis::Term& term : form.terms) {
       const auto loop = std::find_if(loops_.begin(), loops_.end(),
                                      [&](const Loop& each) { return each.counter == term.atom; });
-      const support::Interval reach = bounds_.range(support::Affine{{term}, 0});
+      const analysis::Interval reach = bounds_.range(analysis::Affine{{term}, 0});
       if (loop == loops_.end() || !reach.within({-kFar, kFar})) {
         rest.terms.push_back(term);
       } else {
         index.scales[loop - loops_.begin()] = static_cast<int64_t>(term.factor);
       }
     }
-    const support::Interval reach = bounds_.range(rest);
+    const analysis::Interval reach = bounds_.range(rest);
     if (!reach.within({-kFar, kFar})) return anywhere(loops_.size());
     index.offset = {static_cast<int64_t>(reach.lo), static_cast<int64_t>(reach.hi) + 1};
     return index;
@@ -91,7 +91,7 @@ class AccessReader {
 
   const std::vector<Loop>& loops_;
   const Nodes& buffers_;
-  support::Bounds bounds_;
+  analysis::Bounds bounds_;
 };
 
 bool move_alike(const Operand& a, const Operand& b) {
@@ -145,7 +145,8 @@ std::optional<Range> slab_domain(Index index, int64_t extent, size_t loop,
   const int64_t width = std::abs(index.scales[loop]);
   if (index.offset.size() > width || index.divisor != 1 || index.clamps) return std::nullopt;
   const auto slab_of = [&](int64_t element) {
-    const auto slab = static_cast<int64_t>(support::floor_div(element - index.offset.start, width));
+    const auto slab =
+        static_cast<int64_t>(analysis::floor_div(element - index.offset.start, width));
     return index.scales[loop] > 0 ? slab : -slab;
   };
   return hull({slab_of(0), slab_of(0) + 1}, {slab_of(extent - 1), slab_of(extent - 1) + 1});

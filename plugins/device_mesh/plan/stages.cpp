@@ -5,10 +5,9 @@
 #include <fmt/core.h>
 #include <tenon/draft/collectives.h>
 
+#include <tenon/analysis/simplify.hpp>
 #include <tenon/module.hpp>
 #include <unordered_set>
-
-#include "support/simplify.hpp"
 
 namespace tenon::mesh {
 namespace {
@@ -19,11 +18,11 @@ struct Obstacle {
   std::string cause;
 };
 
-bool is_pure(Node value) { return support::Bounds().purity(value) == support::Purity::kPure; }
+bool is_pure(Node value) { return analysis::Bounds().purity(value) == analysis::Purity::kPure; }
 
 Node folded(Node value) {
-  support::Bounds bounds;
-  return value.is<Int>() ? value : support::simplify(value, bounds);
+  analysis::Bounds bounds;
+  return value.is<Int>() ? value : analysis::simplify(value, bounds);
 }
 
 // Accesses are to be read in terms of the loops, and stated regions would speak of whole buffers.
@@ -46,8 +45,8 @@ Node without_axes(Node tree) {
   });
 }
 
-support::Bounds bounds_of(const std::vector<Loop>& loops) {
-  support::Bounds bounds;
+analysis::Bounds bounds_of(const std::vector<Loop>& loops) {
+  analysis::Bounds bounds;
   for (const auto& [counter, range] : loops) {
     bounds.bind_counter(counter, integer(range.start, counter.dtype()),
                         integer(range.stop, counter.dtype()));
@@ -57,18 +56,18 @@ support::Bounds bounds_of(const std::vector<Loop>& loops) {
 
 // Whether the indices tell all of these loops' counters.
 bool is_injective(const Nodes& indices, const std::vector<Loop>& loops) {
-  support::Bounds bounds = bounds_of(loops);
+  analysis::Bounds bounds = bounds_of(loops);
   std::unordered_set<Node> unknown;
   for (const Loop& loop : loops) unknown.insert(loop.counter);
   for (size_t round = 0; round < loops.size(); ++round) {
     for (const Node index : indices) {
-      support::Affine form = bounds.exact(index);
+      analysis::Affine form = bounds.exact(index);
       std::erase_if(form.terms, [&](const auto& term) {
         return term.atom.template is<Var>() && !unknown.contains(term.atom);
       });
-      for (const support::Term& term : form.terms) {
-        const support::Interval rest = bounds.range(form.plus({{term}, 0}, -1));
-        if (rest.hi - rest.lo < support::magnitude(term.factor)) unknown.erase(term.atom);
+      for (const analysis::Term& term : form.terms) {
+        const analysis::Interval rest = bounds.range(form.plus({{term}, 0}, -1));
+        if (rest.hi - rest.lo < analysis::magnitude(term.factor)) unknown.erase(term.atom);
       }
     }
   }
@@ -79,15 +78,15 @@ bool is_injective(const Nodes& indices, const std::vector<Loop>& loops) {
 
 // Whether the block's reduce axes are all at their starts in these loops' first iteration alone.
 bool starts_once(Block block, const std::vector<Loop>& loops) {
-  support::Bounds bounds = bounds_of(loops);
+  analysis::Bounds bounds = bounds_of(loops);
   std::unordered_set<Node> waiting;
   for (const Loop& loop : loops) waiting.insert(loop.counter);
   const std::unordered_set<Node> counters = waiting;
   for (const Node each : block.axes()) {
     const Axis axis(each);
     if (axis.role().text() != "reduce") continue;
-    const support::Affine form = bounds.exact(axis.value());
-    for (const support::Term& term : form.terms) {
+    const analysis::Affine form = bounds.exact(axis.value());
+    for (const analysis::Term& term : form.terms) {
       if (term.factor < 0 || !counters.contains(term.atom)) return false;
       waiting.erase(term.atom);
     }
@@ -216,11 +215,11 @@ class Stager {
       loops[index] = {Draft(loop.counter).make(), {0, loop.range.stop / factor}};
       loops.insert(loops.begin() + static_cast<ptrdiff_t>(index) + 1,
                    {Draft(loop.counter).make(), {0, factor}});
-      support::Bounds bounds = bounds_of(loops);
+      analysis::Bounds bounds = bounds_of(loops);
       const Node fused = loops[index].counter * factor + loops[index + 1].counter;
       body = rewrite(substitute(body, {{loop.counter, fused}}), [&](Node node) {
         const bool divides = node.is<FloorDiv, FloorMod, Div, Mod>() && node.dtype().is_integer();
-        return divides && mentions(node, fused) ? support::simplify(node, bounds) : node;
+        return divides && mentions(node, fused) ? analysis::simplify(node, bounds) : node;
       });
     }
   }
@@ -253,7 +252,7 @@ class Stager {
       if (!is_spatial) starts[loop.counter] = integer(loop.range.start, loop.counter.dtype());
     }
     // A guard must not let an update through and hold its `init` back.
-    support::Bounds bounds = bounds_of(stage.loops);
+    analysis::Bounds bounds = bounds_of(stage.loops);
     if (!holds_earlier(block.where(), starts, bounds)) return false;
     if (block.init()[0] != first || mentions(first.value(), first.buffer()) ||
         !is_injective(first.indices(), spatial) || !starts_once(block, reducing)) {
@@ -269,7 +268,7 @@ class Stager {
   }
 
   // Whether a guard that holds would also hold with the counters at their starts.
-  static bool holds_earlier(Node guard, const Substitution& starts, support::Bounds& bounds) {
+  static bool holds_earlier(Node guard, const Substitution& starts, analysis::Bounds& bounds) {
     if (guard.is<And>()) {
       return holds_earlier(guard[0], starts, bounds) && holds_earlier(guard[1], starts, bounds);
     }
@@ -298,7 +297,7 @@ class Stager {
       const Block block(body[0]);
       if (loop && loop.mode().text() != "thread_binding" && loop.start().is<Int>() &&
           loop.stop().is<Int>() && loop.start().integer() < loop.stop().integer() &&
-          support::is_index_type(loop.var().dtype())) {
+          analysis::is_index_type(loop.var().dtype())) {
         loops.push_back({loop.var(), {loop.start().integer(), loop.stop().integer()}});
         body = loop.body();
       } else if (block && !block.init() && unwrapped(block, block.body())) {

@@ -1,10 +1,11 @@
 // Turns functions back into command streams, and proves the file that holds them.
 #include <fmt/core.h>
 
+#include <tenon/analysis/pools.hpp>
+
 #include "ethosu_reorder/ir/statements.hpp"
 #include "ethosu_reorder/ir/vela_module.hpp"
 #include "ethosu_reorder/proof/proof.hpp"
-#include "support/pools.hpp"
 
 namespace tenon::ethosu {
 namespace {
@@ -116,7 +117,7 @@ const NpuOperator* operator_of(Node function, const std::vector<NpuOperator>& op
 }
 
 int region_of(Node pointer) {
-  const std::string_view scope = support::scope_of(pointer);
+  const std::string_view scope = analysis::scope_of(pointer);
   for (int region = 0; region < kShram; ++region) {
     if (scope == fmt::format("ethosu.region{}", region)) return region;
   }

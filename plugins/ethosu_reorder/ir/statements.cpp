@@ -1,8 +1,7 @@
 #include "ethosu_reorder/ir/statements.hpp"
 
+#include <tenon/analysis/layout.hpp>
 #include <unordered_set>
-
-#include "support/layout.hpp"
 
 namespace tenon::ethosu {
 namespace {
@@ -91,7 +90,7 @@ Address address_in(Node pointer) {
   if (pointer.is<Var>()) return {pointer, 0};
   if (!pointer.is<AddressOf, Load>()) return {};
   const Buffer view(pointer[0]);
-  const Node index = support::flat_index(view, pointer.operands(1));
+  const Node index = analysis::flat_index(view, pointer.operands(1));
   if (!index.is<Int>()) return {};
   return {view.data(), index.integer() * view.dtype().bytes()};
 }

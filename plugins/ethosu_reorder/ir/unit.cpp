@@ -2,12 +2,12 @@
 
 #include <fmt/core.h>
 
+#include <tenon/analysis/pools.hpp>
 #include <tenon/effects.hpp>
 
 #include "ethosu_reorder/ir/vela_module.hpp"
 #include "ethosu_reorder/schedule/timing.hpp"
 #include "ethosu_reorder/vela/footprint.hpp"
-#include "support/pools.hpp"
 
 namespace tenon::ethosu {
 namespace {
@@ -66,9 +66,9 @@ class ScriptReader {
         storages_.try_emplace(is_own || !params_may_alias_ ? owner : Node());
     if (is_new) entry->second = add_own_space(owner, owner.text());
     job.touches.push_back({entry->second, {0, 1}, writes});
-    if (!writes || !is_own || !support::scope_of(owner).starts_with("global")) return;
+    if (!writes || !is_own || !analysis::scope_of(owner).starts_with("global")) return;
     // An allocation that nothing writes stands for a constant or an input, and is not in SRAM.
-    const std::optional<int64_t> bytes = support::constant_bytes(allocation->second);
+    const std::optional<int64_t> bytes = analysis::constant_bytes(allocation->second);
     if (!bytes || *bytes > kLargestStorage) {
       throw Error(allocation->second.location(),
                   fmt::format("the size of '{}' must be a constant below 2^40", owner.text()));
@@ -101,7 +101,8 @@ class ScriptReader {
     const Nodes targets = effects_.owners(command[kCopyTarget]);
     if (targets.empty()) throw Error(command.location(), "this copy's target is no buffer");
     job.queue = kCopies;
-    job.is_global_copy = targets.size() == 1 && support::scope_of(targets[0]).starts_with("global");
+    job.is_global_copy =
+        targets.size() == 1 && analysis::scope_of(targets[0]).starts_with("global");
     if (!job.is_global_copy) job.touches.push_back({lookup_table_, {0, 1}, true});
   }
 
@@ -144,7 +145,7 @@ class StreamReader {
     for (const Node node : unit.body.declarations) {
       if (!node.is<Allocate>() || !node.attr("offset")) continue;
       const Storage buffer{std::string(node[0].text()), region_of(node[0]),
-                           support::constant_bytes(node).value_or(0), true};
+                           analysis::constant_bytes(node).value_or(0), true};
       buffers_[node[0]] = add_storage(unit, node[0], buffer, node.attr("offset").integer());
     }
     std::erase_if(unit.body.statements, [](Node node) { return node.kind_name() == kWaitKind; });

@@ -5,10 +5,10 @@
 #include <algorithm>
 #include <array>
 #include <cctype>
+#include <tenon/analysis/pools.hpp>
 
 #include "support/buffer_table.hpp"
 #include "support/csv.hpp"
-#include "support/pools.hpp"
 
 namespace tenon::csv {
 namespace {
@@ -240,7 +240,7 @@ Node read_buffers(std::string_view path, std::string_view contents) {
 Node write_plan(Node module) {
   // A table from another format has a target whose generator writes that format.
   if (support::table_info(module) && target_of(module, {}).codegen().text() != "csv") {
-    return map({{"files", map()}, {"pools", support::describe_pools(module)}});
+    return map({{"files", map()}, {"pools", analysis::describe_pools(module)}});
   }
   auto [rows, offsets] = support::planned_table(module);
   std::string plan;
@@ -252,7 +252,7 @@ Node write_plan(Node module) {
   add_row("offset");
   for (const int64_t offset : offsets) add_row(std::to_string(offset));
   return map(
-      {{"files", map({{"plan.csv", str(plan)}})}, {"pools", support::describe_pools(module)}});
+      {{"files", map({{"plan.csv", str(plan)}})}, {"pools", analysis::describe_pools(module)}});
 }
 
 }  // namespace tenon::csv

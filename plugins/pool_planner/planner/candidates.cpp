@@ -7,8 +7,7 @@
 #include <bit>
 #include <cfloat>
 #include <cmath>
-
-#include "support/pools.hpp"
+#include <tenon/analysis/pools.hpp>
 
 namespace tenon::planner {
 namespace {
@@ -26,7 +25,7 @@ std::string_view kind_word(const Pool& pool) {
 
 std::string_view kind_word(const Storage& storage) {
   if (storage.is_constant()) return "constant";
-  return support::initial_state(storage.node) ? kPersistent : "workspace";
+  return analysis::initial_state(storage.node) ? kPersistent : "workspace";
 }
 
 Pool read_pool(Node info) {
@@ -100,7 +99,7 @@ class Finder {
 
   std::vector<size_t> candidates_of(const Storage& storage) {
     const At at(storage.node.location());
-    const std::string_view scope = support::scope_of(storage.pointer());
+    const std::string_view scope = analysis::scope_of(storage.pointer());
     if (scope.starts_with("global."))
       return {named(scope.substr(scope.find('.') + 1), {}, storage)};
     const Node listed = storage.node.attr("annotations").attr("candidate_memory_pools");

@@ -6,10 +6,11 @@
 
 #include <algorithm>
 #include <set>
+#include <tenon/analysis/pools.hpp>
 #include <tenon/effects.hpp>
 #include <unordered_set>
 
-#include "support/pools.hpp"
+#include "support/overlap.hpp"
 
 namespace tenon::planner {
 namespace {
@@ -17,7 +18,7 @@ namespace {
 constexpr int64_t kForever = INT64_MAX / 4;
 
 bool is_global(Node storage) {
-  const std::string_view scope = support::scope_of(storage[0]);
+  const std::string_view scope = analysis::scope_of(storage[0]);
   return scope == "global" || scope.starts_with("global.");
 }
 
@@ -50,7 +51,7 @@ class Timeline {
     for (size_t index = 0; params.is_wanted && index < accesses.size(); ++index) {
       const Node param = entry.params()[index];
       if (!param.is<Buffer>()) continue;
-      if (!support::constant_bytes(param) || Buffer(param).strides()) {
+      if (!analysis::constant_bytes(param) || Buffer(param).strides()) {
         throw Error(param.location(),
                     fmt::format("'{}' needs a constant, compact shape to be placed in a pool",
                                 label_of(param)));
@@ -96,7 +97,7 @@ class Timeline {
     if (is_new) {
       const DType element = node.is<Buffer>() ? node.dtype() : node[0].type()[0].dtype();
       storages_.push_back(
-          {{*support::constant_bytes(node), std::max<int64_t>(1, element.scalar().bytes()), {}},
+          {{*analysis::constant_bytes(node), std::max<int64_t>(1, element.scalar().bytes()), {}},
            node,
            callers_.empty() ? Node() : callers_.back(),
            {},
@@ -175,8 +176,8 @@ class Timeline {
   }
 
   void declare(Node allocation, Scope& scope) {
-    if (!is_global(allocation) && !support::initial_state(allocation)) return;
-    if (!support::constant_bytes(allocation)) {
+    if (!is_global(allocation) && !analysis::initial_state(allocation)) return;
+    if (!analysis::constant_bytes(allocation)) {
       unplanned_.emplace(allocation, "its size is not constant");
     } else if (is_concurrent_ && allocation.is<Allocate>()) {
       unplanned_.emplace(allocation, "several threads may each need their own");
@@ -267,7 +268,7 @@ class Timeline {
   }
 
   static bool have_same_pools(const Storage& a, const Storage& b) {
-    return support::scope_of(a.pointer()) == support::scope_of(b.pointer()) &&
+    return analysis::scope_of(a.pointer()) == analysis::scope_of(b.pointer()) &&
            equal(a.node.attr("annotations"), b.node.attr("annotations")) && a.targets == b.targets;
   }
 
@@ -306,7 +307,7 @@ class Timeline {
     }
     for (const Handover& call : handovers_) hand_over(call);
     for (Storage& storage : storages_) {
-      if (storage.is_constant() || support::initial_state(storage.node))
+      if (storage.is_constant() || analysis::initial_state(storage.node))
         storage.lifetimes = {{0, 1}};
     }
     std::erase_if(storages_, [&](const Storage& storage) {

@@ -1,7 +1,7 @@
 // The file, its module and its functions.
+#include <tenon/analysis/layout.hpp>
 #include <tenon/rewrite.hpp>
 
-#include "support/layout.hpp"
 #include "tvmscript/read/builtins.hpp"
 #include "tvmscript/text.hpp"
 
@@ -73,7 +73,7 @@ class WindowSymbols {
     Substitution fresh;
     for (const Node match : Block(node).decls()) {
       for (const Node symbol :
-           match.is<MatchBuffer>() ? support::layout_symbols(Buffer(match[0])) : Nodes()) {
+           match.is<MatchBuffer>() ? analysis::layout_symbols(Buffer(match[0])) : Nodes()) {
         if (!in_scope_.insert(symbol).second) continue;
         bound.push_back(symbol);
         if (!ended_.contains(symbol)) continue;

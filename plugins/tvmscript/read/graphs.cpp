@@ -1,9 +1,9 @@
 // Calls in graphs that the IR has no kind for. A call of another graph is inlined. A call_tir that
 // works in place, or has scalars among its tensors, goes through a small func made for it.
+#include <tenon/analysis/layout.hpp>
 #include <tenon/module.hpp>
 #include <tenon/rewrite.hpp>
 
-#include "support/layout.hpp"
 #include "tvmscript/read/builtins.hpp"
 
 namespace tenon::script {
@@ -13,7 +13,7 @@ bool is_scalar(Node value) { return value.type().is<DataType>(); }
 
 Nodes tensor_types(Node type) { return type.is<TupleType>() ? type.operands() : Nodes{type}; }
 
-void match_types(Node wanted, Node given, support::Equations& equations) {
+void match_types(Node wanted, Node given, analysis::Equations& equations) {
   if (wanted.kind() != given.kind() || wanted.size() != given.size() ||
       wanted.dtype() != given.dtype() ||
       (wanted.is_tensor_type() && wanted[0].size() != given[0].size())) {
@@ -155,7 +155,7 @@ Node Reader::inlined(Graph callee, const Values& given) {
                             callee.params().size(), args.size()));
   }
   Substitution values;
-  support::Equations equations;
+  analysis::Equations equations;
   for (size_t index = 0; index < args.size(); ++index) {
     const Node param = callee.params()[index];
     const bool are_scalars = is_scalar(param) && is_scalar(args[index]);
@@ -168,7 +168,7 @@ Node Reader::inlined(Graph callee, const Values& given) {
       if (node.is<Var>() && !values.contains(node)) unknowns.push_back(node);
     });
   }
-  support::solve(equations, unknowns, values);
+  analysis::solve(equations, unknowns, values);
 
   visit(callee.body(), [&](Node /*node*/) { spend(16); });
   Node result;

@@ -188,7 +188,6 @@ struct Draft {
                         entries.data(), integer, real, to_abi(text)});
   }
 
- private:
   // A type that follows from the operands is inferred again.
   static bool keeps_type(Node node) {
     const std::string_view rule = from_abi(node.info().type_rule);

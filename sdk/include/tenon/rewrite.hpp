@@ -1,6 +1,8 @@
 // Walking and rebuilding trees. All of it works on kinds that the caller has never heard of.
 #pragma once
 
+#include <memory_resource>
+#include <optional>
 #include <tenon/views.hpp>
 #include <type_traits>
 #include <unordered_map>
@@ -37,24 +39,30 @@ Node map_operands(Node node, Change&& change) {
 
 namespace detail {
 
-template <typename Change>
-Node rewrite(Node node, Change& change, Substitution& done) {
+template <typename Change, typename Done>
+Node rewrite(Node node, Change& change, Done& done) {
   if (!node) return node;
   if (const auto found = done.find(node); found != done.end()) return found->second;
   const At at(node.location());
-  Draft draft(node);
-  bool changed = false;
-  const auto update = [&](Node& part) {
-    const Node before = std::exchange(part, rewrite(part, change, done));
-    changed = changed || part != before;
-  };
+  std::optional<Draft> draft;  // only once a part changes
+  const auto edited = [&]() -> Draft& { return draft ? *draft : draft.emplace(node); };
   // These two cannot mention variables.
-  if (!draft.type.is<DataType, PointerType>()) update(draft.type);
-  for (Node& operand : draft.operands) update(operand);
-  for (auto& [key, value] : draft.attrs) {
-    if (!value.template is<Int, Float, Str>()) update(value);
+  const Node type = node.type();
+  if (type && !type.is<DataType, PointerType>() && Draft::keeps_type(node)) {
+    if (const Node after = rewrite(type, change, done); after != type) edited().type = after;
   }
-  const Node result = change(node, changed ? draft.make() : node);
+  for (size_t index = 0; index < node.size(); ++index) {
+    const Node operand = node[index];
+    if (const Node after = rewrite(operand, change, done); after != operand)
+      edited().operands[index] = after;
+  }
+  for (size_t index = 0; index < node.view().attr_count; ++index) {
+    const Node value(node.view().attrs[index].value);
+    if (value.is<Int, Float, Str>()) continue;
+    if (const Node after = rewrite(value, change, done); after != value)
+      edited().attrs[index].second = after;
+  }
+  const Node result = change(node, draft ? draft->make() : node);
   done.emplace(node, result);
   return result;
 }
@@ -73,7 +81,8 @@ Node rewrite(Node root, Change&& change) {
       return change(node);
     }
   };
-  Substitution done;
+  std::pmr::monotonic_buffer_resource arena;
+  std::pmr::unordered_map<Node, Node> done(&arena);
   return detail::rewrite(root, with_original, done);
 }
 

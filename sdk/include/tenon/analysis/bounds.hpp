@@ -14,7 +14,7 @@
 #include <unordered_map>
 #include <vector>
 
-namespace tenon::support {
+namespace tenon::analysis {
 
 // Holds any sum or difference of the IR's integers without wrapping.
 __extension__ using Wide = __int128;
@@ -144,4 +144,4 @@ class Bounds {
   Nodes cached_;
 };
 
-}  // namespace tenon::support
+}  // namespace tenon::analysis

@@ -1,15 +1,11 @@
-#include "support/accesses.hpp"
-
-#include <fmt/core.h>
-
 #include <algorithm>
 
+#include <tenon/analysis/accesses.hpp>
+#include <tenon/analysis/layout.hpp>
+#include <tenon/analysis/pools.hpp>
 #include <unordered_set>
 
-#include "support/layout.hpp"
-#include "support/pools.hpp"
-
-namespace tenon::support {
+namespace tenon::analysis {
 namespace {
 
 class AccessWalker {
@@ -249,8 +245,9 @@ class LoopView {
   std::unordered_set<Node> private_;
 };
 
-std::string_view name_in(const MemoryAccess& access) {
-  return access.site.is<Load, Store>() ? access.site[0].text() : access.base.text();
+std::string name_in(const MemoryAccess& access) {
+  const Node named = access.site.is<Load, Store>() ? access.site[0] : access.base;
+  return "'" + std::string(named.text()) + "'";
 }
 
 size_t position_of(Func function, Node owner) {
@@ -335,7 +332,7 @@ std::optional<std::string> Dependences::between_iterations(Func function, For lo
       prints.push_back(view.footprint(access));
     }
   });
-  if (opaque) return fmt::format("its {} may have any effect", opaque.kind_name());
+  if (opaque) return "its " + std::string(opaque.kind_name()) + " may have any effect";
   std::vector<std::vector<const Footprint*>> groups;  // one for each pointer
   std::unordered_map<Node, size_t> group_of;
   for (const Footprint& print : prints) {
@@ -351,17 +348,17 @@ std::optional<std::string> Dependences::between_iterations(Func function, For lo
     if (write == group.end()) continue;
     const MemoryAccess& access = (*write)->access;
     if (!view.are_all_apart(group, comparisons) && comparisons >= 0) {
-      return fmt::format("iterations may touch the same element of '{}'", name_in(access));
+      return "iterations may touch the same element of " + name_in(access);
     }
     comparisons -= std::ssize(groups);
     if (comparisons < 0) return "it has too many accesses to compare";
     for (const std::vector<const Footprint*>& others : groups) {
       const MemoryAccess& other = others[0]->access;
       if (other.base == access.base || !may_overlap(function, access.base, other.base)) continue;
-      return fmt::format("'{}' may overlap '{}'", name_in(access), name_in(other));
+      return name_in(access) + " may overlap " + name_in(other);
     }
   }
   return std::nullopt;
 }
 
-}  // namespace tenon::support
+}  // namespace tenon::analysis

@@ -8,7 +8,7 @@
 #include <tenon/sdk.hpp>
 #include <vector>
 
-namespace tenon::support {
+namespace tenon::analysis {
 
 struct Pool {
   std::string name;
@@ -33,18 +33,6 @@ std::optional<Placement> placement_of(Node storage);
 // Whether one of the entry's buffers is an input that was placed where no run overwrites it.
 inline bool is_preserved(Node param) { return param.attr("preserved").integer() != 0; }
 
-// A call's promise about the storage that two of its arguments point into: the callee is done with
-// each byte of the input before it touches the output `lead` or more bytes further on. With a lead
-// of 0, it promises only that the two may be the very same bytes. The attribute is `overlap`.
-struct Overlap {
-  size_t input = 0;
-  size_t output = 0;
-  int64_t lead = 0;
-};
-
-std::optional<Overlap> overlap_of(Call call);
-Node with_overlap(Call call, Overlap overlap);
-
 // State is an `allocate` in the entry that keeps its bytes from one call to the next. Until it is
 // planned, its scope is "state". This gives the blob that it starts from; none for other storage.
 Node initial_state(Node storage);
@@ -58,4 +46,4 @@ std::optional<int64_t> constant_bytes(Node storage);
 // The "pools" entry of an artifact's manifest.
 Node describe_pools(Node module);
 
-}  // namespace tenon::support
+}  // namespace tenon::analysis

@@ -1,9 +1,8 @@
-#include "support/simplify.hpp"
-
 #include <algorithm>
+#include <tenon/analysis/simplify.hpp>
 #include <unordered_set>
 
-namespace tenon::support {
+namespace tenon::analysis {
 namespace {
 
 Node literal(Wide value, DType dtype) { return integer(static_cast<int64_t>(value), dtype); }
@@ -346,4 +345,4 @@ Func simplify(Func function) {
   return Func(function.with_operand(Func::Slot::body, body));
 }
 
-}  // namespace tenon::support
+}  // namespace tenon::analysis

@@ -1,8 +1,7 @@
-#include "support/bounds.hpp"
-
 #include <algorithm>
+#include <tenon/analysis/bounds.hpp>
 
-namespace tenon::support {
+namespace tenon::analysis {
 namespace {
 
 constexpr Wide kHuge = Wide{1} << 110;
@@ -370,4 +369,4 @@ Interval Bounds::operator_range(Node node) {
   return arithmetic_range(node.kind(), range(node[0]), range(node[1]), dtype.bits);
 }
 
-}  // namespace tenon::support
+}  // namespace tenon::analysis

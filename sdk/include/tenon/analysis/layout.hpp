@@ -5,7 +5,7 @@
 #include <utility>
 #include <vector>
 
-namespace tenon::support {
+namespace tenon::analysis {
 
 // int32 if every offset in the buffer is a constant that fits, and its shape is not in int64.
 DType offset_type(Buffer buffer);
@@ -43,4 +43,4 @@ Equations match_layout(Buffer buffer, const Layout& actual);
 // it did not use. An unknown that no equation gives is an error.
 void solve(Equations& equations, const Nodes& unknowns, Substitution& values);
 
-}  // namespace tenon::support
+}  // namespace tenon::analysis

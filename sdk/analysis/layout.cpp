@@ -1,12 +1,8 @@
-#include "support/layout.hpp"
-
-#include <fmt/core.h>
-
 #include <algorithm>
+#include <tenon/analysis/bounds.hpp>
+#include <tenon/analysis/layout.hpp>
 
-#include "support/bounds.hpp"
-
-namespace tenon::support {
+namespace tenon::analysis {
 namespace {
 
 bool contains(const Nodes& nodes, Node node) {
@@ -119,8 +115,8 @@ Layout layout_of(Buffer buffer) {
 Equations match_layout(Buffer buffer, const Layout& actual) {
   const size_t rank = buffer.shape().size();
   if (rank > actual.shape.size()) {
-    throw Error(fmt::format("the buffer '{}' has {} dimensions, but is matched with only {}",
-                            buffer.text(), rank, actual.shape.size()));
+    throw Error("the buffer '" + std::string(buffer.text()) + "' has " + std::to_string(rank) +
+                " dimensions, but is matched with only " + std::to_string(actual.shape.size()));
   }
   const size_t skipped = actual.shape.size() - rank;
   Equations equations;
@@ -153,8 +149,9 @@ void solve(Equations& equations, const Nodes& unknowns, Substitution& values) {
   }
   for (const Node unknown : unknowns) {
     if (values.contains(unknown)) continue;
-    throw Error(fmt::format("no extent, stride or offset gives the value of '{}'", unknown.text()));
+    throw Error("no extent, stride or offset gives the value of '" + std::string(unknown.text()) +
+                "'");
   }
 }
 
-}  // namespace tenon::support
+}  // namespace tenon::analysis

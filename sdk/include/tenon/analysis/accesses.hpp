@@ -6,6 +6,7 @@
 #include <map>
 #include <optional>
 #include <string>
+#include <tenon/analysis/bounds.hpp>
 #include <tenon/effects.hpp>
 #include <tenon/sdk.hpp>
 #include <tuple>
@@ -13,9 +14,7 @@
 #include <unordered_set>
 #include <vector>
 
-#include "support/bounds.hpp"
-
-namespace tenon::support {
+namespace tenon::analysis {
 
 // The bytes [offset + reach.lo, offset + reach.hi] from `base`.
 struct MemoryAccess {
@@ -54,4 +53,4 @@ class Dependences {
   std::map<std::tuple<TenonNode, TenonNode, TenonNode>, bool> overlaps_;
 };
 
-}  // namespace tenon::support
+}  // namespace tenon::analysis

@@ -1,0 +1,21 @@
+// What a call promises the pool planner about storage that its arguments may share.
+#pragma once
+
+#include <optional>
+#include <tenon/sdk.hpp>
+
+namespace tenon::support {
+
+// A call's promise about the storage that two of its arguments point into: the callee is done with
+// each byte of the input before it touches the output `lead` or more bytes further on. With a lead
+// of 0, it promises only that the two may be the very same bytes. The attribute is `overlap`.
+struct Overlap {
+  size_t input = 0;
+  size_t output = 0;
+  int64_t lead = 0;
+};
+
+std::optional<Overlap> overlap_of(Call call);
+Node with_overlap(Call call, Overlap overlap);
+
+}  // namespace tenon::support
