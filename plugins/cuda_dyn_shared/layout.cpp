@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <numeric>
 
+#include "support/rounding.hpp"
+
 namespace tenon::dyn_shared {
 
 int64_t bytes_at(Node bytes, int64_t extent) {
@@ -47,7 +49,7 @@ support::Packing Placer::stack(const Layout& layout, const Sizes& sizes) const {
     for (const size_t other : layout.below[storage])
       offset = std::max(offset, plan.offsets[other] + sizes[other]);
     const int64_t alignment = flow_.storages[storage].alignment;
-    offset = (offset + alignment - 1) / alignment * alignment;
+    offset = support::round_up(offset, alignment);
     plan.height = std::max(plan.height, offset + sizes[storage]);
   }
   return plan;

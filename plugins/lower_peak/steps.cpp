@@ -6,6 +6,8 @@
 #include <tenon/kind_services.hpp>
 #include <unordered_set>
 
+#include "support/rounding.hpp"
+
 namespace tenon::peak {
 namespace {
 
@@ -171,7 +173,7 @@ class Splitter {
       if (!touch.all().is_empty()) bytes = std::max(bytes, touch.all().hi - touch.all().lo);
     }
     const int64_t count = std::clamp<int64_t>(bytes / kLeastStepBytes, 1, kMostSteps);
-    const int64_t least = (trips + count - 1) / count;
+    const int64_t least = support::ceil_div(trips, count);
     for (int64_t length = least; length < 2 * least; ++length) {
       if (trips % length == 0) return length;
     }

@@ -123,7 +123,8 @@ class Unary {
     is_tabulated_ = to_ == kInt8;
     if (function_ == "leaky_relu") {
       return [above = requantization(reader_.quotient(input_.scale, output_.scale)),
-              below = requantization(reader_.quotient(reader_.product(input_.scale, std::abs(alpha_)), output_.scale)),
+              below = requantization(
+                  reader_.quotient(reader_.product(input_.scale, std::abs(alpha_)), output_.scale)),
               sign = alpha_ < 0 ? -1 : 1, zero = input_.zero_point](Steps& steps, const Number& x) {
         return choose(x < zero, below(steps, x) * sign, above(steps, x));
       };

@@ -6,6 +6,7 @@
 
 #include "machine.hpp"
 #include "operators.hpp"
+#include "support/rounding.hpp"
 
 namespace nn {
 
@@ -13,9 +14,8 @@ using tenon::Buffer;
 using tenon::DType;
 using tenon::Node;
 using tenon::Nodes;
-
-constexpr int64_t ceil_div(int64_t a, int64_t b) { return (a + b - 1) / b; }
-constexpr int64_t round_up(int64_t a, int64_t b) { return ceil_div(a, b) * b; }
+using tenon::support::ceil_div;
+using tenon::support::round_up;
 
 // Consecutive elements of a buffer of one dimension.
 Node load_lanes(Node buffer, Node first, int64_t lanes);

@@ -211,8 +211,11 @@ Recipe recipe::svdf(Node node) {
   const auto multiplier = [&](float a, float b, float result) {
     return reader.multiplier(reader.quotient(reader.product(a, b), result));
   };
-  const Multiplier to_state = multiplier(source.scale, reader.quantization("feature").scale, state.scale);
-  const Multiplier to_output = multiplier(state.scale, reader.quantization("time", state_type).scale, reader.quantization("output").scale);
+  const Multiplier to_state =
+      multiplier(source.scale, reader.quantization("feature").scale, state.scale);
+  const Multiplier to_output =
+      multiplier(state.scale, reader.quantization("time", state_type).scale,
+                 reader.quantization("output").scale);
   return [=, finish = reader.finish()](Steps& steps) {
     const Array& next = steps.output(1);
     const auto write_unit = [&](const Number& n, const Number& unit) {

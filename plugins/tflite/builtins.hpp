@@ -52,7 +52,9 @@ class Translator {
   }
 
   void set(std::string_view key, Node attribute) { attrs_.emplace_back(key, attribute); }
-  void set_flag(std::string_view key, int slot) { set(key, tenon::boolean(option<uint8_t>(slot) != 0)); }
+  void set_flag(std::string_view key, int slot) {
+    set(key, tenon::boolean(option<uint8_t>(slot) != 0));
+  }
 
   // A node with the attributes set since the last one.
   Node make(std::string_view kind, Nodes operands, Node type);

@@ -76,7 +76,8 @@ void activation(Translator& it, int slot) {
 }
 
 void choose_product(Translator& it) {
-  if (tenon::option("float32_product").integer() != 0) it.set("float32_product", tenon::boolean(true));
+  if (tenon::option("float32_product").integer() != 0)
+    it.set("float32_product", tenon::boolean(true));
 }
 
 void filter_scales(Translator& it, const std::vector<float>& scales) {
@@ -111,7 +112,8 @@ Nodes weighted(Translator& it, int channel_axis, int bias_type_slot, size_t sour
   // The bias's type is that of the sums, which decides how they are rounded.
   if (is_wide && !bias && bias_type_slot >= 0 && it.option<uint8_t>(bias_type_slot) == kInt32Code) {
     const std::vector<int32_t> zeros(filter.shape[channel_axis]);
-    bias = tenon::blob(tensor_type(integer_list({std::ssize(zeros)}), tenon::kInt32), std::span(zeros));
+    bias = tenon::blob(tensor_type(integer_list({std::ssize(zeros)}), tenon::kInt32),
+                       std::span(zeros));
   }
   if (!is_real(input)) {
     if (filter.scales.empty()) throw Lack{"int8 weights without a scale"};
@@ -197,7 +199,8 @@ Nodes pool(Translator& it) {
   it.set("window", integer_list({taps[0], taps[1]}));
   window(it, it.input(0).shape, taps);
   activation(it, 5);
-  return it.finish(it.op.name == "MAX_POOL_2D" ? "nn.max_pool2d" : "nn.average_pool2d", {it.value(0)});
+  return it.finish(it.op.name == "MAX_POOL_2D" ? "nn.max_pool2d" : "nn.average_pool2d",
+                   {it.value(0)});
 }
 
 // Most functions are named as their operators are, in lower case.

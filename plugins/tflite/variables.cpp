@@ -18,7 +18,8 @@ Node zeros_like(const Tensor& tensor) {
 
 std::string name_of_handle(const Operator& op) {
   constexpr int kVarHandleOptions = 111, kContainer = 0, kSharedName = 1;
-  if (op.options_type != kVarHandleOptions) throw MalformedModel(op.describe() + " names no variable");
+  if (op.options_type != kVarHandleOptions)
+    throw MalformedModel(op.describe() + " names no variable");
   const std::string container = op.options.string(kContainer);
   return (container.empty() ? "" : container + "/") + op.options.string(kSharedName);
 }
@@ -35,7 +36,8 @@ Node Variables::read(Variable& variable, const Tensor& like, const std::string& 
     const Node type = variable.initial.type();
     variable.first = make(Var::kKind, {}, {{"label", name.empty() ? Node() : str(name)}}, type,
                           fmt::format("state{}", count_++));
-    body_.push_back(let(variable.first, make(find_kind("state.read"), {variable.initial}, {}, type)));
+    body_.push_back(
+        let(variable.first, make(find_kind("state.read"), {variable.initial}, {}, type)));
   }
   return variable.last ? variable.last : variable.first;
 }

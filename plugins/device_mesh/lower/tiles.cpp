@@ -6,6 +6,7 @@
 #include <tenon/analysis/bounds.hpp>
 
 #include "device_mesh/plan/stages.hpp"
+#include "support/rounding.hpp"
 
 namespace tenon::mesh {
 namespace {
@@ -100,12 +101,12 @@ class Tiler {
     const int64_t columns = product.n.count.constant().value_or(1);
     is_streamed_ = product.m.most * 2 <= sums && columns % (2 * lanes_) == 0 &&
                    runs_along(product.b, product.n.variable);
-    vectors_ = is_streamed_ ? 2 : std::min(sums / 6, (product.n.most + lanes_ - 1) / lanes_);
+    vectors_ = is_streamed_ ? 2 : std::min(sums / 6, support::ceil_div(product.n.most, lanes_));
     rows_ = std::min(is_streamed_ ? sums / 2 : 6, product.m.most);
     width_ = vectors_ * lanes_;
     is_ragged_ = columns % width_ != 0;
     depth_ = std::min(is_streamed_ ? kStreamedDepth : kDepth, product.k.most);
-    panels_ = (product.n.most + width_ - 1) / width_;
+    panels_ = support::ceil_div(product.n.most, width_);
     if (!is_streamed_) panels_ = std::min(panels_, kBlockBytes / element_.bytes() / width_);
     packed_ = buffer("packed", list({wide(panels_), wide(depth_), wide(width_)}), element_);
   }

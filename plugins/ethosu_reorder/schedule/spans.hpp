@@ -5,6 +5,8 @@
 #include <cstdint>
 #include <vector>
 
+#include "support/rounding.hpp"
+
 namespace tenon::ethosu {
 
 struct Span {
@@ -59,6 +61,6 @@ inline int64_t bytes_in(const Spans& spans) {
   return total;
 }
 
-inline int64_t round_up(int64_t value, int64_t step) { return (value + step - 1) / step * step; }
+using support::round_up;
 
 }  // namespace tenon::ethosu

@@ -53,7 +53,7 @@ void Occupancy::add(Ranges& ranges, Range range) {
 void Occupancy::put(Index item, int64_t offset) {
   for (const Piece& piece : problem_.pieces_of(item)) {
     // Nothing can start in the padding, and ranges that touch merge.
-    const Range range{offset + piece.low, align_up(offset + piece.high, problem_.grid)};
+    const Range range{offset + piece.low, round_up(offset + piece.high, problem_.grid)};
     walk(leaves_, piece, [&](size_t node, bool is_spanned) {
       add(tree_[node].sometime, range);
       if (is_spanned && node < leaves_) add(tree_[node].throughout, range);
@@ -82,7 +82,7 @@ int64_t Occupancy::lowest_hole(Index item) {
     for (auto& [next, end, piece] : cursors_) {
       const Range* const first = next;
       for (; next != end && next->low < offset + piece->high; ++next) {
-        if (next->high > offset + piece->low) offset = align_up(next->high - piece->low, alignment);
+        if (next->high > offset + piece->low) offset = round_up(next->high - piece->low, alignment);
       }
       work_ += 4 * (1 + next - first);
     }
@@ -95,7 +95,7 @@ int64_t Occupancy::above_all(Index item) {
   int64_t offset = 0;
   for (const Cursor& cursor : cursors_)
     offset = std::max(offset, cursor.end[-1].high - cursor.piece->low);
-  return align_up(offset, problem_.items[item].alignment);
+  return round_up(offset, problem_.items[item].alignment);
 }
 
 }  // namespace tenon::packer

@@ -71,7 +71,7 @@ bool OrderSearch::impose(const Stacking& stacking) {
     const int64_t least = offsets_[each.lower] + each.distance;
     if (offsets_[each.upper] >= least) continue;
     const Item& upper = problem_.items[each.upper];
-    offsets_[each.upper] = align_up(least, upper.alignment);
+    offsets_[each.upper] = round_up(least, upper.alignment);
     if (upper.is_pinned() || offsets_[each.upper] + upper.bytes > capacity_) return false;
     // An item that keeps raising itself through a cycle will do so for ever once alignments repeat.
     if (each.lower == stacking.lower && each.upper == stacking.upper && laps++ > period_)

@@ -186,7 +186,7 @@ std::vector<int64_t> Problem::loads() const {
   std::vector<int64_t> loads(section_count + 1);
   for (const Piece& piece : pieces_) {
     const int64_t bytes = piece.high - piece.low;
-    const int64_t rounded = align_up(bytes, grid);
+    const int64_t rounded = round_up(bytes, grid);
     loads[piece.start] += rounded;
     loads[piece.stop] -= rounded;
     if (rounded != bytes)

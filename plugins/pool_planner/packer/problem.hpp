@@ -7,6 +7,8 @@
 #include <span>
 #include <vector>
 
+#include "support/rounding.hpp"
+
 namespace tenon::packer {
 
 using Index = uint32_t;
@@ -72,10 +74,6 @@ class Problem {
   std::vector<Piece> pieces_;
 };
 
-inline int64_t align_up(int64_t offset, int64_t alignment) {
-  const bool is_power_of_two = (alignment & (alignment - 1)) == 0;
-  return is_power_of_two ? (offset + alignment - 1) & -alignment
-                         : (offset + alignment - 1) / alignment * alignment;
-}
+using support::round_up;
 
 }  // namespace tenon::packer

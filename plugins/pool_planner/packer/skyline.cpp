@@ -162,8 +162,8 @@ Offsets skyline(const Problem& problem, Budget& budget) {
       continue;
     }
     const Item& item = problem.items[order[rank]];
-    const int64_t offset = offsets[order[rank]] = align_up(stretch.level, item.alignment);
-    outline.raise(stretch, item.start, item.stop, align_up(offset + item.bytes, problem.grid));
+    const int64_t offset = offsets[order[rank]] = round_up(stretch.level, item.alignment);
+    outline.raise(stretch, item.start, item.stop, round_up(offset + item.bytes, problem.grid));
     ++placed;
   }
   budget.spend(waiting.work + 1000 * std::ssize(order));

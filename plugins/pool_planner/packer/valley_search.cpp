@@ -63,7 +63,7 @@ ValleySearch::ValleySearch(const Problem& problem, Budget& budget, uint64_t seed
       };
       if (item.piece_count == 1 && traits(item) == traits(other)) twins_[index] = twins_[earlier];
     }
-    const int64_t padding = align_up(item.bytes, problem.grid) - item.bytes;
+    const int64_t padding = round_up(item.bytes, problem.grid) - item.bytes;
     for (Index section = item.start; padding != 0 && section < item.stop; ++section) {
       padding_[section] = std::max(padding_[section], padding);
     }
@@ -96,7 +96,7 @@ void ValleySearch::place(Index item) {
   const int64_t top = offsets_[item] + items_[item].bytes;
   for_unplaced_neighbours(item, [&](Index other) {
     if (top <= bounds_[other].rest) return;
-    const int64_t rest = align_up(top, items_[other].alignment);
+    const int64_t rest = round_up(top, items_[other].alignment);
     set(other, {rest, std::max(rest, bounds_[other].low)});
   });
 }
@@ -139,7 +139,7 @@ bool ValleySearch::lift_waiting(const Group& group) {
       blame(item.start, item.stop);
       return false;
     }
-    const int64_t low = align_up(std::max(support, lowest_top), item.alignment);
+    const int64_t low = round_up(std::max(support, lowest_top), item.alignment);
     if (low > own.low) set(*next, {own.rest, low});
   }
   return true;
@@ -167,7 +167,7 @@ bool ValleySearch::check_sections(Group& group) {
   for (const Index item : order) {
     const int64_t low = bounds_[item].low;
     const int64_t room = capacity_ - low;
-    const int64_t bytes = align_up(items_[item].bytes, problem_.grid);
+    const int64_t bytes = round_up(items_[item].bytes, problem_.grid);
     for (const Piece& piece : problem_.pieces_of(item)) {
       int64_t signs =
           room - items_[item].bytes;  // a branch here would keep the loop from vectorizing

@@ -171,12 +171,14 @@ void check_dataflow(Model& model) {
     if (written[index] || tensor.is_constant()) {
       malformed("{} defines {}, which already has a value", writer, tensor.describe());
     }
-    if (tensor.is_variable) model.tensors[index].unsupported = "variable tensors that are inputs or results";
+    if (tensor.is_variable)
+      model.tensors[index].unsupported = "variable tensors that are inputs or results";
     written[index] = true;
   };
   const auto read = [&](int index, const std::string& reader) {
     const Tensor& tensor = tensor_at(index, reader);
-    if (written[index] || tensor.is_constant() || tensor.is_variable || !tensor.unsupported.empty()) return;
+    if (written[index] || tensor.is_constant() || tensor.is_variable || !tensor.unsupported.empty())
+      return;
     malformed("{} reads {} before anything writes it", reader, tensor.describe());
   };
 
@@ -185,7 +187,8 @@ void check_dataflow(Model& model) {
     for (const int input : op.inputs) {
       if (input == kAbsentTensor) continue;
       const Tensor& tensor = tensor_at(input, op.describe());
-      if (op.is_custom && !written[input] && !tensor.is_constant() && !tensor.is_variable && tensor.unsupported.empty()) {
+      if (op.is_custom && !written[input] && !tensor.is_constant() && !tensor.is_variable &&
+          tensor.unsupported.empty()) {
         model.tensors[input].unsupported = "scratch tensors of custom operators";
       }
       read(input, op.describe());
@@ -221,18 +224,18 @@ Model read_model(VerifiedFile& file) {
 
   const auto read_subgraph = [=, &file](size_t number) {
     const VerifiedTable& graph = subgraphs.at(number);
-  Model model;
-  for (const auto& table : graph.tables(subgraph_field::tensors, "a tensor")) {
-    const int index = static_cast<int>(model.tensors.size());
-    model.tensors.push_back(read_tensor(file, table, index, buffers));
-  }
-  for (const auto& table : graph.tables(subgraph_field::operators, "an operator")) {
-    const int index = static_cast<int>(model.operators.size());
-    model.operators.push_back(read_operator(file, table, index, codes));
-  }
-  model.inputs = graph.scalars<int32_t>(subgraph_field::inputs);
-  model.outputs = graph.scalars<int32_t>(subgraph_field::outputs);
-  check_dataflow(model);
+    Model model;
+    for (const auto& table : graph.tables(subgraph_field::tensors, "a tensor")) {
+      const int index = static_cast<int>(model.tensors.size());
+      model.tensors.push_back(read_tensor(file, table, index, buffers));
+    }
+    for (const auto& table : graph.tables(subgraph_field::operators, "an operator")) {
+      const int index = static_cast<int>(model.operators.size());
+      model.operators.push_back(read_operator(file, table, index, codes));
+    }
+    model.inputs = graph.scalars<int32_t>(subgraph_field::inputs);
+    model.outputs = graph.scalars<int32_t>(subgraph_field::outputs);
+    check_dataflow(model);
     return model;
   };
   Model model = read_subgraph(0);
