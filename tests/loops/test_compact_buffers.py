@@ -46,7 +46,8 @@ def test_a_tiled_matmul_keeps_one_tile_of_each(tmp_path):
             200,
         ),
         (
-            "for r, i in T.grid(2, 200): L[i] = T.if_then_else(r == 0, X[i], L[i] * 2); Y[i] = L[i]",
+            "for r, i in T.grid(2, 200): "
+            "L[i] = T.if_then_else(r == 0, X[i], L[i] * 2); Y[i] = L[i]",
             lambda x: 2 * x,
             200,
         ),
