@@ -301,7 +301,8 @@ bool Dependences::owners_may_overlap(Func function, Node owner, Node other) {
   }
   if (first == count || second == count) return false;
   const auto calls = calls_.find(function.text());
-  const auto will_overlap = [](const auto& site) { return overlap_of(site.second).has_value(); };
+  // A call with this attribute lets the planner lay its output over its input.
+  const auto will_overlap = [](const auto& site) { return bool(site.second.attr("overlap")); };
   if (calls != calls_.end() &&
       std::any_of(calls->second.begin(), calls->second.end(), will_overlap))
     return true;
