@@ -13,8 +13,8 @@ Row = dict[str, Any]
 SECTIONS = ("importer", "pass", "codegen", "device", "allocator")
 HEAD = """# Reference
 
-`scripts/reference.py` writes this page from the definitions. `tenon plugins NAME` shows the same for any
-plugin. [The IR](ir.md#describing-a-kind) explains the notation of fields."""
+`scripts/reference.py` writes this page from the definitions. `tenon plugins NAME` shows the same
+for any plugin. [The IR](ir.md#describing-a-kind) explains the notation of fields."""
 
 # The C preprocessor turns each row of kinds.def into JSON.
 ROWS = """

@@ -108,7 +108,7 @@ def test_a_plugin_of_the_next_level_is_refused_today_unless_built_for_today(tmp_
 
 
 def test_the_cpp_layer_still_builds_old_sources(release):
-    for source in (release / "samples").glob("*.cpp"):
+    for source in release.glob("*/*.cpp"):
         compile_source(source, "/dev/null", f"-I{CURRENT}", "-fsyntax-only")
 
 

@@ -64,6 +64,25 @@ def test_hosts_build_by_find_package_and_do_all_that_they_show(tmp_path, prefix)
         assert "absent.tflite: error" in command(tmp_path / host, "absent.tflite", status=1)
 
 
+def test_a_plugin_uses_the_analyses(tmp_path, prefix):
+    source = prefix / "share" / "doc" / "tenon" / "examples" / "plugins" / "explain_loops"
+    command("cmake", "-S", source, "-B", tmp_path, f"-DCMAKE_PREFIX_PATH={prefix}")
+    command("cmake", "--build", tmp_path)
+    program = harness.script(
+        tmp_path,
+        """
+        def main(A: T.Buffer((8, 8), "int32")):
+            for i in range(8):
+                for j in range(7):
+                    A[i, j + 1] = A[i, j]
+        """,
+    )
+    flags = ["--plugin-path", tmp_path, "--pass", "explain-loops", "--remarks"]
+    rows, columns = harness.tenon("opt", program, *flags).stderr.splitlines()
+    assert "program.py:3:" in rows and "are independent" in rows
+    assert "program.py:4:" in columns and "the same element of 'A'" in columns
+
+
 def test_a_host_builds_by_pkg_config(tmp_path, prefix):
     # pkg-config escapes a space for a shell to read.
     script = 'eval "cc \\"\\$1\\" -o host $(pkg-config --cflags --libs tenon)"'

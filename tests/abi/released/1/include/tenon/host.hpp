@@ -1,0 +1,199 @@
+// The host API (tenon/host.h) with owners and exceptions:
+//
+//   tenon::host::Context context;
+//   auto instance = context.compile({.input = "model.tflite"}).instantiate();
+//   instance.bind({{"", x}}, {{"", y}});
+//   instance.run();
+#pragma once
+
+#include <tenon/host.h>
+
+#include <functional>
+#include <memory>
+#include <stdexcept>
+#include <string>
+#include <string_view>
+#include <utility>
+#include <vector>
+
+namespace tenon::host {
+
+using Strings = std::vector<std::string>;
+using Arguments = std::vector<TenonArgument>;
+
+class Failure : public std::runtime_error {
+ public:
+  Failure(TenonStatus status, const std::string& message)
+      : std::runtime_error(message), status_(status) {}
+
+  [[nodiscard]] TenonStatus status() const { return status_; }
+
+ private:
+  TenonStatus status_;
+};
+
+namespace detail {
+
+using Listener = std::function<void(const TenonEvent&)>;
+
+inline void check(TenonStatus status) {
+  if (status != TENON_OK) throw Failure(status, tenon_last_error());
+}
+
+inline std::vector<const char*> c_list(const Strings& strings) {
+  std::vector<const char*> pointers;
+  pointers.reserve(strings.size() + 1);
+  for (const std::string& text : strings) pointers.push_back(text.c_str());
+  pointers.push_back(nullptr);
+  return pointers;
+}
+
+// Everything made from a context can still send events, so each owner holds its listener.
+template <typename Object>
+std::shared_ptr<Object> own(Object* object, void (*destroy)(Object*),
+                            std::shared_ptr<void> parent) {
+  return {object, [destroy, parent = std::move(parent)](Object* owned) { destroy(owned); }};
+}
+
+}  // namespace detail
+
+class Instance {
+ public:
+  void bind(const Arguments& inputs, const Arguments& outputs) {
+    detail::check(tenon_instance_bind(self_.get(), inputs.data(), inputs.size(), outputs.data(),
+                                      outputs.size()));
+  }
+
+  void run() { detail::check(tenon_instance_run(self_.get())); }
+
+ private:
+  friend class Heap;
+  friend class Program;
+  explicit Instance(std::shared_ptr<TenonInstance> self) : self_(std::move(self)) {}
+
+  std::shared_ptr<TenonInstance> self_;
+};
+
+class Program {
+ public:
+  [[nodiscard]] std::string_view print() const {
+    TenonStr text{};
+    detail::check(tenon_program_print(self_.get(), &text));
+    return {text.data, text.length};
+  }
+
+  [[nodiscard]] std::string_view report() const {
+    TenonStr page{};
+    detail::check(tenon_program_report(self_.get(), &page));
+    return {page.data, page.length};
+  }
+
+  void save(const std::string& folder, uint64_t flags = 0) const {
+    detail::check(tenon_program_save(self_.get(), folder.c_str(), flags));
+  }
+
+  [[nodiscard]] std::vector<TenonParam> params() const {
+    std::vector<TenonParam> all;
+    while (const TenonParam* param = tenon_program_param(self_.get(), all.size())) {
+      all.push_back(*param);
+    }
+    return all;
+  }
+
+  [[nodiscard]] size_t find_param(const std::string& name) const {
+    uint64_t index = 0;
+    detail::check(tenon_program_find_param(self_.get(), name.c_str(), &index));
+    return index;
+  }
+
+  // The extents that a parameter has with these inputs.
+  [[nodiscard]] std::vector<int64_t> shape(size_t index, const Arguments& inputs) const {
+    const TenonParam* param = tenon_program_param(self_.get(), index);
+    std::vector<int64_t> extents(param != nullptr ? param->ndim : 0);
+    detail::check(
+        tenon_program_shape(self_.get(), inputs.data(), inputs.size(), index, extents.data()));
+    return extents;
+  }
+
+  [[nodiscard]] Instance instantiate() const {
+    TenonInstance* instance = nullptr;
+    detail::check(tenon_instance_create(self_.get(), &instance));
+    return Instance(detail::own(instance, tenon_instance_destroy, self_));
+  }
+
+ private:
+  friend class Context;
+  explicit Program(std::shared_ptr<TenonProgram> self) : self_(std::move(self)) {}
+
+  std::shared_ptr<TenonProgram> self_;
+};
+
+// See TenonCompileOptions. An empty string is a null there.
+// NOLINTBEGIN(readability-redundant-member-init): lets callers name only some members.
+struct CompileOptions {
+  std::string input{};
+  std::string pipeline{};
+  std::string entry{};
+  Strings settings{};
+  Strings passes{};
+  Strings outputs{};
+  Strings dump_after{};
+  uint64_t flags = 0;
+  Arguments verify_inputs{};
+};
+// NOLINTEND(readability-redundant-member-init)
+
+class Context {
+ public:
+  // The listener must not throw.
+  explicit Context(const Strings& plugin_paths = {}, detail::Listener on_event = {}) {
+    const auto listener = std::make_shared<detail::Listener>(std::move(on_event));
+    const auto paths = detail::c_list(plugin_paths);
+    const auto forward = [](void* user, const TenonEvent* event) {
+      if (const auto& target = *static_cast<detail::Listener*>(user)) target(*event);
+    };
+    const TenonContextOptions options{sizeof(options), paths.data(), forward, listener.get()};
+    TenonContext* context = nullptr;
+    detail::check(tenon_context_create(&options, &context));
+    self_ = detail::own(context, tenon_context_destroy, listener);
+  }
+
+  void cancel() const { tenon_context_cancel(self_.get()); }
+
+  [[nodiscard]] std::string describe(const std::string& name = {}) const {
+    const char* json = nullptr;
+    detail::check(tenon_context_describe(self_.get(), name.c_str(), &json));
+    return json;
+  }
+
+  [[nodiscard]] Program compile(const CompileOptions& from) const {
+    const auto settings = detail::c_list(from.settings);
+    const auto passes = detail::c_list(from.passes);
+    const auto outputs = detail::c_list(from.outputs);
+    const auto dumps = detail::c_list(from.dump_after);
+    const TenonCompileOptions options{sizeof(options),
+                                      from.input.c_str(),
+                                      from.pipeline.c_str(),
+                                      from.entry.c_str(),
+                                      settings.data(),
+                                      passes.data(),
+                                      outputs.data(),
+                                      dumps.data(),
+                                      from.flags,
+                                      from.verify_inputs.data(),
+                                      from.verify_inputs.size()};
+    TenonProgram* program = nullptr;
+    detail::check(tenon_compile(self_.get(), &options, &program));
+    return Program(detail::own(program, tenon_program_destroy, self_));
+  }
+
+  // For the C API.
+  [[nodiscard]] TenonContext* get() const { return self_.get(); }
+
+ private:
+  friend class Heap;
+
+  std::shared_ptr<TenonContext> self_;
+};
+
+}  // namespace tenon::host
