@@ -42,5 +42,6 @@ def build_scaffold(folder, name, language, kind="pass", tenon=harness.TENON):
     steps = (project / "README.md").read_text().split("```sh\n")[1].split("```")[0]
     flags = "-Wall -Wextra -Werror"
     env = {"CARGO_NET_OFFLINE": "true", "RUSTFLAGS": "-D warnings"}
+    env["PATH"] = f"/usr/bin:{os.environ['PATH']}"  # Debian's Rust is the oldest that must work
     command("sh", "-ec", steps, cwd=project, env={**env, "CFLAGS": flags, "CXXFLAGS": flags})
     return project

@@ -4,6 +4,7 @@ mod tenon;
 
 use std::collections::HashMap;
 use std::ffi::c_void;
+use std::mem::size_of;
 use std::sync::Mutex;
 use tenon::{Allocator, Call, Memory, Status};
 
@@ -41,7 +42,8 @@ unsafe extern "C" fn create(_: Call, raw: *const Memory, memory: *mut *const Mem
 }
 
 unsafe extern "C" fn destroy(memory: *const Memory) {
-    let Counting { raw, live } = *Box::from_raw(Box::from_raw(memory.cast_mut()).this.cast());
+    let memory = Box::from_raw(memory as *mut Memory);
+    let Counting { raw, live } = *Box::from_raw(memory.this.cast());
     for data in live.into_inner().unwrap().into_keys() {
         ((*raw).release)((*raw).this, data);
     }

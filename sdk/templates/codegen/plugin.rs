@@ -2,6 +2,7 @@
 #[macro_use]
 mod tenon;
 
+use std::mem::size_of;
 use tenon::{Call, Node, Status, Transform};
 
 extern "C" fn run(call: Call, module: Node, artifact: &mut Node) -> Status {

@@ -3,6 +3,7 @@
 mod tenon;
 
 use std::ffi::c_void;
+use std::mem::size_of;
 use tenon::{Call, Device, Memory, Node, Service, Status, Str};
 
 struct Instance {
@@ -24,7 +25,10 @@ unsafe extern "C" fn open(
     memory: *const Memory,
     this: *mut *mut c_void,
 ) -> Status {
-    let Some((device, inner_call)) = interpreter(call) else { return tenon::BAD_INPUT };
+    let (device, inner_call) = match interpreter(call) {
+        Some(found) => found,
+        None => return tenon::BAD_INPUT,
+    };
     let mut inner = std::ptr::null_mut();
     let status = (device.open)(inner_call, module, memory, &mut inner);
     if status == tenon::OK {
@@ -34,7 +38,10 @@ unsafe extern "C" fn open(
 }
 
 unsafe extern "C" fn run(call: Call, this: *mut c_void, arguments: *const c_void) -> Status {
-    let Some((device, inner_call)) = interpreter(call) else { return tenon::BAD_INPUT };
+    let (device, inner_call) = match interpreter(call) {
+        Some(found) => found,
+        None => return tenon::BAD_INPUT,
+    };
     let instance = &mut *this.cast::<Instance>();
     instance.runs += 1.0;
     call.metric("PLUGIN_NAME.runs", instance.runs);

@@ -2,6 +2,7 @@
 #[macro_use]
 mod tenon;
 
+use std::mem::size_of;
 use tenon::{Call, Draft, Error, Importer, Location, Node, Status, Str};
 
 fn program_of(call: Call, number: i32) -> Node {

@@ -2,6 +2,7 @@
 #[macro_use]
 mod tenon;
 
+use std::mem::size_of;
 use tenon::{Attr, Call, Draft, Node, Status, Transform};
 
 fn is_short_loop(call: Call, node: &Draft, longest: i64) -> bool {

@@ -3,7 +3,7 @@
 
 use std::ffi::c_void;
 use std::panic::{catch_unwind, AssertUnwindSafe};
-use std::sync::OnceLock;
+use std::sync::atomic::{AtomicPtr, Ordering};
 
 pub type Status = i32;
 pub const OK: Status = 0;
@@ -138,10 +138,15 @@ pub struct Device {
     pub close: unsafe extern "C" fn(*mut c_void),
 }
 
-pub static HOST: OnceLock<&'static Host> = OnceLock::new();
+static HOST: AtomicPtr<Host> = AtomicPtr::new(std::ptr::null_mut());
+
+pub fn set_host(host: &'static Host) {
+    HOST.store(host as *const Host as *mut Host, Ordering::Release);
+}
 
 pub fn host() -> &'static Host {
-    HOST.get().expect("the kernel queries a plugin before it calls it")
+    let host = unsafe { HOST.load(Ordering::Acquire).as_ref() };
+    host.expect("the kernel queries a plugin before it calls it")
 }
 
 /// A node's parts, for reading and editing.
@@ -258,10 +263,7 @@ macro_rules! plugin {
 
         #[no_mangle]
         #[link_section = ".tenon.manifest"]
-        pub static tenon_manifest: [u8; MANIFEST.len()] = match MANIFEST.as_bytes().first_chunk() {
-            Some(bytes) => *bytes,
-            None => unreachable!(),
-        };
+        pub static tenon_manifest: [u8; MANIFEST.len()] = unsafe { *MANIFEST.as_ptr().cast() };
 
         /// # Safety
         /// Only the kernel calls it.
@@ -271,7 +273,7 @@ macro_rules! plugin {
             interface: tenon::Str,
             name: tenon::Str,
         ) -> *const std::ffi::c_void {
-            tenon::HOST.get_or_init(|| host);
+            tenon::set_host(host);
             $(if interface.bytes() == $interface.as_bytes() && name.bytes() == $name.as_bytes() {
                 return std::ptr::addr_of!($table).cast();
             })+
