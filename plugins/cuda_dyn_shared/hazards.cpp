@@ -24,9 +24,43 @@ Distance after(Distance distance, const Edge& edge, const Site& source) {
   return {edge.repeats, distance.loop == edge.repeats};
 }
 
+// Most steps of an unrolled kernel mean nothing to a path, so its edges go past them.
+std::vector<std::vector<Edge>> shortcuts_of(const Flow& flow) {
+  std::vector<bool> matters;
+  matters.reserve(flow.steps.size());
+  for (const Step& step : flow.steps) {
+    matters.push_back(!step.sites.empty() ||
+                      (step.kind != Step::Kind::kWork && step.kind != Step::Kind::kGap));
+  }
+  for (const Gap& gap : flow.gaps) matters[gap.step] = true;
+  std::set<size_t> around_sites;
+  for (const Site& site : flow.sites) around_sites.insert(site.frames.begin(), site.frames.end());
+  for (size_t step = 0; step < flow.steps.size(); ++step) {
+    for (const Edge& edge : flow.steps[step].next) {
+      if (edge.repeats && around_sites.contains(*edge.repeats))
+        matters[step] = matters[edge.to] = true;
+    }
+  }
+  std::vector<std::vector<Edge>> shortcuts(flow.steps.size());
+  for (size_t step = 0; step < flow.steps.size(); ++step) {
+    std::set<size_t> passed;
+    for (std::vector<Edge> open = flow.steps[step].next; matters[step] && !open.empty();) {
+      const Edge edge = open.back();
+      open.pop_back();
+      if (matters[edge.to]) {
+        shortcuts[step].insert(shortcuts[step].begin(), edge);
+      } else if (passed.insert(edge.to).second) {
+        open.insert(open.end(), flow.steps[edge.to].next.begin(), flow.steps[edge.to].next.end());
+      }
+    }
+  }
+  return shortcuts;
+}
+
 }  // namespace
 
-Hazards::Hazards(const Flow& flow) : flow_(flow), footprints_(flow) {
+Hazards::Hazards(const Flow& flow)
+    : flow_(flow), shortcuts_(shortcuts_of(flow)), footprints_(flow) {
   std::set<Hazard> remaining;
   for_each(Barriers(flow.gaps.size(), true), [&](const Hazard& hazard) {
     remaining.insert(hazard);
@@ -67,7 +101,7 @@ bool Hazards::follow(size_t first, const std::vector<bool>& stops, const Reached
     for (const size_t second : step.sites) {
       if (!each(second, at.distance, at.commits != kLanded)) return false;
     }
-    for (const Edge& edge : step.next)
+    for (const Edge& edge : shortcuts_[at.step])
       open.push_back({edge.to, at.commits, after(at.distance, edge, source)});
   }
   return true;

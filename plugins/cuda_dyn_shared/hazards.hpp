@@ -44,6 +44,7 @@ class Hazards {
   [[nodiscard]] std::vector<bool> stops_of(const Barriers& barriers) const;
 
   const Flow& flow_;
+  std::vector<std::vector<Edge>> shortcuts_;  // for each step
   Footprints footprints_;
   std::set<Hazard> incurable_;
   Liveness liveness_;

@@ -126,6 +126,7 @@ void Formulas::evaluate(int64_t lane) {
     return result ? Residue{static_cast<int64_t>(*result), 0} : Residue{};
   };
   for (const Operation& operation : operations_) {
+    if (lane > 0 && operation.dtype.lanes == 1) continue;  // as it was for lane 0
     const Residue a = values_[operation.operands[0]];
     const Residue b = values_[operation.operands[1]];
     Residue& result = values_[operation.result];

@@ -33,7 +33,7 @@ class Formulas {
   [[nodiscard]] int64_t period(Node variable) const;
 
   Residue& operator[](Cell cell) { return values_[cell]; }
-  void evaluate(int64_t lane);
+  void evaluate(int64_t lane);  // lane 0 comes first: the others reuse its scalars
 
  private:
   struct Operation {
