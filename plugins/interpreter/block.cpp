@@ -61,6 +61,12 @@ void ThreadBlock::pause(State state) {
   member.thread.code = nullptr;
 }
 
+void ThreadBlock::use_banks(Pointer start, int64_t bytes, int piece) {
+  const std::optional<int64_t> offset = memory_.shared_offset(start);
+  if (offset >= 0)
+    banks_.note({members_[running_].thread.next, piece}, running_, offset.value_or(0), bytes);
+}
+
 void ThreadBlock::wait_for_block() { pause(State::kAtBarrier); }
 
 void ThreadBlock::wait_for_warp(uint32_t mask, const Completion& complete) {
@@ -104,6 +110,7 @@ bool ThreadBlock::release_group(size_t member) {
 
 bool ThreadBlock::release_barrier() {
   if (first_error) throw Error(first_error->where(), first_error->what());
+  banks_.settle(memory_.shared_passes, memory_.bank_conflicts);
   const auto waiting = std::find_if(members_.begin(), members_.end(),
                                     [](const Member& each) { return each.state != State::kEnded; });
   for (size_t other = 0; waiting != members_.end() && other < members_.size(); ++other) {
@@ -161,6 +168,7 @@ int64_t ThreadBlock::peak_live_bytes() const {
 // A copy may land at any time until its wait, so it counts as a write at both ends.
 void ThreadBlock::start_copy(Pointer to, std::vector<char> bytes) {
   memory_.write(to, std::ssize(bytes));
+  use_banks(to, std::ssize(bytes));
   memory_.set_pending(to, std::ssize(bytes), true);
   members_[running_].copies.push_back({to, std::move(bytes), members_[running_].groups});
 }

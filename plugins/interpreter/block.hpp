@@ -5,6 +5,7 @@
 #include <deque>
 #include <unordered_map>
 
+#include "banks.hpp"
 #include "machine.hpp"
 #include "shared_bytes.hpp"
 
@@ -29,6 +30,7 @@ class ThreadBlock : public Witness {
   // All that follows acts for the thread that is running.
   [[nodiscard]] int lane() const;
   Pointer shared_storage(Node owner, int64_t bytes);
+  void use_banks(Pointer start, int64_t bytes, int piece = 0);
   void wait_for_block();
 
   // Once the lanes in `mask` are all here, `complete` runs for each. It is given the warp's
@@ -81,6 +83,7 @@ class ThreadBlock : public Witness {
   uint32_t phase_ = 0;
   std::unordered_map<Node, Pointer> storage_;
   std::deque<SharedBytes> watchers_;
+  Banks banks_;
 };
 
 }  // namespace tenon::interpreter

@@ -179,6 +179,7 @@ Slot Translator::load(Load load) {
   const DType element = load.buffer().dtype();
   const Slot pointers = address(load.buffer(), load.indices(), true);
   require_alignment(pointers, support::access_alignment(load));
+  use_banks(load, pointers);
   const Slot result = reserve(load.dtype().lanes);
   emit([=, count = load.dtype().lanes / element.lanes](Thread& thread) {
     Cell* to = thread.cells + result;
@@ -196,6 +197,7 @@ void Translator::store(Store store) {
   const Slot source = value(store.value());
   const Slot pointers = address(store.buffer(), store.indices(), true);
   require_alignment(pointers, support::access_alignment(store));
+  use_banks(store, pointers);
   emit([=, count = store.value().dtype().lanes / element.lanes](Thread& thread) {
     const Cell* from = thread.cells + source;
     for (int index = 0; index < count; ++index) {

@@ -156,6 +156,12 @@ void Memory::check_aligned(Pointer pointer, int64_t alignment) {
                           alignment));
 }
 
+std::optional<int64_t> Memory::shared_offset(Pointer pointer) {
+  const uint64_t number = number_of(pointer);
+  if (number >= storages_.size() || storages_[number].watcher == nullptr) return std::nullopt;
+  return offset_of(pointer);
+}
+
 void Memory::set_pending(Pointer pointer, int64_t bytes, bool is_pending) {
   const Storage& storage = checked(pointer, bytes, "writes");
   if (storage.watcher == nullptr) throw Error("an asynchronous copy must go to shared memory");

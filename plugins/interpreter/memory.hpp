@@ -5,6 +5,7 @@
 #include <cstdint>
 #include <deque>
 #include <map>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <tenon/analysis/pools.hpp>
@@ -54,6 +55,11 @@ class Memory {
   // Copies what has been written, and leaves the other bytes of `to` alone.
   void copy_written(Pointer from, char* to);
 
+  // The byte's place in its allocation, if that is in shared memory.
+  std::optional<int64_t> shared_offset(Pointer pointer);
+
+  int64_t shared_passes = 0;  // see Banks
+  int64_t bank_conflicts = 0;
   int64_t peak_shared = 0;  // see ThreadBlock::peak_live_bytes
 
  private:

@@ -33,7 +33,11 @@ class Interpreter {
       thread.integer(values_.size() + index) = arguments.extents[index];
     }
     thread.run();
-    if (memory.peak_shared != 0) metric("interpreter.shared_peak_live", memory.peak_shared);
+    if (memory.peak_shared != 0) {
+      metric("interpreter.shared_peak_live", memory.peak_shared);
+      metric("interpreter.shared_passes", memory.shared_passes);
+      metric("interpreter.bank_conflicts", memory.bank_conflicts);
+    }
     for (size_t index = 0; index < values_.size(); ++index) {
       if (!is_written(index) || !analysis::placement_of(values_[index])) continue;
       memory.copy_written(pointers[index], static_cast<char*>(arguments.tensors[index].data));

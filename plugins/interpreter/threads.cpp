@@ -84,6 +84,19 @@ void Translator::require_alignment(Slot pointer, int64_t alignment) {
   });
 }
 
+// An access takes as many instructions as it has pieces of its alignment.
+void Translator::use_banks(Node access, Slot pointers) {
+  if (!support::is_shared(analysis::scope_of(access[0][0]))) return;
+  const int64_t element = access[0].dtype().bytes();
+  const int64_t whole = (access.is<Store>() ? access[1] : access).dtype().bytes();
+  emit([=, width = support::access_alignment(access)](Thread& thread) {
+    for (int64_t at = 0; thread.block != nullptr && at < whole; at += width) {
+      thread.block->use_banks(thread.integer(pointers + at / element) + at % element, width,
+                              static_cast<int>(at / width));
+    }
+  });
+}
+
 Slot Translator::exchange(Node node) {
   const int width = node[0].dtype().lanes;
   const int count = node[1].dtype().lanes;

@@ -107,6 +107,7 @@ class Translator {
   void launch(Node node);
   void barrier(StorageSync node);
   void require_alignment(Slot pointer, int64_t alignment);
+  void use_banks(Node access, Slot pointers);
   Slot exchange(Node node);
   std::optional<Slot> thread_primitive(Node node);
 
