@@ -76,7 +76,6 @@ def two_kernels(rng):
 
 EXAMPLES = [dyn_mixed, dyn_reduce, spmm_csr, wmma_gemm, int8_gemm]
 ALL = [*EXAMPLES, half_mma, reductions, shuffles, two_kernels]
-WITH_PTX = [int8_gemm, half_mma]
 
 
 def path_of(case):

@@ -1,18 +1,16 @@
 """The emitted text: NVIDIA's and AMD's compilers accept it, and it computes the right thing."""
 
-import ctypes
 import os
 import re
 import shutil
 import subprocess
-from pathlib import Path
 
 import gpu_programs
 import harness
 import numpy as np
 import pytest
+from cuda_on_cpu import OnCpu
 
-SHIM = Path(__file__).parent / "shim"
 needs_nvcc = pytest.mark.skipif(not shutil.which("nvcc"), reason="needs nvcc")
 needs_hipcc = pytest.mark.skipif(
     not shutil.which("hipcc") or os.environ.get("TENON_HIP") != "1",
@@ -66,68 +64,18 @@ def test_hipcc_compiles(case, tmp_path):
     )
 
 
-class OnCpu:
-    """The launcher and its kernels, compiled against the shim."""
-
-    def __init__(self, case, folder):
-        flags = [
-            "-std=c++20",
-            "-shared",
-            "-fPIC",
-            "-pthread",
-            "-fvisibility-inlines-hidden",
-            "-fno-gnu-unique",
-        ]
-        succeed(
-            "g++",
-            *flags,
-            f"-I{SHIM}",
-            "-xc++",
-            "model.cu",
-            "-o",
-            "model.so",
-            cwd=build(case, folder),
-        )
-        self.library = ctypes.CDLL(folder / "model.so")
-        self.library.model_workspace_bytes.restype = ctypes.c_int64
-        self.library.model_last_error.restype = ctypes.c_char_p
-        self.symbols = re.findall(
-            r"_t (\w+)[,)]", re.search(r"_bytes\(.*", (folder / "model.h").read_text())[0]
-        )
-
-    def launch(self, arrays, **extents):
-        """Gives the status and the last tensor."""
-        scalars = [ctypes.c_int64(extents[name]) for name in self.symbols]
-        workspace = np.zeros(max(self.library.model_workspace_bytes(*scalars), 0), np.uint8)
-        tensors = [aligned(array) for array in (*arrays, workspace)]
-        pointers = [ctypes.c_void_p(each.ctypes.data if each.size else 0) for each in tensors]
-        return self.library.model_launch(*pointers[:-1], *scalars, pointers[-1], None), tensors[-2]
-
-
-def aligned(array):
-    raw = np.zeros(array.nbytes + 64, np.uint8)
-    copy = raw[-raw.ctypes.data % 64 :][: array.nbytes].view(array.dtype).reshape(array.shape)
-    copy[...] = array
-    return copy
-
-
-@each_of(
-    [
-        each
-        for each in gpu_programs.ALL
-        if each not in (*gpu_programs.WITH_PTX, gpu_programs.dyn_reduce)
-    ]
-)
+@each_of([each for each in gpu_programs.ALL if each is not gpu_programs.dyn_reduce])
 def test_runs_on_the_cpu(case, tmp_path):
     inputs, expected = case(np.random.default_rng(1))
     extents = {"m": len(expected), "k": len(inputs[-1]), "nnz": len(inputs[1:2] and inputs[1])}
-    status, result = OnCpu(case, tmp_path).launch([*inputs, np.zeros_like(expected)], **extents)
+    program = OnCpu(build(case, tmp_path))
+    status, result = program.launch([*inputs, np.zeros_like(expected)], **extents)
     assert status == 0
     gpu_programs.assert_matches(result, expected)
 
 
 def test_launcher_opts_in_takes_empty_tensors_and_explains_the_limit(tmp_path):
-    program = OnCpu(gpu_programs.dyn_reduce, tmp_path)
+    program = OnCpu(build(gpu_programs.dyn_reduce, tmp_path))
 
     def run(m, n):
         (x,), expected = gpu_programs.dyn_reduce(np.random.default_rng(n), n)
