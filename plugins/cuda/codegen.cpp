@@ -1,6 +1,8 @@
 // Puts the artifact together. NVRTC compiles the same file as nvcc, less the launcher.
 #include <fmt/core.h>
 
+#include <tenon/analysis/pools.hpp>
+
 #include "cuda/launcher.hpp"
 #include "cuda/metadata.hpp"
 #include "cuda/passes.hpp"
@@ -52,7 +54,7 @@ Node artifact(const std::string& prefix, const std::string& format, Attrs files,
 
 Node pass_through(Node module, const std::string& prefix, const DeviceModule& compiled) {
   const Func entry(entry_of(module));
-  const Node host = describe_host(entry, Workspace(entry),
+  const Node host = describe_host(entry, Workspace(module),
                                   [](Node kernel) { return std::string(kernel.text()); });
   const std::string names[] = {prefix + "." + compiled.format, prefix + ".tvm_meta.json",
                                prefix + ".tvm_module"};
@@ -104,7 +106,7 @@ Node generate(Node module) {
     return names[kernel.text()];
   };
   const Func entry(entry_of(module));
-  const Workspace workspace(entry);
+  const Workspace workspace(module);
   const Node host = describe_host(entry, workspace, kernel_name);
   const Launcher launcher = print_launcher(unit, module, workspace, prefix, kernel_name);
 
@@ -123,7 +125,8 @@ Node generate(Node module) {
                   {{files[0], str(source)},
                    {files[1], str(launcher.header)},
                    {files[2], str(write_json(infos))}},
-                  host.with_attr("layout", option("layout")));
+                  host.with_attr("layout", option("layout")))
+      .with_attr("pools", analysis::describe_pools(module));
 }
 
 }  // namespace tenon::cuda

@@ -136,11 +136,27 @@ analysis::Wide apply(std::string_view kind, analysis::Wide a, analysis::Wide b) 
 
 }  // namespace
 
-Workspace::Workspace(Func entry) : bytes(integer(0, kInt64)) {
+Workspace::Workspace(Node module) : bytes(integer(0, kInt64)) {
+  std::unordered_map<std::string, Node> starts;
+  for (const analysis::Pool& pool : analysis::planned_pools(module)) {
+    if (pool.is_constant) continue;
+    starts[pool.name] = bytes;
+    bytes = bytes +
+            (pool.bytes + kAllocationAlignment - 1) / kAllocationAlignment * kAllocationAlignment;
+  }
   Substitution values;
-  visit(entry.body(), [&](Node node) {
+  visit(Func(entry_of(module)).body(), [&](Node node) {
     if (node.is<Let>()) values[node[0]] = substitute(node[1], values);
     if (!node.is<Allocate>()) return;
+    if (analysis::initial_state(node))
+      throw Error(node.location(), "CUDA code cannot keep state between calls");
+    if (const std::optional<analysis::Placement> place = analysis::placement_of(node)) {
+      const auto start = starts.find(std::string(place->pool));
+      if (start == starts.end())
+        throw Error(node.location(), fmt::format("there is no planned pool '{}'", place->pool));
+      offsets[node[0]] = start->second + place->offset;
+      return;
+    }
     Node size = integer(pointee(node[0]).bytes(), kInt64);
     for (const Node extent : node[1]) size = cast(kInt64, substitute(extent, values)) * size;
     const Node padded = size + (kAllocationAlignment - 1);

@@ -12,9 +12,10 @@
 
 namespace tenon::cuda {
 
-// The entry's global allocations lie one after another in the workspace.
+// The workspace holds the planned pools, then the entry's other global allocations one after
+// another.
 struct Workspace {
-  explicit Workspace(Func entry);
+  explicit Workspace(Node module);
 
   Substitution offsets;  // by pointer; they use only the entry's parameters
   Node bytes;

@@ -33,8 +33,10 @@ Node inlined(Node module, Call call, int depth) {
     const Buffer param(callee.params()[index]);
     const Node argument = call[index + 1];
     const Buffer given(argument);
-    const Node start =
-        given ? address_of(given, Nodes(given.shape().size(), integer(0))) : argument;
+    const Node start = !given ? argument
+                       : given.elem_offset()
+                           ? address_of(given, Nodes(given.shape().size(), integer(0)))
+                           : given.data();
     if (!param) {
       scalars.push_back(let(callee.params()[index], start));
       continue;

@@ -170,6 +170,9 @@ def test_says_that_there_is_no_driver(tmp_path):
     assert "there is no CUDA driver" in done.stderr
 
 
-def test_refuses_a_program_without_threads():
-    done = harness.tenon("opt", harness.PROGRAMS / "cpu_two_stage.py", "-p", "cuda", status=1)
+def test_refuses_memory_access_that_must_stay_on_the_host(tmp_path):
+    text = """
+    def main(Y: T.Buffer((1,), "int32")):
+        Y[0] = T.call_extern("int32", "rand")"""
+    done = harness.tenon("opt", harness.script(tmp_path, text), "-p", "cuda", status=1)
     assert "outside any kernel" in done.stderr

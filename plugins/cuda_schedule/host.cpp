@@ -1,0 +1,284 @@
+#include "cuda_schedule/host.hpp"
+
+#include <algorithm>
+#include <tenon/analysis/pools.hpp>
+#include <tenon/analysis/simplify.hpp>
+
+namespace tenon::schedule {
+namespace {
+
+using analysis::Bounds;
+using analysis::Purity;
+
+constexpr int kLargestOpenedValue = 64;
+constexpr int64_t kMostNarrowPoints = int64_t{1} << 30;
+
+// Declarations are no mentions.
+std::unordered_map<Node, int64_t> count_mentions(Node code) {
+  std::unordered_map<Node, int64_t> counts;
+  visit(code, [&](Node node) {
+    if (node.is<Var>()) ++counts[node];
+    return !node.is<Allocate, DeclBuffer>();
+  });
+  return counts;
+}
+
+bool touches_memory(Node statement) {
+  return contains(statement, [](Node node) {
+    return node.is<Load, Store>() ||
+           (node.kind() >= TENON_CORE_KIND_COUNT && node.category() == "stmt" &&
+            node.kind_name() != "cuda.launch");
+  });
+}
+
+bool must_stay_on_host(Node statement) {
+  return contains(statement, [](Node node) {
+    return node.is<LaunchThread, StorageSync, Return, CallExtern>();
+  });
+}
+
+bool is_declaration(Node statement) {
+  return statement.is<Let, Allocate, AllocateConst, DeclBuffer>();
+}
+
+// Puts short integers in place of their names, so that indices are sums of counters.
+Node without_index_lets(Node code, Bounds& bounds) {
+  Substitution opened;
+  visit(code, [&](Node node) {
+    if (!node.is<Let>() || !analysis::is_index_type(node[0].dtype()) ||
+        bounds.purity(node[1]) != Purity::kPure) {
+      return;
+    }
+    const Node value = substitute(node[1], opened);
+    int size = 0;
+    visit(value, [&](Node /*part*/) { ++size; });
+    if (size > kLargestOpenedValue) return;
+    opened[node[0]] = value;
+    opened[node] = seq();
+  });
+  return substitute(code, opened);
+}
+
+// The loops at the head of the body that hold only one another, with bounds that no counter moves.
+std::vector<For> rectangle_in(const Nest& nest, Bounds& bounds) {
+  support::NodeSet counters;
+  for (const Counter& counter : nest.counters) counters.insert(counter.var);
+  std::vector<For> loops;
+  for (Node body = nest.body; body.size() == 1 && body[0].is<For>(); body = loops.back().body()) {
+    const For loop(body[0]);
+    const Node range = list({loop.start(), loop.stop()});
+    if (bounds.purity(range) != Purity::kPure || support::mentions(range, counters) ||
+        !analysis::is_index_type(loop.var().dtype())) {
+      break;
+    }
+    counters.insert(loop.var());
+    loops.push_back(loop);
+  }
+  return loops;
+}
+
+For moved_outward(const std::vector<For>& loops, size_t chosen) {
+  Node body = loops.back().body();
+  for (size_t index = loops.size(); index-- > 0;) {
+    if (index != chosen) body = seq({loops[index].with_operand(For::Slot::body, body)});
+  }
+  return For(loops[chosen].with_operand(For::Slot::body, body));
+}
+
+// The counter that moves the last store the least comes last, if all move it by constants.
+Nest in_order_of_results(Nest nest, Bounds& bounds) {
+  Node index;
+  visit(nest.body, [&](Node node) {
+    if (node.is<Store>() && analysis::scope_of(node[0][0]).starts_with("global")) index = node[2];
+  });
+  if (!index) return nest;
+  std::unordered_map<Node, analysis::Wide> strides;
+  for (const analysis::Term& term : bounds.affine(index).terms)
+    strides[term.atom] = analysis::magnitude(term.factor);
+  if (std::all_of(nest.counters.begin(), nest.counters.end(),
+                  [&](const Counter& each) { return strides.contains(each.var); })) {
+    std::stable_sort(
+        nest.counters.begin(), nest.counters.end(),
+        [&](const Counter& a, const Counter& b) { return strides[a.var] > strides[b.var]; });
+  }
+  return nest;
+}
+
+}  // namespace
+
+Nest Nest::outer(size_t depth) const {
+  Nest result = *this;
+  for (; result.counters.size() > depth; result.counters.pop_back()) {
+    const auto [counter, extent] = result.counters.back();
+    result.body = seq({for_loop(counter, integer(0, extent.dtype()), extent, result.body)});
+  }
+  return result;
+}
+
+DType index_type(const Counters& counters) {
+  int64_t points = 1;
+  for (const Counter& counter : counters) {
+    if (counter.extent.constant().value_or(INT64_MAX) > kMostNarrowPoints) return kInt64;
+    points *= counter.extent.integer();
+    if (points > kMostNarrowPoints) return kInt64;
+  }
+  return kInt32;
+}
+
+Node points_of(const Counters& counters, DType dtype) {
+  Node points = integer(1, dtype);
+  for (const Counter& counter : counters) points = cast(dtype, counter.extent) * points;
+  return points;
+}
+
+Substitution values_at(const Counters& counters, Node point, int lanes, Node lane) {
+  Substitution values;
+  for (size_t index = counters.size(); index-- > 0; lanes = 1) {
+    const Node counter = counters[index].var;
+    Node extent = quotient(cast(point.dtype(), counters[index].extent), lanes);
+    if (extent.constant().value_or(0) == 0) extent = binary<Max>(extent, 1);
+    Node value = cast(counter.dtype(), index == 0 ? point : binary<FloorMod>(point, extent));
+    value = value * lanes;
+    values[counter] =
+        lane && index + 1 == counters.size() ? value + cast(value.dtype(), lane) : value;
+    point = binary<FloorDiv>(point, extent);
+  }
+  return values;
+}
+
+Host::Host(Node module, Mapper mapper)
+    : effects(module),
+      bounds(Func(entry_of(module))),
+      module_(module),
+      entry_(entry_of(module)),
+      mapper_(std::move(mapper)),
+      dependences_(module),
+      mentions_(count_mentions(entry_.body())) {}
+
+Node Host::map() {
+  if (!entry_) throw Error("the entry must be a func: run lower-graph first");
+  const Node body = map_sequence(entry_.body());
+  if (body == entry_.body()) return module_;
+  const Func mapped = analysis::simplify(Func(entry_.with_operand(Func::Slot::body, body)));
+  const auto remaining = count_mentions(mapped.body());
+  const Node result = rewrite(mapped, [&](Node original, Node node) {
+    if (node.is<Allocate>() && released_.contains(original[0]) && !remaining.contains(original[0]))
+      return seq();
+    return promoted_.contains(original) ? promoted_.at(original) : node;
+  });
+  return map_operands(module_,
+                      [&](Node function) { return function == entry_ ? result : function; });
+}
+
+bool Host::can_steer(Node statement) {
+  return statement.is<For, If, Attr>() &&
+         std::all_of(statement.begin(), statement.end(), [&](Node part) {
+           return part.is<Seq>() || bounds.purity(part) == Purity::kPure;
+         });
+}
+
+Node Host::map_within(Node statement) {
+  const Bounds::Scope scope(bounds);
+  bounds.enter(statement);
+  return map_operands(statement,
+                      [&](Node part) { return part.is<Seq>() ? map_sequence(part) : part; });
+}
+
+// Declarations move ahead of the statements that wait to be mapped, so that those can be fused.
+Node Host::map_sequence(Node statements) {
+  const support::NodeSet outer = std::exchange(allocated_here_, {});
+  Nodes done;
+  Nodes waiting;
+  bool has_moved = false;
+  const auto flush = [&] {
+    if (waiting.empty()) return;
+    done.push_back(mapper_(*this, waiting));
+    has_moved = has_moved || seq({done.back()}).operands() != waiting;
+    waiting.clear();
+  };
+  for (size_t index = 0; index < statements.size(); ++index) {
+    const Node statement = statements[index];
+    const At at(statement.location());
+    if (is_declaration(statement) && !touches_memory(statement) && !must_stay_on_host(statement)) {
+      bounds.enter(statement);
+      done.push_back(statement);
+      if (statement.is<Allocate>() && !analysis::initial_state(statement))
+        allocated_here_.insert(statement[0]);
+      continue;
+    }
+    // A name that is read from memory holds the rest of the sequence together.
+    const Node rest = is_declaration(statement) ? seq(statements.operands(index)) : statement;
+    if (touches_memory(rest) && !must_stay_on_host(rest)) {
+      waiting.push_back(rest);
+      if (rest != statement) break;
+      continue;
+    }
+    flush();
+    done.push_back(statement.is<For, If, Attr>() ? map_within(statement) : statement);
+    has_moved = has_moved || done.back() != statement;
+  }
+  flush();
+  // What one kernel leaves for another must lie in global memory.
+  for (const Node pointer : std::exchange(allocated_here_, outer)) {
+    if (has_moved && !analysis::scope_of(pointer).starts_with("global"))
+      promoted_[pointer] = var(pointer.text(), pointer_type(pointer.type()[0].dtype()));
+  }
+  return has_moved ? seq(done) : statements;
+}
+
+bool Host::is_independent(Node loop) {
+  const Bounds::Scope scope(bounds);
+  bounds.enter(loop);
+  return !dependences_.between_iterations(entry_, For(loop), bounds);
+}
+
+// A loop may move outward if its iterations, each with all the other loops inside, are independent.
+Nest Host::nest_of(Node statement) {
+  const Bounds::Scope scope(bounds);
+  Nest nest{{}, seq({without_index_lets(statement, bounds)})};
+  while (true) {
+    const std::vector<For> loops = rectangle_in(nest, bounds);
+    For loop;
+    for (size_t index = 0; index < loops.size() && !loop; ++index) {
+      const For moved = moved_outward(loops, index);
+      const std::string_view mode = moved.mode().text();
+      const bool is_promised = index == 0 && (mode == "parallel" || mode == "vectorized");
+      if (is_promised || is_independent(moved)) loop = moved;
+    }
+    if (!loop) return in_order_of_results(nest, bounds);
+    const Node extent = analysis::simplify(binary<Max>(loop.stop() - loop.start(), 0), bounds);
+    const Node counter = var(loop.var().text(), extent.dtype());
+    bounds.bind_counter(counter, integer(0, extent.dtype()), extent);
+    nest.counters.push_back({counter, extent});
+    nest.body = substitute(loop.body(), {{loop.var(), counter + loop.start()}});
+  }
+}
+
+std::optional<Nest> Host::fused(const Nest& first, const Nest& second) {
+  if (first.counters.size() != second.counters.size()) return std::nullopt;
+  Substitution renamed;
+  for (size_t index = 0; index < first.counters.size(); ++index) {
+    const Counter& mine = first.counters[index];
+    const Counter& theirs = second.counters[index];
+    if (!bounds.exact(mine.extent).plus(bounds.exact(theirs.extent), -1).is_zero())
+      return std::nullopt;
+    renamed[theirs.var] = cast(theirs.var.dtype(), mine.var);
+  }
+  const Nest both{first.counters, seq({first.body, substitute(second.body, renamed)})};
+  const Bounds::Scope scope(bounds);
+  for (size_t depth = 0; depth < both.counters.size(); ++depth) {
+    const Node loop = both.outer(depth).body[0];
+    if (!is_independent(loop)) return std::nullopt;
+    bounds.enter(loop);
+  }
+  return both;
+}
+
+bool Host::is_private(Node pointer, Node code) const {
+  if (contains(code, [&](Node node) { return node.is<Allocate>() && node[0] == pointer; }))
+    return true;
+  return allocated_here_.contains(pointer) && mentions_.contains(pointer) &&
+         count_mentions(code)[pointer] == mentions_.at(pointer);
+}
+
+}  // namespace tenon::schedule

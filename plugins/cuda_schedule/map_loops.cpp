@@ -1,0 +1,140 @@
+// Gives threads to the loops that have none. Neighbouring nests are fused where that is proved safe
+// and keeps their mapping. What cannot be proved independent runs in order, in one thread.
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <tenon/analysis/simplify.hpp>
+
+#include "cuda_schedule/mappings.hpp"
+
+namespace tenon::schedule {
+namespace {
+
+constexpr int64_t kPointThreads = 256;
+
+// With fewer points inside a serial loop, a launch for each iteration costs more than it gains.
+constexpr int64_t kFewestPointsToLaunch = 256;
+
+// Makes one counter of the innermost two, for as long as no index needs them apart.
+Nest with_merged_counters(Nest nest, Host& host) {
+  while (nest.counters.size() > 1) {
+    const Counters pair(nest.counters.end() - 2, nest.counters.end());
+    const DType dtype = index_type(pair);
+    const Counter merged{var(pair.back().var.text(), dtype), points_of(pair, dtype)};
+    const analysis::Bounds::Scope scope(host.bounds);
+    host.bounds.bind_counter(merged.var, integer(0, dtype), merged.extent);
+    const Node body =
+        analysis::simplify(substitute(nest.body, values_at(pair, merged.var)), host.bounds);
+    if (contains(body, [&](Node node) {
+          return node.is<FloorDiv, FloorMod>() && mentions(node, merged.var);
+        })) {
+      break;
+    }
+    nest.counters.pop_back();
+    nest.counters.back() = merged;
+    nest.body = body;
+  }
+  return nest;
+}
+
+std::optional<Nest> fused_for_mapping(const Nest& first, const Nest& second, Host& host) {
+  const auto [depth, deepest] = std::minmax({first.counters.size(), second.counters.size()});
+  if (deepest > depth + 1) return std::nullopt;
+  std::optional<Nest> both = host.fused(first.outer(depth), second.outer(depth));
+  if (!both) return std::nullopt;
+  if (const Node length = row_length(*both, host)) {
+    // With no counter there is one block, which must not take over a long loop.
+    const bool is_short = length.constant().value_or(INT64_MAX) <= kLongestHeldRow;
+    return depth > 0 || is_short ? both : std::nullopt;
+  }
+  const auto has_loops = [](const Nest& nest) {
+    return contains(nest.body, [](Node node) { return node.is<For>(); });
+  };
+  const bool loses_threads = depth != deepest || row_length(first, host) ||
+                             row_length(second, host) || (depth == 0 && has_loops(*both));
+  return loses_threads ? std::nullopt : both;
+}
+
+bool holds_wide_nest(Node statement, Host& host) {
+  if (!host.can_steer(statement)) return false;
+  const analysis::Bounds::Scope scope(host.bounds);
+  host.bounds.enter(statement);
+  for (const Node body : statement) {
+    for (const Node inner : Seq(body)) {
+      const Node points = points_of(host.nest_of(inner).counters, kInt64);
+      if (points.constant().value_or(INT64_MAX) >= kFewestPointsToLaunch ||
+          holds_wide_nest(inner, host)) {
+        return true;
+      }
+    }
+  }
+  return false;
+}
+
+Node map_nest(const Nest& nest, Host& host) {
+  const TenonLocation where = detail::state.location;
+  if (row_length(nest, host)) {
+    remark(where, "the threads of a group share each row of this nest");
+    return map_rows(nest, host);
+  }
+  if (!nest.counters.empty()) {
+    remark(where, fmt::format("{} of this nest's loops get threads", nest.counters.size()));
+    return map_points(nest, host);
+  }
+  if (nest.body.size() == 1 && holds_wide_nest(nest.body[0], host))
+    return host.map_within(nest.body[0]);
+  remark(where, "this runs in one thread: no loop around it is proved independent");
+  return map_points(nest, host);
+}
+
+Node map_statements(Host& host, std::span<const Node> statements) {
+  Nodes kernels;
+  for (size_t next = 0; next < statements.size();) {
+    const At at(statements[next].location());
+    Nest nest = host.nest_of(statements[next++]);
+    for (; next < statements.size(); ++next) {
+      std::optional<Nest> both = fused_for_mapping(nest, host.nest_of(statements[next]), host);
+      if (!both) break;
+      nest = *std::move(both);
+    }
+    kernels.push_back(map_nest(nest, host));
+  }
+  return seq(kernels);
+}
+
+}  // namespace
+
+Node map_points(Nest nest, Host& host) {
+  nest = with_merged_counters(without_temporaries(nest, host), host);
+  const Counters& counters = nest.counters;
+  int lanes = counters.empty() ? 1 : widest_lanes(nest.body, counters.back().var, host);
+  while (counters.size() > 1 && counters.back().extent.constant().value_or(1) % lanes != 0)
+    lanes /= 2;
+
+  const DType dtype = index_type(counters);
+  const Node points = points_of(counters, dtype);
+  const Node runs = ceil_div(points, lanes);
+  const int64_t threads =
+      std::clamp<int64_t>(runs.constant().value_or(kPointThreads), 1, kPointThreads);
+  const Node block = var("block", dtype);
+  const Node thread = var("thread");
+  const Node run = var("run", dtype);
+  const Node lane = var("lane");
+  const analysis::Bounds::Scope scope(host.bounds);
+  host.bounds.bind_counter(run, integer(0, dtype), runs);
+  const Node body = substitute(nest.body, values_at(counters, run, lanes, lane));
+  Node tail;
+  if (counters.size() == 1 && lanes > 1 && points.constant().value_or(1) % lanes != 0) {
+    const Node is_inside = binary<Lt>(run * lanes + cast(dtype, lane), points);
+    tail = clone(for_loop(lane, integer(0), integer(lanes), if_then(is_inside, body)));
+  }
+  const Node work = seq({let(run, block * threads + cast(dtype, thread)),
+                         if_then(binary<Lt>(run, quotient(points, lanes)),
+                                 in_vectors(body, lane, lanes, host), tail)});
+  return launch(block, ceil_div(runs, threads), "blockIdx.x",
+                launch(thread, integer(threads), "threadIdx.x", work));
+}
+
+Node map_loops(Node module) { return Host(module, map_statements).map(); }
+
+}  // namespace tenon::schedule

@@ -1,0 +1,21 @@
+// The two ways in which a plain nest becomes a kernel.
+#pragma once
+
+#include "cuda_schedule/uses.hpp"
+
+namespace tenon::schedule {
+
+// A thread for each point of the nest, or for each run of points that fills a vector.
+Node map_points(Nest nest, Host& host);
+
+// The longest row whose temporaries stay in registers.
+inline constexpr int64_t kLongestHeldRow = 16384;
+
+// The length of the row, if the body is a series of loops along one that threads can share: each
+// computes elements of the row, or reduces it to scalars.
+Node row_length(const Nest& nest, Host& host);
+
+// A group of threads for each point of such a nest.
+Node map_rows(const Nest& nest, Host& host);
+
+}  // namespace tenon::schedule

@@ -1,0 +1,350 @@
+// Software pipelining. A marked loop allocates shared tiles, fills them, then uses them. Each tile
+// becomes a ring of stages that is filled some iterations ahead, by asynchronous copies where those
+// apply. One barrier remains in an iteration: it publishes the next stage, and frees the last.
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <array>
+#include <functional>
+#include <tenon/analysis/layout.hpp>
+#include <tenon/analysis/pools.hpp>
+#include <tenon/effects.hpp>
+
+#include "cuda_schedule/swizzle.hpp"
+
+namespace tenon::schedule {
+namespace {
+
+using support::NodeSet;
+
+constexpr int64_t kMostStages = 16;
+constexpr int64_t kMostSlices = 16;
+
+struct NotPipelined {
+  std::string reason;
+};
+
+// A body that declares, then fills what it has allocated, then uses that.
+struct Phases {
+  Nodes declarations;
+  Nodes producers;
+  Nodes consumers;
+  Nodes allocations;
+};
+
+Phases phases_of(Node body, bool is_shared, Effects& effects) {
+  Phases phases;
+  NodeSet staged;
+  for (const Node statement : body) {
+    const bool is_staged = statement.is<Allocate>() && analysis::constant_bytes(statement) &&
+                           support::is_shared(analysis::scope_of(statement[0])) == is_shared;
+    const bool is_name = statement.is<DeclBuffer, Let>() &&
+                         analysis::Bounds().purity(statement) == analysis::Purity::kPure;
+    if (phases.consumers.empty() && (is_staged || is_name)) {
+      phases.declarations.push_back(statement);
+      if (is_staged) phases.allocations.push_back(statement);
+      if (is_staged) staged.insert(statement[0]);
+      continue;
+    }
+    const Effects::Touched touched = effects.of(statement);
+    const bool fills = std::any_of(touched.begin(), touched.end(), [&](const auto& each) {
+      return staged.contains(each.first) && (each.second & kWrite) != 0;
+    });
+    if (fills && !phases.consumers.empty())
+      throw NotPipelined{"it must fill its tiles before it does anything else"};
+    (fills ? phases.producers : phases.consumers).push_back(statement);
+  }
+  if (phases.producers.empty())
+    throw NotPipelined{"it fills no shared tile of constant size that it allocates"};
+  Effects::Touched all = effects.of(body);
+  for (const auto& [owner, access] : effects.of(seq(phases.producers))) {
+    if (staged.contains(owner) ? access == kWrite : (all[owner] & kWrite) == 0) continue;
+    throw NotPipelined{
+        "filling its tiles must write nothing else, and read nothing that the loop writes"};
+  }
+  if (contains(seq(phases.producers), [](Node node) {
+        return node.is<StorageSync, Assert, Call, CallExtern>() ||
+               (node.kind() >= TENON_CORE_KIND_COUNT && node.category() == "stmt" &&
+                node.kind_name() != kLdmatrix);
+      })) {
+    throw NotPipelined{"it must fill its tiles with plain stores"};
+  }
+  return phases;
+}
+
+// A copy of the statements in which each allocation is the given storage, and the counter a value.
+Node instance(const Phases& phases, Node statements, const Nodes& pointers, Node counter,
+              Node value) {
+  Substitution bindings;
+  for (size_t index = 0; index < pointers.size(); ++index)
+    bindings[phases.allocations[index]] = let(phases.allocations[index][0], pointers[index]);
+  return clone(
+      seq({let(counter, value), substitute(seq(phases.declarations), bindings), statements}));
+}
+
+// Share `part` of `parts`: of an unrolled loop a range, and any other statement in the first.
+Node share_of(const Nodes& statements, int64_t part, int64_t parts) {
+  Nodes share;
+  for (const Node statement : statements) {
+    const For loop(statement);
+    if (loop.mode().text() != "unroll" || !loop.start().is<Int>() || !loop.stop().is<Int>()) {
+      if (part == 0) share.push_back(statement);
+      continue;
+    }
+    const int64_t trips = loop.stop().integer() - loop.start().integer();
+    const auto border = [&](int64_t at) { return loop.start() + (trips * at + parts - 1) / parts; };
+    share.push_back(loop.with_operands({loop.var(), border(part), border(part + 1), loop.body()}));
+  }
+  return seq(share);
+}
+
+class Pipeline {
+ public:
+  Pipeline(For loop, int64_t stages, Effects& effects, analysis::Bounds& bounds)
+      : loop_(loop), stages_(stages), effects_(effects), bounds_(bounds) {
+    if (contains(loop.body(), [](Node node) {
+          return node.is<Return>() || node.kind_name() == "cuda.commit_group" ||
+                 node.kind_name() == "cuda.wait_group";
+        })) {
+      throw NotPipelined{"it returns, or has groups of copies of its own"};
+    }
+    Node body = loop.body();
+    for (const Node tile : phases_of(body, true, effects).allocations) {
+      if (option("swizzle").integer() != 0) body = swizzled(body, Allocate(tile), bounds);
+    }
+    tiles_ = phases_of(body, true, effects);
+    for (Node& producer : tiles_.producers) producer = with_async_copies(producer, body);
+    for (const Node tile : tiles_.allocations) {
+      const DType element = tile[0].type()[0].dtype();
+      const int64_t vectors =
+          (analysis::constant_bytes(tile).value_or(0) + kVectorBytes - 1) / kVectorBytes;
+      rings_.push_back(
+          buffer(fmt::format("{}_stages", tile[0].text()),
+                 integer_list(
+                     {stages * ((vectors * kVectorBytes + element.bytes() - 1) / element.bytes())}),
+                 element, analysis::scope_of(tile[0])));
+    }
+  }
+
+  Node build() {
+    Nodes statements;
+    for (const Buffer ring : rings_) statements.push_back(allocate_buffer(ring));
+    for (int64_t ahead = 0; ahead < stages_ - 1; ++ahead)
+      statements.insert(statements.end(), {produce(number(ahead), true, 0, 1), commit()});
+    Node steps = with_two_sets_of_registers();
+    if (!steps) {
+      steps = repeat([&](Node step, bool may_end) {
+        return seq({publish(stages_ - 2), produce(step + (stages_ - 1), may_end, 0, 1), commit(),
+                    at_step(step, seq(tiles_.consumers))});
+      });
+    }
+    return seq({seq(statements), steps, publish(0)});
+  }
+
+ private:
+  [[nodiscard]] Node number(int64_t value) const { return integer(value, loop_.var().dtype()); }
+  [[nodiscard]] Node trips() const { return loop_.stop() - loop_.start(); }
+
+  // Whole turns of the ring are unrolled, so that each stage has a constant address and nothing is
+  // tested. The last steps, which may look past the end, have a loop of their own.
+  [[nodiscard]] Node repeat(const std::function<Node(Node, bool)>& iteration) const {
+    const Node turns = quotient(binary<Max>(trips() - (stages_ - 1), 0), stages_);
+    const Node turn = var("turn", turns.dtype());
+    const Node step = var("last_step", turns.dtype());
+    Nodes steady;
+    for (int64_t stage = 0; stage < stages_; ++stage)
+      steady.push_back(iteration(turn * stages_ + stage, false));
+    return seq({for_loop(turn, number(0), turns, seq(steady)),
+                for_loop(step, turns * stages_, trips(), iteration(step, true))});
+  }
+
+  static Node commit() { return make(find_kind("cuda.commit_group")); }
+
+  static Node publish(int64_t groups_left) {
+    return seq({make(find_kind("cuda.wait_group"), {integer(groups_left)}),
+                make(StorageSync::kKind, {str("shared.dyn")})});
+  }
+
+  [[nodiscard]] Node at_step(Node step, Node statements) const {
+    Nodes pointers;
+    for (const Buffer ring : rings_)
+      pointers.push_back(address_of(
+          ring, {cast(kInt32, modulo(step, stages_)) * (ring.shape()[0].integer() / stages_)}));
+    return instance(tiles_, statements, pointers, loop_.var(), loop_.start() + step);
+  }
+
+  [[nodiscard]] Node if_it_runs(Node step, bool may_end, Node statements) const {
+    const Node work = at_step(step, statements);
+    return may_end ? if_then(binary<Lt>(step, trips()), work) : work;
+  }
+
+  [[nodiscard]] Node produce(Node step, bool may_end, int64_t part, int64_t parts) const {
+    return if_it_runs(step, may_end, share_of(tiles_.producers, part, parts));
+  }
+
+  // Copies in flight have no order, so only a tile's one store may become one.
+  Node with_async_copies(Node producer, Node body) {
+    std::unordered_map<Node, int> stores;
+    visit(body, [&](Node node) {
+      if (node.is<For, Let>()) bounds_.enter(node);
+      if (!node.is<Store>()) return;
+      for (const Node owner : effects_.owners(node[0])) ++stores[owner];
+    });
+    return rewrite(producer, [&](Node node) {
+      const Node copy = node.is<Store>() && stores[node[0][0]] == 1 ? as_copy(Store(node)) : Node();
+      return copy ? copy : node;
+    });
+  }
+
+  // The address of an access that is one aligned run in storage of its own; else none.
+  Node start_of(Node access) {
+    const Buffer view(access[0]);
+    const Node index = access[access.size() - 1];
+    const int lanes = index.dtype().lanes;
+    if (!analysis::is_flat(view) || effects_.owners(view) != Nodes{view.data()} ||
+        (lanes > 1 && Ramp(index).stride().constant() != 1)) {
+      return {};
+    }
+    Node first = lanes > 1 ? index[0] : index;
+    // In 64 bits, constant terms fold into the instruction and the others leave the loop.
+    if (!support::is_shared(analysis::scope_of(view.data())))
+      first = analysis::to_expression(bounds_.exact(first), kInt64);
+    return is_multiple(first, lanes, bounds_) ? address_of(view, {first}) : Node();
+  }
+
+  Node as_copy(Store node) {
+    Node value = node.value();
+    Node is_valid;
+    if (const IfThenElse choice{value}) {
+      const Node other = choice.b().is<Broadcast>() ? choice.b()[0] : choice.b();
+      if (other != integer(0, other.dtype())) return {};
+      is_valid = choice.condition();
+      value = choice.a();
+    }
+    const int64_t bytes = value.dtype().bytes();
+    if (!value.is<Load>() || !analysis::scope_of(value[0][0]).starts_with("global") ||
+        (bytes != 4 && bytes != 8 && bytes != kVectorBytes)) {
+      return {};
+    }
+    // The address is computed even where the copy is not valid.
+    const Node index = value[value.size() - 1];
+    if (is_valid && bounds_.purity(index) != analysis::Purity::kPure) return {};
+    const Node to = start_of(node);
+    const Node from = start_of(value);
+    if (!to || !from) return {};
+    return make(find_kind("cuda.cp_async"), {data_type(node.buffer().dtype()), to, integer(0), from,
+                                             integer(0), integer(bytes), is_valid});
+  }
+
+  // If the tiles are used by one unrolled loop that loads registers and then computes on them, each
+  // slice loads the next one's registers first. The barrier then stands ahead of the last slice's
+  // work, and the copies are spread over the others. None if the loop has another form.
+  Node with_two_sets_of_registers() {
+    const For inner(tiles_.consumers.size() == 1 ? tiles_.consumers[0] : Node());
+    const int64_t slices = inner.stop().constant().value_or(0);
+    if (inner.mode().text() != "unroll" || inner.start().constant() != 0 || slices < 2 ||
+        slices % 2 != 0 || slices > kMostSlices) {
+      return {};
+    }
+    Phases registers;
+    try {
+      registers = phases_of(inner.body(), false, effects_);
+    } catch (const NotPipelined&) {
+      return {};
+    }
+    const Effects::Touched computed = effects_.of(seq(registers.consumers));
+    for (const Node tile : tiles_.allocations) {
+      if (computed.contains(tile[0])) return {};
+    }
+    Nodes statements;
+    std::array<Nodes, 2> sets;
+    for (Nodes& set : sets) {
+      for (const Node allocation : registers.allocations)
+        set.push_back(statements.emplace_back(clone(allocation))[0]);
+    }
+    const auto in_slice = [&](int64_t slice, const Nodes& work) {
+      return instance(registers, seq(work), sets[slice % 2], inner.var(),
+                      integer(slice, inner.var().dtype()));
+    };
+    const Node first_loads = in_slice(0, registers.producers);
+    const Node steps = repeat([&](Node step, bool may_end) {
+      Nodes body;
+      for (int64_t slice = 0; slice < slices; ++slice) {
+        if (slice + 1 < slices) {
+          body.push_back(at_step(step, in_slice(slice + 1, registers.producers)));
+          body.push_back(produce(step + (stages_ - 1), may_end, slice, slices - 1));
+        } else {
+          body.insert(body.end(),
+                      {commit(), publish(stages_ - 2), if_it_runs(step + 1, may_end, first_loads)});
+        }
+        body.push_back(at_step(step, in_slice(slice, registers.consumers)));
+      }
+      return seq(body);
+    });
+    return seq(
+        {seq(statements), publish(stages_ - 2), if_it_runs(number(0), true, first_loads), steps});
+  }
+
+  For loop_;
+  int64_t stages_;
+  Effects& effects_;
+  analysis::Bounds& bounds_;
+  Phases tiles_;
+  std::vector<Buffer> rings_;
+};
+
+class MarkedLoops {
+ public:
+  MarkedLoops(Node module, Func function) : effects_(module), bounds_(function) {}
+
+  Node within(Node node, bool is_together) {
+    if (node.is<Buffer>() || node.category() == "expr") return node;
+    const At at(node.location());
+    if (node.is<For, Let, LaunchThread>()) bounds_.enter(node);
+    if (node.is<LaunchThread>()) {
+      is_together = true;
+      if (node.attr("thread").text().starts_with("threadIdx")) varying_.insert(node[0]);
+    } else if (node.is<For, Let, If, While>() && varies(node)) {
+      is_together = is_together && node.is<Let>();
+      if (node.is<For, Let>()) varying_.insert(node[0]);
+    }
+    node = map_operands(node, [&](Node part) { return within(part, is_together); });
+    const Node stages = For(node).annotations().attr(kStagesKey);
+    if (!stages) return node;
+    if (stages.constant() < 2 || stages.constant() > kMostStages)
+      throw Error(fmt::format("{} must be a number from 2 to {}", kStagesKey, kMostStages));
+    try {
+      if (!is_together)
+        throw NotPipelined{"the threads of a block are not known to run it together"};
+      effects_.note_aliases(node);
+      return Pipeline(For(node), stages.integer(), effects_, bounds_).build();
+    } catch (const NotPipelined& refusal) {
+      warn(node.location(), "this loop is not pipelined: " + refusal.reason);
+      return node;
+    }
+  }
+
+ private:
+  bool varies(Node statement) {
+    return std::any_of(statement.begin(), statement.end(), [&](Node part) {
+      return !part.is<Seq>() &&
+             (support::mentions(part, varying_) || bounds_.purity(part) != analysis::Purity::kPure);
+    });
+  }
+
+  Effects effects_;
+  analysis::Bounds bounds_;
+  NodeSet varying_;
+};
+
+}  // namespace
+
+Node pipeline_stages(Node module) {
+  return map_operands(module, [&](Node function) {
+    if (!function.is<Func>()) return function;
+    return function.with_operand(Func::Slot::body,
+                                 MarkedLoops(module, Func(function)).within(function[1], false));
+  });
+}
+
+}  // namespace tenon::schedule

@@ -1,0 +1,301 @@
+// Finds the nests that multiply matrices of 16-bit floats or of bytes, takes in the elementwise
+// nests around them, and chooses their tiles.
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <array>
+
+#include "cuda_schedule/mappings.hpp"
+#include "cuda_schedule/product.hpp"
+#include "support/packing.hpp"
+
+namespace tenon::schedule {
+namespace {
+
+// With the most stages that are of use. Warps of 64 x 64 load the least for each mma.
+constexpr std::array kTiles{Tile{128, 256, 64, 64, 4}, Tile{128, 128, 64, 64, 3},
+                            Tile{64, 128, 32, 64, 4}, Tile{64, 64, 32, 32, 4}};
+
+// A guess: loading a line of a tile costs as much as computing so many of its elements.
+constexpr double kLineCost = 32;
+constexpr int64_t kUnknownExtent = 2048;
+
+// The loop `for k: C[..] += A[..] * B[..]`, which may start with `if k == 0`.
+struct Update {
+  Node first;
+  Store target;
+  Node a;
+  Node b;
+};
+
+// The element under a cast to the dtype in which tensor cores sum its like.
+Node widened_load(Node value) {
+  const DType sum = value.dtype();
+  if (!value.is<Cast>() || !value[0].is<Load>()) return {};
+  const DType narrow = value[0].dtype();
+  const bool is_half = sum == kFloat32 && (narrow == kFloat16 || narrow == kBFloat16);
+  const bool is_byte = sum == kInt32 && (narrow == kInt8 || narrow == kUInt8);
+  return is_half || is_byte ? value[0] : Node();
+}
+
+std::optional<Update> update_in(For loop, Host& host) {
+  const Node body = loop.body();
+  if (loop.start().constant() != 0 || body.size() == 0 || body.size() > 2) return std::nullopt;
+  const Store target(body[body.size() - 1]);
+  const Node value = target.value();
+  if (!value.is<Add, Fma>() || mentions(target[2], loop.var())) return std::nullopt;
+  const Node old = load(target.buffer(), target.indices());
+  Node term;
+  if (value.is<Fma>() && equal(value[2], old)) term = value;
+  for (const size_t side : {0, 1}) {
+    if (value.is<Add>() && equal(value[side], old) && value[1 - side].is<Mul>())
+      term = value[1 - side];
+  }
+  Update update{seq(), target, widened_load(term[0]), widened_load(term[1])};
+  if (!update.a || !update.b ||
+      (value.dtype().is_float() && update.a.dtype() != update.b.dtype()) ||
+      host.bounds.purity(target[2]) != analysis::Purity::kPure) {
+    return std::nullopt;
+  }
+  if (body.size() == 1) return update;
+  const If start(body[0]);
+  const Node test = start.condition();
+  if (!test.is<Eq>() || test[0] != loop.var() || test[1].constant() != 0 || start.otherwise())
+    return std::nullopt;
+  update.first = substitute(start.then(), {{loop.var(), test[1]}});
+  return update;
+}
+
+bool is_fixed_input(Node element, const Nest& nest, For loop, Host& host) {
+  support::NodeSet inner = bound_in(nest.body);
+  inner.erase(loop.var());
+  for (const Counter& counter : nest.counters) {
+    if (mentions(loop.stop(), counter.var)) return false;
+  }
+  const Node needed = list({element[1], loop.stop()});
+  const std::vector<Storage> storages = storages_in(nest.body, host);
+  return !support::mentions(needed, inner) &&
+         host.bounds.purity(needed) == analysis::Purity::kPure &&
+         std::none_of(storages.begin(), storages.end(), [&](const Storage& storage) {
+           return storage.view.data() == element[0][0] && (storage.is_written || storage.is_inner);
+         });
+}
+
+std::optional<Product> product_at(const Nest& nest, size_t position, Host& host) {
+  const For loop(nest.body[position]);
+  const std::optional<Update> update = update_in(loop, host);
+  if (!update || !is_fixed_input(update->a, nest, loop, host) ||
+      !is_fixed_input(update->b, nest, loop, host))
+    return std::nullopt;
+  const bool may_be_empty = host.bounds.range(loop.stop()).lo < 1;
+  const Node depth = may_be_empty ? binary<Max>(loop.stop(), 0) : loop.stop();
+  const Store target = update->target;
+  Product product{{},
+                  {loop.var(), depth},
+                  {update->a, {}, depth},
+                  {update->b, {}, depth},
+                  var("sum", target.value().dtype()),
+                  {}};
+  for (const Counter& counter : nest.counters) {
+    const bool in_a = mentions(update->a[1], counter.var);
+    const bool in_b = mentions(update->b[1], counter.var);
+    (in_a == in_b ? product.batch : in_a ? product.a.lines : product.b.lines).push_back(counter);
+  }
+  if (product.a.lines.empty() || product.b.lines.empty()) return std::nullopt;
+  // The columns are what the results lie along.
+  for (const Storage& storage : storages_in(nest.body, host)) {
+    if (!storage.is_written ||
+        stride_of(storage.index(), product.a.lines.back().var, host.bounds) != 1)
+      continue;
+    std::swap(product.a, product.b);
+    break;
+  }
+  Nodes statements = nest.body.operands();
+  const Node total = load(target.buffer(), target.indices()) + product.sum;
+  statements[position] = seq({update->first, target.with_operand(Store::Slot::value, total)});
+  if (may_be_empty) statements[position] = if_then(binary<Gt>(depth, 0), statements[position]);
+  product.epilogue = seq(statements);
+  return product;
+}
+
+// The nest's only loop must be the sum.
+std::optional<Product> product_in(const Nest& nest, Host& host) {
+  int loops = 0;
+  visit(nest.body, [&](Node node) { loops += node.is<For, While>() ? 1 : 0; });
+  const auto loop =
+      std::find_if(nest.body.begin(), nest.body.end(), [](Node each) { return each.is<For>(); });
+  if (loops != 1 || loop == nest.body.end()) return std::nullopt;
+  return product_at(nest, std::distance(nest.body.begin(), loop), host);
+}
+
+// Copies a factor that does not lie in aligned vectors to rows that do, filled up with zeros.
+Node packed(Factor& factor, const Product& product, Host& host) {
+  const Node source = factor.element[1];
+  Counters batch = product.batch;
+  std::erase_if(batch, [&](const Counter& counter) { return !mentions(source, counter.var); });
+  const int64_t vector = factor.vector();
+  Counters all = batch;
+  all.insert(all.end(), factor.lines.begin(), factor.lines.end());
+  const Counter run{var("run", factor.depth.dtype()), ceil_div(factor.depth, vector)};
+  const Counter within{var("within", factor.depth.dtype()), integer(vector, factor.depth.dtype())};
+  Counters counters = all;
+  const bool runs_across = stride_of(source, factor.lines.back().var, host.bounds) == 1;
+  counters.insert(counters.end() - (runs_across ? 1 : 0), run);
+  counters.push_back(within);
+
+  const DType dtype = index_type(counters);
+  Node line = integer(0, dtype);
+  for (const Counter& counter : all)
+    line = line * cast(dtype, counter.extent) + cast(dtype, counter.var);
+  const Node start = line * cast(dtype, run.extent) * vector;
+  const Buffer rows = buffer(fmt::format("{}_packed", factor.element[0].text()),
+                             list({points_of(counters, dtype)}), factor.element.dtype());
+  const Node k = run.var * vector + within.var;
+  const Node value = make(IfThenElse::kKind, {binary<Lt>(k, factor.depth),
+                                              substitute(factor.element, {{product.depth.var, k}}),
+                                              integer(0, rows.dtype())});
+  const Node copy =
+      map_points({counters, seq({store(rows, {start + cast(dtype, k)}, value)})}, host);
+  factor.element = load(rows, {start + cast(dtype, product.depth.var)});
+  factor.depth = run.extent * vector;
+  return seq({allocate_buffer(rows), copy});
+}
+
+// Gives the statements that must come first, if any.
+Node prepare(Factor& factor, const Product& product, Host& host) {
+  const Node pointer = factor.element[0][0];
+  const auto lies_along = [&](const Counter& counter) {
+    return host.effects.owners(pointer) == Nodes{pointer} &&
+           counter.extent.constant().value_or(1) % factor.vector() == 0 &&
+           is_aligned_run(factor.element[1], counter.var, factor.vector(), host.bounds);
+  };
+  if (lies_along(product.depth)) return seq();
+  // ldmatrix transposes only 16-bit elements.
+  if (factor.element.dtype().bits == 16 && lies_along(factor.lines.back())) {
+    factor.is_depth_major = false;
+    return seq();
+  }
+  remark(
+      factor.element.location(),
+      fmt::format("'{}' is copied first: it is not known to lie in aligned runs of 16 bytes that "
+                  "tensor cores can load",
+                  factor.element[0].text()));
+  return packed(factor, product, host);
+}
+
+bool fits(const Tile& tile) {
+  constexpr int64_t kSumBytes = 4;
+  const std::vector<support::PackItem> items{
+      {tile.stages * tile.rows * kTileDepthBytes, kVectorBytes, {{0, 1}}},
+      {tile.stages * tile.columns * kTileDepthBytes, kVectorBytes, {{0, 1}}},
+      {tile.rows * (tile.columns + kSumPadding) * kSumBytes, kVectorBytes, {{1, 2}}}};
+  const int64_t limit = option("shared").integer();
+  return support::pack(items, {.capacity = limit, .effort = 0}).height <= limit;
+}
+
+// The tile with which the busiest multiprocessor has the least to do.
+Tile choose_tile(const Product& product) {
+  const auto expected = [](const Counters& counters, int64_t otherwise) {
+    return points_of(counters, kInt64).constant().value_or(otherwise);
+  };
+  const auto pieces = [](int64_t whole, int64_t piece) { return (whole + piece - 1) / piece; };
+  const int64_t depth_bytes =
+      expected({product.depth}, kUnknownExtent) * product.a.element.dtype().bytes();
+  const std::string_view wanted = option("tile").text();
+  std::optional<Tile> best;
+  double least = 0;
+  for (Tile tile : kTiles) {
+    if (wanted != "auto" && wanted != fmt::format("{}x{}", tile.rows, tile.columns)) continue;
+    tile.stages = std::clamp<int64_t>(pieces(depth_bytes, kTileDepthBytes), 2, tile.stages);
+    while (tile.stages > 2 && !fits(tile)) --tile.stages;
+    if (!fits(tile)) continue;
+    const int64_t blocks = expected(product.batch, 1) *
+                           pieces(expected(product.a.lines, kUnknownExtent), tile.rows) *
+                           pieces(expected(product.b.lines, kUnknownExtent), tile.columns);
+    const double cost = static_cast<double>(pieces(blocks, option("multiprocessors").integer())) *
+                        (static_cast<double>(tile.rows * tile.columns) +
+                         kLineCost * static_cast<double>(tile.rows + tile.columns));
+    if (best && cost >= least) continue;
+    best = tile;
+    least = cost;
+  }
+  if (best) return *best;
+  throw Error(fmt::format("no tile of this product fits {} bytes of shared memory",
+                          option("shared").integer()));
+}
+
+Node tiled(Product product, Host& host) {
+  const Node first = seq({prepare(product.a, product, host), prepare(product.b, product, host)});
+  const Tile tile = choose_tile(product);
+  remark(detail::state.location,
+         fmt::format("this product runs on tensor cores, in tiles of {} x {} with {} stages",
+                     tile.rows, tile.columns, tile.stages));
+  return seq({first, product_kernel(product, tile, host)});
+}
+
+bool has_loops(const Nest& nest) {
+  return contains(nest.body, [](Node node) { return node.is<For, While>(); });
+}
+
+// `for i: {for j: start; for k: for j: update}` is two nests, since i's iterations are independent.
+Nodes distributed(Node statement, Host& host) {
+  const Nest nest = host.nest_of(statement);
+  if (nest.counters.empty() || nest.body.size() < 2 ||
+      !std::all_of(nest.body.begin(), nest.body.end(), [](Node each) { return each.is<For>(); })) {
+    return {statement};
+  }
+  Nodes parts;
+  bool has_product = false;
+  for (const Node loop : nest.body) {
+    parts.push_back(clone(Nest{nest.counters, seq({loop})}.outer(0).body[0]));
+    has_product = has_product || product_in(host.nest_of(parts.back()), host);
+  }
+  return has_product ? parts : Nodes{statement};
+}
+
+Node tile_statements(Host& host, std::span<const Node> given) {
+  Nodes statements;
+  for (const Node statement : given) {
+    const At at(statement.location());
+    for (const Node part : distributed(statement, host)) statements.push_back(part);
+  }
+  Nodes done;
+  for (size_t next = 0; next < statements.size();) {
+    const Node statement = statements[next++];
+    const At at(statement.location());
+    Nest nest = host.nest_of(statement);
+    std::optional<Product> product = product_in(nest, host);
+    if (!product) {
+      const bool is_serial = nest.counters.empty() && host.can_steer(statement);
+      done.push_back(is_serial ? host.map_within(statement) : statement);
+      continue;
+    }
+    const auto takes_in = [&](Node neighbour, bool is_before) {
+      const Nest other = host.nest_of(neighbour);
+      if (!neighbour.is<For>() || has_loops(other) ||
+          contains(neighbour, [](Node node) { return node.is<LaunchThread>(); }))
+        return false;
+      const std::optional<Nest> both =
+          is_before ? host.fused(other, nest) : host.fused(nest, other);
+      if (!both || !product_in(*both, host)) return false;
+      nest = *both;
+      return true;
+    };
+    while (!done.empty() && takes_in(done.back(), true)) done.pop_back();
+    while (next < statements.size() && takes_in(statements[next], false)) ++next;
+    product = product_in(without_temporaries(nest, host), host);
+    if (!product) throw std::logic_error("a product was lost with its temporaries");
+    done.push_back(tiled(*product, host));
+  }
+  return seq(done);
+}
+
+}  // namespace
+
+Node tile_matmul(Node module) {
+  if (option("multiprocessors").integer() < 1)
+    throw Error({}, "the option 'multiprocessors' must be at least 1");
+  return Host(module, tile_statements).map();
+}
+
+}  // namespace tenon::schedule

@@ -1,0 +1,62 @@
+"""What the tests of this folder share. TENON_GPU=1 runs their programs on a GPU."""
+
+import os
+import textwrap
+
+import harness
+import numpy as np
+
+ON_GPU = os.environ.get("TENON_GPU") == "1"
+PIPELINE = "cuda" if ON_GPU else "cuda-emulate"
+
+
+def graph(folder, params, body):
+    """Writes a Relax function. `params` maps each name to an array, or to a shape and a dtype."""
+    types = {
+        name: each if isinstance(each, tuple) else (each.shape, str(each.dtype))
+        for name, each in params.items()
+    }
+    head = ", ".join(f"{name}: R.Tensor{each!r}" for name, each in types.items())
+    lines = textwrap.indent(textwrap.dedent(body).strip("\n"), "    ")
+    return harness.script(folder, f"@R.function\ndef main({head}):\n{lines}\n")
+
+
+def random(dtype, *shape, seed=0):
+    rng = np.random.default_rng([seed, *shape])
+    if np.dtype(dtype).kind == "f":
+        return rng.standard_normal(shape).astype(dtype)
+    return rng.integers(-128, 128, shape).astype(dtype)
+
+
+def exact_product(a, b):
+    wide = np.float64 if a.dtype.kind == "f" else np.int64
+    return a.astype(wide) @ b.astype(wide)
+
+
+def softmax(x):
+    powers = np.exp(x - x.max(axis=-1, keepdims=True))
+    return powers / powers.sum(axis=-1, keepdims=True)
+
+
+def check(path, inputs, expected, *flags, tolerance=1e-4, pipeline=PIPELINE):
+    """Runs the program, compares its result, and gives the metrics."""
+    folder = path.parent
+    given = harness.input_flags(inputs, folder)
+    output = ["--output", folder / "result.npy"]
+    metrics = harness.metrics("run", path, "-p", pipeline, *given, *output, *flags)
+    result = np.load(folder / "result.npy")
+    assert result.shape == expected.shape
+    if result.dtype.kind == "f":
+        np.testing.assert_allclose(result, expected, rtol=tolerance, atol=tolerance)
+    else:
+        np.testing.assert_array_equal(result, expected)
+    return metrics
+
+
+def source_of(path, *flags):
+    harness.tenon("build", path, "-p", "cuda", "-o", path.parent / "built", *flags)
+    return (path.parent / "built/model.cu").read_text()
+
+
+def kernels_in(path, *flags):
+    return source_of(path, *flags).count("__global__")

@@ -1,0 +1,164 @@
+"""Loops with no threads, and loops that ask for stages, as GPU kernels."""
+
+import harness
+import numpy as np
+import pytest
+from scheduling import ON_GPU, PIPELINE, check, graph, kernels_in, random, softmax, source_of
+
+SOFTMAX = """
+def main(X: T.Buffer((ROWS, LENGTH), "float32"), Y: T.Buffer((ROWS, LENGTH), "float32")):
+    Peak = T.alloc_buffer((ROWS,), "float32")
+    Power = T.alloc_buffer((ROWS, LENGTH), "float32")
+    Total = T.alloc_buffer((ROWS,), "float32")
+    for i in range(ROWS):
+        Peak[i] = T.min_value("float32")
+        for j in range(LENGTH):
+            Peak[i] = T.max(Peak[i], X[i, j])
+    for i, j in T.grid(ROWS, LENGTH):
+        Power[i, j] = T.exp(X[i, j] - Peak[i])
+    for i in range(ROWS):
+        Total[i] = T.float32(0)
+        for j in range(LENGTH):
+            Total[i] = Total[i] + Power[i, j]
+    for i, j in T.grid(ROWS, LENGTH):
+        Y[i, j] = Power[i, j] / Total[i]
+"""
+
+
+@pytest.mark.parametrize("shape", [(37, 6), (5, 101), (1, 64), (3, 1028), (2, 16388)])
+def test_softmax_is_one_kernel(shape, tmp_path):
+    text = SOFTMAX.replace("ROWS", str(shape[0])).replace("LENGTH", str(shape[1]))
+    path, x = harness.script(tmp_path, text), random("float32", *shape)
+    check(path, [x], softmax(x.astype(np.float64)), "--round-trip", tolerance=1e-6)
+    source = source_of(path)
+    assert source.count("__global__") == 1
+    assert ("tenon_float32x4" in source) == (shape[1] % 4 == 0)
+
+
+@pytest.mark.parametrize(
+    ("shape", "other", "vector"),
+    [((7, 320), (320,), True), ((7, 301), (7, 301), True), ((7, 301), (7, 1), False)],
+)
+def test_elementwise_chain_is_one_kernel(shape, other, vector, tmp_path):
+    a, b = random("float16", *shape), random("float16", *other, seed=1)
+    path = graph(tmp_path, {"a": a, "b": b}, "return R.multiply(R.nn.relu(R.subtract(a, b)), a)")
+    check(path, [a, b], np.maximum(a - b, 0) * a, tolerance=0)
+    assert kernels_in(path) == 1
+    assert ("tenon_float16x8" in source_of(path)) == vector
+
+
+LOOPS = {
+    "column_sums": (
+        """
+    for j in range(300):
+        Y[0, j] = 0
+    for i, j in T.grid(3, 300):
+        Y[0, j] = Y[0, j] + X[i, j]
+    for i, j in T.grid(2, 300):
+        Y[i + 1, j] = Y[0, 299 - j]""",
+        lambda x: np.stack([x.sum(0), x.sum(0)[::-1], x.sum(0)[::-1]]),
+    ),
+    "running_sums": (
+        """
+    for i in range(3):
+        Y[i, 0] = X[i, 0]
+        for j in range(299):
+            Y[i, j + 1] = Y[i, j] + X[i, j + 1]""",
+        lambda x: x.cumsum(1),
+    ),
+    "steps_in_time": (
+        """
+    for j in range(300):
+        Y[0, j] = X[0, j]
+    for i, j in T.grid(2, 300):
+        Y[i + 1, j] = Y[i, 299 - j] + X[i + 1, j]""",
+        lambda x: np.stack([x[0], x[0, ::-1] + x[1], x[0] + x[1, ::-1] + x[2]]),
+    ),
+    "partial_sum_is_read": (
+        """
+    S = T.alloc_buffer((3,), "int32")
+    for i in range(3):
+        S[i] = 0
+        for j in range(300):
+            S[i] = S[i] + X[i, j]
+            Y[i, j] = S[i]""",
+        lambda x: x.cumsum(1),
+    ),
+    "local_between_kernels": (
+        """
+    S = T.alloc_buffer((1,), "int32", scope="local")
+    S[0] = 1000
+    for j in range(300):
+        S[0] = T.min(S[0], X[1, j])
+    for i, j in T.grid(3, 300):
+        Y[i, j] = X[i, j] - S[0]""",
+        lambda x: x - x[1].min(),
+    ),
+    "histogram": (
+        """
+    for i, j in T.grid(3, 300):
+        Y[i, j] = 0
+    first: T.int32 = X[0, 0]
+    for i, j in T.grid(3, 300):
+        Y[i, X[i, j] + 128] = Y[i, X[i, j] + 128] + first""",
+        lambda x: np.stack([np.bincount(row + 128, minlength=300) for row in x]) * x[0, 0],
+    ),
+}
+
+
+@pytest.mark.parametrize("name", LOOPS)
+def test_dependences_are_kept(name, tmp_path):
+    body, reference = LOOPS[name]
+    head = 'def main(X: T.Buffer((3, 300), "int32"), Y: T.Buffer((3, 300), "int32")):'
+    x = random("int32", 3, 300)
+    check(harness.script(tmp_path, head + body), [x], reference(x))
+
+
+@pytest.mark.parametrize(
+    ("name", "shapes"),
+    [
+        ("block_softmax", [(3, 5, 37), (37,)]),
+        ("cpu_two_stage", [(6, 10), (10, 24), (24,), (24, 7)]),
+    ],
+)
+def test_examples_agree_with_the_interpreter(name, shapes):
+    path, inputs = harness.PROGRAMS / f"{name}.py", [random("float32", *each) for each in shapes]
+    results = [harness.run(path, inputs, pipeline=each)[0] for each in (PIPELINE, "interpret")]
+    np.testing.assert_allclose(*results, rtol=1e-4, atol=1e-4)
+
+
+STAGED = """
+def main(X: T.Buffer((20, 128), "float32"), Y: T.Buffer((32,), "float32")):
+    t = T.launch_thread("threadIdx.x", 32)
+    Y[t] = T.float32(0)
+    for step in T.serial(20, annotations={"pipeline_stages": 3}):
+        Tile = T.alloc_buffer((4, 32), "float32", scope="shared.dyn")
+        for v in T.vectorized(4):
+            Tile[t // 8, t % 8 * 4 + v] = SOURCE
+        Y[t] = Y[t] * T.float32(0.5) + Tile[t % 4, 31 - t]
+"""
+
+
+@pytest.mark.parametrize("reads_result", [False, True])
+def test_a_marked_loop_gets_stages_if_that_is_safe(reads_result, tmp_path):
+    value = "X[step, t * 4 + v]" + (" + Y[t] * T.float32(0)" if reads_result else "")
+    path, x = harness.script(tmp_path, STAGED.replace("SOURCE", value)), random("float32", 20, 128)
+    t = np.arange(32)
+    metrics = check(path, [x], 0.5 ** np.arange(20)[::-1] @ x[:, t % 4 * 32 + 31 - t])
+    assert metrics["dyn_shared.bytes"] == 512 * (1 if reads_result else 3)
+    assert ("cp.async" in source_of(path)) != reads_result
+    assert ("not pipelined" in harness.tenon("opt", path, "-p", "cuda").stderr) == reads_result
+
+
+@pytest.mark.skipif(ON_GPU, reason="the emulator counts them")
+@pytest.mark.parametrize(("stride", "conflicts"), [(1, 0), (2, 1), (32, 31), (33, 0)])
+def test_emulator_counts_bank_conflicts(stride, conflicts, tmp_path):
+    text = f"""
+    def main(Y: T.Buffer((32,), "int32")):
+        t = T.launch_thread("threadIdx.x", 32)
+        S = T.alloc_buffer((1056,), "int32", scope="shared")
+        S[t * {stride}] = t + 7
+        Y[t] = S[0]"""
+    metrics = check(harness.script(tmp_path, text), [], np.full(32, 7))
+    assert metrics["interpreter.bank_conflicts"] == conflicts
+    assert metrics["interpreter.shared_passes"] == 2
