@@ -11,7 +11,7 @@ SHIM = Path(__file__).parent / "cuda/shim"
 FLAGS = ["-std=c++20", "-shared", "-fPIC", "-pthread", "-fvisibility-inlines-hidden"]
 FLAGS += ["-fno-gnu-unique", f"-I{SHIM}", "-include", "ptx.h"]
 INSTRUCTIONS = {
-    r"mma\.sync\.aligned\.m16n8k(\d+)\.row\.col\.\w+\.(\w+)\.(\w+)": r'mma(c, a, b, \1, "\2", "\3")',
+    r"mma\.\S*m16n8k(\d+)\.row\.col\.\w+\.(\w+)\.(\w+)": r'mma(c, a, b, \1, "\2", "\3")',
     r"ldmatrix\.sync\.aligned\.m8n8\.x\d\.trans": "ldmatrix(r, row, true)",
     r"ldmatrix\.sync\.aligned\.m8n8\.x\d": "ldmatrix(r, row, false)",
     r"cp\.async\.c[ag]\.shared\.global \[%0\], \[%1\], (\d+)": r"cp_async(to, from, \1, valid)",

@@ -20,7 +20,7 @@ PYTHON_T = SimpleNamespace(
 
 
 class Program:
-    """X is the input and Y the output; U and V are matrices too, and P and Q hold a row's scalar."""
+    """X is the input and Y the output; U and V are matrices too; P and Q hold a row's scalar."""
 
     def __init__(self, seed):
         self.rng = random.Random(seed)
