@@ -23,14 +23,15 @@ CORES = ["cortex-m4", "cortex-m55"]
 class Peer:
     instructions: dict[str, int]
     code_bytes: int  # on the M4, without the model file
+    arena_bytes: int  # on the M4
 
 
 # Recorded, not run here: TFLite Micro 90b983c2 with CMSIS-NN at -O2, counted by QEMU's -icount.
 PEER = {
-    "kws": Peer({"cortex-m4": 7_700_000, "cortex-m55": 1_810_000}, 52_928),
-    "vww": Peer({"cortex-m4": 24_100_000, "cortex-m55": 6_560_000}, 52_928),
-    "resnet8": Peer({"cortex-m4": 29_860_000, "cortex-m55": 4_910_000}, 50_700),
-    "ad01": Peer({"cortex-m4": 583_000, "cortex-m55": 150_000}, 27_656),
+    "kws": Peer({"cortex-m4": 7_700_000, "cortex-m55": 1_810_000}, 52_928, 22_820),
+    "vww": Peer({"cortex-m4": 24_100_000, "cortex-m55": 6_560_000}, 52_928, 100_708),
+    "resnet8": Peer({"cortex-m4": 29_860_000, "cortex-m55": 4_910_000}, 50_700, 54_996),
+    "ad01": Peer({"cortex-m4": 583_000, "cortex-m55": 150_000}, 27_656, 2_580),
 }
 
 
@@ -48,7 +49,7 @@ def measure(tenon: Path, folder: Path, core: str, skips: bool) -> dict[str, int]
     return {name: int(value) for name, value in json.loads(done.stdout)["metrics"].items()}
 
 
-def print_row(label: str, metrics: dict[str, int], instructions: int, flash: int | None) -> None:
+def print_row(label: str, metrics: dict[str, int], instructions: int, flash: int, ram: int) -> None:
     cells = [
         label,
         f"{metrics['run.instructions']:,}",
@@ -57,25 +58,29 @@ def print_row(label: str, metrics: dict[str, int], instructions: int, flash: int
         f"{metrics['run.flash_bytes']:,}",
         f"{flash:,}" if flash else "",
         f"{metrics['pools.workspace.bytes']:,}",
+        f"{ram:,}" if ram else "",
         f"{metrics['run.stack_bytes']:,}",
     ]
     print("|", " | ".join(cells), "|")
 
 
 def print_table(tenon: Path, models: Path, core: str) -> None:
-    print(f"| `{core}` | Instructions | Peer's | Ratio | Flash | Peer's | Workspace | Stack |")
-    print("|---" + "|---:" * 7 + "|")
+    titles = "Instructions | Peer's | Ratio | Flash | Peer's | Workspace | Peer's | Stack"
+    print(f"| `{core}` | {titles} |")
+    print("|---" + "|---:" * 8 + "|")
     ratios, skipping = [], []
     for name, peer in PEER.items():
         folder, instructions = models / name, peer.instructions[core]
         flash = peer.code_bytes + (folder / "model.tflite").stat().st_size
-        peers = instructions, flash if core == "cortex-m4" else None
+        peers = (
+            (instructions, flash, peer.arena_bytes) if core == "cortex-m4" else (instructions, 0, 0)
+        )
         plain, default = (measure(tenon, folder, core, skips) for skips in (False, True))
         print_row(name, plain, *peers)
         ratios.append(plain["run.instructions"] / instructions)
         if default["run.instructions"] != plain["run.instructions"]:
             skipping.append((f"{name}, skipping zero filters", default, peers))
-    print(f"| **Geometric mean** | | | **{statistics.geometric_mean(ratios):.2f}** | | | | |")
+    print(f"| **Geometric mean** | | | **{statistics.geometric_mean(ratios):.2f}** | | | | | |")
     for label, metrics, peers in skipping:
         print_row(label, metrics, *peers)
     print()

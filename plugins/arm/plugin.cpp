@@ -84,6 +84,11 @@ class QemuInstance {
     build_firmware(artifact, board_, folder_);
   }
 
+  static Node precompile(Node artifact) {
+    warn({}, "--precompile adds nothing for the device 'qemu', which cross-compiles for each run");
+    return artifact;
+  }
+
   void run(const TenonArguments& arguments) {
     if (!support::write_file(folder_.path("request"), request_for(arguments))) {
       throw Error({}, support::system_message("cannot write", folder_.path("request")));

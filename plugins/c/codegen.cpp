@@ -5,8 +5,10 @@
 
 #include <algorithm>
 
+#include "c/build_files.hpp"
 #include "c/function_printer.hpp"
 #include "c/interface.hpp"
+#include "c/self_test.hpp"
 #include "c/targets.hpp"
 #include "support/files.hpp"
 
@@ -173,12 +175,15 @@ Node generate(Node module) {
 
   const std::string header_name = prefix + ".h";
   const std::string source_name = prefix + ".c";
-  Attrs files{{header_name, str(header_text(program, run))}};
+  const std::string test_name = fmt::format("test/{}_self_test.c", prefix);
+  const SelfTest self_test = self_test_of(program);
+  Attrs files{{header_name, str(header_text(program, run, self_test.declaration))}};
   files.emplace_back(source_name, str(source_text(program)));
+  if (!self_test.source.empty()) files.emplace_back(test_name, str(self_test.source));
   add_sources(files);
   Nodes features;
   for (const std::string& feature : program.cpu_features) features.push_back(str(feature));
-  return map({{"files", map(files)},
+  return map({{"files", with_build_files(program, map(files))},
               {"pools", analysis::describe_pools(module)},
               {"cpu_features", list(features)},
               {"c", map({{"prefix", str(prefix)},

@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <cmath>
 #include <tenon/effects.hpp>
 
 #include "support/c_printer.hpp"
@@ -13,26 +14,6 @@ namespace {
 using support::c_comment;
 using support::CPrinter;
 using support::join;
-
-struct Param {
-  Node node;
-  size_t position;
-  bool is_output;
-  std::string name;  // input_0, output_1
-  std::optional<analysis::Placement> place;
-};
-
-std::vector<Param> params_of(Func entry) {
-  std::vector<Param> params;
-  size_t counts[2] = {0, 0};
-  for (const Node param : entry.params()) {
-    const bool output = is_output(entry, params.size());
-    params.push_back({param, params.size(), output,
-                      fmt::format("{}_{}", output ? "output" : "input", counts[output ? 1 : 0]++),
-                      param.is<Buffer>() ? analysis::placement_of(param) : std::nullopt});
-  }
-  return params;
-}
 
 std::string describe(Node param) {
   std::vector<std::string> extents;
@@ -49,10 +30,7 @@ std::string build_notes(const Program& program) {
   std::string notes =
       fmt::format(" * Build {}.c as C11, with -ffp-contract=off for the same floats as tenon's.\n",
                   program.prefix);
-  const std::vector<std::string>& includes = program.unit.includes();
-  if (std::find(includes.begin(), includes.end(), "<math.h>") != includes.end()) {
-    notes += " * Link with -lm.\n";
-  }
+  if (program.uses_math()) notes += " * Link with -lm.\n";
   if (program.uses_openmp) notes += " * Add -fopenmp for threads.\n";
   if (!program.cpu_features.empty()) {
     notes += fmt::format(
@@ -144,12 +122,39 @@ std::string owned_pool_definitions(Program& program) {
                      program.symbol("pools"), join(members));
 }
 
+bool may_be_overwritten(const Param& param) {
+  return !param.is_output && param.place && !analysis::is_preserved(param.node);
+}
+
+std::string shape_macros(const std::string& stem, Node param, int64_t bytes) {
+  std::vector<std::string> extents;
+  for (const Node extent : shape_of(param)) extents.push_back(std::to_string(extent.integer()));
+  return fmt::format("#define {0}_BYTES {1}\n#define {0}_COUNT {2}\n#define {0}_RANK {3}\n", stem,
+                     bytes, bytes / param.dtype().bytes(), extents.size()) +
+         (extents.empty() ? "" : fmt::format("#define {}_SHAPE {{{}}}\n", stem, join(extents)));
+}
+
+// The entry's attribute "quantization" has a map for each parameter.
+std::string quantization_macros(const std::string& stem, Node quantization) {
+  const Node scale = quantization.attr("scale");
+  if (!scale.is<Float>() || !std::isfinite(static_cast<float>(scale.real()))) return "";
+  return fmt::format("#define {0}_SCALE {1:.8e}f\n#define {0}_ZERO_POINT ({2})\n", stem,
+                     scale.real(), quantization.attr("zero_point").integer());
+}
+
 std::string param_declarations(const Program& program, const Param& param) {
   const std::string stem = program.macro(param.name);
   std::string text = fmt::format("/* {} */\n", describe(param.node));
   if (!param.node.is<Buffer>()) return text + "\n";
   if (const std::optional<int64_t> bytes = analysis::constant_bytes(param.node)) {
-    text += fmt::format("#define {}_BYTES {}\n", stem, *bytes);
+    text += shape_macros(stem, param.node, *bytes);
+  }
+  text +=
+      quantization_macros(stem, program.entry.attr("attrs").attr("quantization")[param.position]);
+  if (!param.is_output) {
+    text += fmt::format("#define {}_PRESERVED {}\n", stem,
+                        may_be_overwritten(param) ? "0 /* a run may overwrite it */"
+                                                  : "1 /* a run leaves it as it is */");
   }
   if (param.place) {
     text += fmt::format(R"(#define {0}_OFFSET {1}
@@ -172,6 +177,7 @@ std::string error_function(const Program& program) {
   }
   return fmt::format(R"(const char* {}(int code) {{
   switch (code) {{
+    case -1: return "the self-test got a wrong answer";
     case 0: return "no error";
 {}    default: return "unknown error";
   }}
@@ -209,10 +215,9 @@ std::string reset_function(const Program& program) {
 }
 
 // A placed output that the entry never reads may share its bytes until it is first written.
-std::string fill_output(Program& program, const Param& param, const std::string& copy_in) {
-  if ((Effects(program.module).of_params(program.entry)[param.position] & kRead) != 0) {
-    return fmt::format("  if (filled[{}]) {}", param.position, copy_in);
-  }
+std::string fill_output(Program& program, const Param& param, Access access,
+                        const std::string& copy_in) {
+  if ((access & kRead) != 0) return fmt::format("  if (filled[{}]) {}", param.position, copy_in);
   const int code = program.unit.failure(
       {}, fmt::format("'{}' lies in a pool and is only written, so it cannot be given contents",
                       label_of(param.node)));
@@ -231,6 +236,7 @@ std::string invoke_function(Program& program) {
   const std::string take_pools = before;
   if (program.uses_runtime) before += "  memory.runtime = runtime;\n";
   std::vector<std::string> arguments{"&memory"};
+  const std::vector<Access> accesses = Effects(program.module).of_params(program.entry);
   for (const Param& param : params_of(program.entry)) {
     const std::string tensor = fmt::format("tensors[{}]", param.position);
     if (!param.place) {
@@ -245,7 +251,7 @@ std::string invoke_function(Program& program) {
     const std::string bytes = program.macro(param.name) + "_BYTES";
     const std::string copy_in = fmt::format("memcpy({}, {}, {});\n", place, tensor, bytes);
     if (param.is_output) {
-      before += fill_output(program, param, copy_in);
+      before += fill_output(program, param, accesses[param.position], copy_in);
       after += fmt::format("  if (code == 0) memcpy({}, {}, {});\n", tensor, place, bytes);
     } else {
       before += "  " + copy_in;
@@ -292,19 +298,39 @@ int {}(void* const* pools, const void* runtime, void* const* tensors,
 
 }  // namespace
 
-std::string header_text(const Program& program, const std::string& run) {
+std::vector<Param> params_of(Func entry) {
+  std::vector<Param> params;
+  size_t counts[2] = {0, 0};
+  for (const Node param : entry.params()) {
+    const bool output = is_output(entry, params.size());
+    params.push_back({param, params.size(), output,
+                      fmt::format("{}_{}", output ? "output" : "input", counts[output ? 1 : 0]++),
+                      param.is<Buffer>() ? analysis::placement_of(param) : std::nullopt});
+  }
+  return params;
+}
+
+std::string header_text(const Program& program, const std::string& run,
+                        const std::string& self_test) {
   std::string params;
   bool is_placed = false;
+  bool overwrites = false;
   for (const Param& param : params_of(program.entry)) {
     params += param_declarations(program, param);
     is_placed = is_placed || param.place;
+    overwrites = overwrites || may_be_overwritten(param);
   }
-  const std::string_view usage =
-      is_placed
-          ? "Write the inputs where the functions above point, run, then read the outputs.\n"
-            " * A run may overwrite its inputs, and writing an input may overwrite the outputs."
-          : "Tensors are compact and row-major, and an output overlaps no other tensor.\n"
-            " * Symbolic extents come last.";
+  if (program.entry.attr("attrs").attr("quantization")) {
+    params.insert(0, "/* A quantized element q stands for SCALE * (q - ZERO_POINT). */\n\n");
+  }
+  std::string usage =
+      is_placed ? "Write the inputs where the functions above point, run, then read the outputs.\n"
+                : "Tensors are compact and row-major, and an output overlaps no other tensor.\n"
+                  " * Symbolic extents come last.\n";
+  usage +=
+      overwrites
+          ? " * A run may overwrite its inputs, and writing an input may overwrite the outputs."
+          : " * A run leaves its inputs as they are.";
   return fmt::format(R"(/* Made by tenon from the function "{0}".
 {1} */
 #ifndef {2}
@@ -323,7 +349,7 @@ extern "C" {{
 /* Gives the state its initial contents. A model with state needs this before its first run. */
 void {8}(const {9}* memory);
 
-const char* {7}(int code);
+{10}const char* {7}(int code);
 
 #ifdef __cplusplus
 }}
@@ -334,7 +360,7 @@ const char* {7}(int code);
                      c_comment(program.entry.text()), build_notes(program), program.macro("h_"),
                      pool_declarations(program) + owned_pool_declarations(program), params, usage,
                      run, program.symbol("error_message"), program.symbol("reset"),
-                     program.symbol("memory"));
+                     program.symbol("memory"), self_test);
 }
 
 std::string interface_functions(Program& program) {

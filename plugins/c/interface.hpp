@@ -7,8 +7,19 @@
 
 namespace tenon::c {
 
-// `run` is the signature of the function that runs the entry.
-std::string header_text(const Program& program, const std::string& run);
+struct Param {
+  Node node;
+  size_t position;
+  bool is_output;
+  std::string name;  // input_0, output_1
+  std::optional<analysis::Placement> place;
+};
+
+std::vector<Param> params_of(Func entry);
+
+// `run` is the signature of the function that runs the entry; `self_test` declares that, if any.
+std::string header_text(const Program& program, const std::string& run,
+                        const std::string& self_test);
 
 // <prefix>_error_message, and <prefix>_invoke, which has one signature for all programs.
 std::string interface_functions(Program& program);

@@ -29,7 +29,7 @@ Program::Program(Node source, std::string name_prefix)
       unit(unit_for(source)),
       cpu_features(features_of(unit.isa())) {
   for (const std::string_view name : {"run", "reset", "start", "invoke", "pool_sizes",
-                                      "error_message", "memory", "runtime", "pools"}) {
+                                      "error_message", "memory", "runtime", "pools", "self_test"}) {
     unit.names().reserve(symbol(name));
   }
   for (size_t index = 0; index < entry.params().size(); ++index) {
@@ -55,12 +55,17 @@ std::string Program::symbol(std::string_view name) const {
   return fmt::format("{}_{}", prefix, name);
 }
 
-std::string Program::macro(std::string_view name) const {
-  std::string text = symbol(name);
+std::string Program::macro(std::string_view name) const { return capitals(symbol(name)); }
+
+std::string Program::capitals(std::string text) {
   for (char& c : text) {
     if (c >= 'a' && c <= 'z') c = static_cast<char>(c - 'a' + 'A');
   }
   return text;
+}
+
+bool Program::uses_math() const {
+  return std::count(unit.includes().begin(), unit.includes().end(), "<math.h>") != 0;
 }
 
 const WorkspacePool& Program::workspace(std::string_view pool) const {

@@ -45,6 +45,9 @@ struct Program {
   // Public names, such as model_run and MODEL_INPUT_0_BYTES.
   [[nodiscard]] std::string symbol(std::string_view name) const;
   [[nodiscard]] std::string macro(std::string_view name) const;
+  static std::string capitals(std::string text);
+
+  [[nodiscard]] bool uses_math() const;
 
   [[nodiscard]] const WorkspacePool& workspace(std::string_view pool) const;
 

@@ -67,10 +67,29 @@ class GraphBuilder {
     variables_.append_writes();
     const Node result = results.size() == 1 ? results.front() : make(Tuple::kKind, results);
     body_.push_back(make(Return::kKind, {result}));
-    return make(Graph::kKind, {list(params), seq(body_)}, {}, result.type(), "main");
+    return make(Graph::kKind, {list(params), seq(body_)}, {{"attrs", edge_attrs()}}, result.type(),
+                "main");
   }
 
  private:
+  // For callers: a map for each input and output, which is empty unless it has one scale.
+  [[nodiscard]] Node edge_attrs() const {
+    Nodes entries;
+    bool is_quantized = false;
+    for (const auto* side : {&model_.inputs, &model_.outputs}) {
+      for (const int32_t index : *side) {
+        const Tensor& tensor = model_.tensors[index];
+        const bool has_scale = tensor.scales.size() == 1 && tensor.scales[0] > 0 &&
+                               type_of(tensor).dtype().is_integer();
+        is_quantized = is_quantized || has_scale;
+        entries.push_back(has_scale ? map({{"scale", real(tensor.scales[0])},
+                                           {"zero_point", integer(tensor.zero_points[0])}})
+                                    : map());
+      }
+    }
+    return is_quantized ? map({{"quantization", list(entries)}}) : Node();
+  }
+
   bool can_hold(const std::vector<int32_t>& indices) {
     bool holds = true;
     for (const int32_t index : indices) {

@@ -18,8 +18,9 @@ SANITIZE = ["-fsanitize=address,undefined", "-fno-sanitize-recover=all"]
 def test_examples_compile_without_a_warning(tmp_path, name, flags):
     c_tools.build_strictly(harness.PROGRAMS / name, tmp_path / "out", *flags, level="-O2")
     harness.tenon("build", harness.PROGRAMS / name, "-o", tmp_path / "again", *flags)
-    for file in (tmp_path / "out").iterdir():
-        assert file.read_bytes() == (tmp_path / "again" / file.name).read_bytes()
+    for file in (tmp_path / "out").rglob("*.*"):
+        twin = tmp_path / "again" / file.relative_to(tmp_path / "out")
+        assert file.read_bytes() == twin.read_bytes()
 
 
 def lookup_program(count):
