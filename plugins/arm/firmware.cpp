@@ -111,6 +111,9 @@ class Builder {
     }
     const std::string said = read_log(log);
     if (said.find("will not fit in region") != std::string::npos) throw too_large();
+    if (said.find("undefined reference to `ethosu_") != std::string::npos) {
+      throw Error({}, "QEMU has no Ethos-U: use `tenon build`, and link with Arm's driver");
+    }
     const bool lacks_library = said.find("rdimon.specs") != std::string::npos;
     throw Error({}, fmt::format("the cross compiler '{}' failed{}:\n{}", command_[0],
                                 lacks_library ? "; it needs libnewlib-arm-none-eabi" : "", said));

@@ -2,6 +2,7 @@
 #include <fmt/core.h>
 #include <tenon/printer.h>
 
+#include "ethosu_reorder/call_driver.hpp"
 #include "ethosu_reorder/costs/costs.hpp"
 #include "ethosu_reorder/ir/vela_module.hpp"
 #include "ethosu_reorder/passes.hpp"
@@ -94,7 +95,7 @@ Node generate(Node module) {
 TENON_PLUGIN(R"toml(
 name = "ethosu_reorder"
 version = "0.1.0"
-help = "Hides the Ethos-U's weight copies behind its compute. All cycles are modelled."
+help = "Hides the Ethos-U's weight copies behind its compute, and calls its driver. All cycles are modelled."
 
 [importer.ethos-u]
 help = "Reads the command streams of a .tflite model from Vela, and any other file as TVMScript."
@@ -126,9 +127,37 @@ help = "Fuses the copies that feed one compute into one."
 help = "Fails if a Vela model lacks a wait that it needs."
 options.against = { type = "path", help = "Another model: every kernel and output must see bytes of the same origin as there." }
 
+[pass.call-ethos-u]
+help = "Turns the NPU operators of a model from Vela into calls of Arm's core driver."
+options.fast_pool = { type = "string", default = "", help = "The pool for fast scratch, where Vela was told of dedicated SRAM. If empty, any." }
+
 [codegen.ethos-u]
 help = "Writes model.tflite or module.py, with operations.csv and trace.json."
 options.reencode = { type = "bool", default = false, help = "Encode the streams again even if nothing changed." }
+
+[kind."npu.ethos_u"]
+category = "value"
+signature = """commands: blob, constants: blob?, inputs: [value]; input_offsets: [int], output_offsets: [int], \
+  scratch_bytes: int, fast_scratch_bytes: int = 0, file_offset: int = 0"""
+spellings = ["R.npu.ethos_u"]
+services = ["tenon.expander/1"]
+help = "An operator that Vela has compiled. It finds its tensors at these offsets in its scratch."
+
+[kind."npu.invoke"]
+category = "expr"
+type = "int32"
+signature = """commands: ptr!r, command_bytes: index, constants: ptr!r, constant_bytes: index, \
+  scratch: ptr, scratch_bytes: index, fast_scratch: ptr, fast_scratch_bytes: index"""
+spellings = ["T.npu.invoke"]
+services = ["tenon.emitter/1@c"]
+help = "Has the driver run the commands, between the cache's hooks. Gives 0 unless it fails."
+
+[kind."npu.copy"]
+category = "stmt"
+signature = "to: ptr!w, source: ptr!r, bytes: index"
+spellings = ["T.npu.copy"]
+services = ["tenon.emitter/1@c"]
+help = "Copies bytes, unless both pointers are the same."
 
 [kind."ethosu.copy"]
 category = "stmt"
@@ -159,5 +188,9 @@ help = "Blocks until at most so many jobs of each queue are unfinished."
     tenon::pass<tenon::ethosu::reorder_copies>("reorder-copies"),
     tenon::pass<tenon::ethosu::merge_copies>("merge-copies"),
     tenon::pass<tenon::ethosu::check_hazards>("check-hazards"),
+    tenon::pass<tenon::ethosu::call_driver>("call-ethos-u"),
+    tenon::expander<tenon::ethosu::refuse_without_npu>("npu.ethos_u"),
+    tenon::emitter<tenon::ethosu::emit_invoke>("npu.invoke@c"),
+    tenon::emitter<tenon::ethosu::emit_copy>("npu.copy@c"),
     tenon::codegen<tenon::ethosu::generate>("ethos-u"));
 // clang-format on

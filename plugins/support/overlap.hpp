@@ -18,4 +18,16 @@ struct Overlap {
 std::optional<Overlap> overlap_of(Call call);
 Node with_overlap(Call call, Overlap overlap);
 
+// A call's promise that it works with one argument lying exactly `offset` bytes into another, its
+// scratch, provided that the first is only made there, or not needed afterwards. The attribute is
+// `nestings`.
+struct Nesting {
+  size_t inner = 0;
+  size_t outer = 0;
+  int64_t offset = 0;
+};
+
+std::vector<Nesting> nestings_of(Call call);
+Node with_nestings(Node call, const std::vector<Nesting>& nestings);
+
 }  // namespace tenon::support

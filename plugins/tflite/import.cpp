@@ -6,6 +6,7 @@
 #include <tenon/sdk.hpp>
 
 #include "builtins.hpp"
+#include "npu.hpp"
 #include "offline_plan.hpp"
 #include "support/lacks.hpp"
 #include "variables.hpp"
@@ -121,8 +122,9 @@ class GraphBuilder {
   void append(const Operator& op) {
     Translator translator(model_, op, [&](int32_t index) { return value(index); });
     try {
-      const std::optional<Nodes> of_variables = variables_.translate(translator);
-      bind_results(op, of_variables ? *of_variables : translator.translate(), translator.updated);
+      const std::optional<Nodes> special =
+          op.is_for_npu() ? translate_for_npu(translator) : variables_.translate(translator);
+      bind_results(op, special ? *special : translator.translate(), translator.updated);
     } catch (const Lack& lack) {
       const bool holds_inputs = can_hold(op.inputs);
       // An opaque operator could not hand on what it does to a variable.

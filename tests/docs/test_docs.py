@@ -9,6 +9,7 @@ import sys
 import harness
 import numpy as np
 import pytest
+from ethosu.ethosu_streams import with_residual
 
 PAGES = [harness.ROOT / "README.md", *sorted((harness.ROOT / "docs").glob("*.md"))]
 # A comment on the line before a block may say why it is not run, or which plugin it needs.
@@ -25,6 +26,7 @@ def test_the_commands_run(tmp_path, page):
     model = shutil.copytree(harness.ROOT / "examples", tmp_path / "examples") / "model"
     shutil.copy(model / "model.tflite", tmp_path)
     shutil.copy(model / "input.npy", tmp_path / "x.npy")
+    with_residual(tmp_path / "model_vela.tflite")
     np.save(tmp_path / "a.npy", np.ones((12, 18), "float32"))
     np.save(tmp_path / "b.npy", np.ones((18, 30), "float32"))
     env = {

@@ -117,6 +117,21 @@ def small_payload(layers):
     ]
 
 
+def rewritten(model, path):
+    writer = tflite_models.ModelWriter()
+    writer.model, writer.graph = model, model.subgraphs[0]
+    return writer.write(path)
+
+
+def with_residual(path):
+    """The small model, but the first NPU operator's input is needed again, by the addition."""
+    model = load(small_model(path))
+    graph = model.subgraphs[0]
+    graph.inputs = [graph.inputs[0]]
+    graph.operators[1].inputs = [graph.operators[0].outputs[0], graph.inputs[0]]
+    return rewritten(model, path)
+
+
 def small_model(path, scratch_bytes=2816):
     """Two NPU operators with an addition between them. The tensor at 2304 outlives the first."""
     writer = tflite_models.ModelWriter()
@@ -133,7 +148,10 @@ def small_model(path, scratch_bytes=2816):
     npu(x, a)
     writer.operator("ADD", [a, bystander], [b])
     npu(b, y)
-    offsets = [-1, 0, 0, 2304, 0, 0, 0, -1, -1]
+    return with_arena_plan(writer, [-1, 0, 0, 2304, 0, 0, 0, -1, -1], path)
+
+
+def with_arena_plan(writer, offsets, path):
     plan = writer.constant(np.array([0, 1, len(offsets), *offsets], "<i4"))
     entry = schema.MetadataT()
     entry.name, entry.buffer = "OfflineMemoryAllocation", writer.graph.tensors.pop(plan).buffer

@@ -130,3 +130,44 @@ def test_no_byte_is_overwritten_before_its_last_read(tmp_path, seed):
     program = harness.script(tmp_path, random_program(seed))
     args = ["--pass", "plan-pools", "--set", f"plan-pools.place_io={seed % 2}", "--verify"]
     assert "verify: plan-pools: checked" in harness.tenon("opt", program, *args).stderr
+
+
+NESTED = """
+@I.ir_module
+class Module:
+    @T.prim_func(private=True)
+    def double(A: T.Buffer((8,), "int8"), B: T.Buffer((8,), "int8"), S: T.Buffer((32,), "int8")):
+        Aligned = T.decl_buffer((32,), "int8", data=S.data, **{"alignment": ALIGNMENT})
+        for i in range(8):
+            Aligned[16 + i] = A[i]
+        for i in range(8):
+            B[i] = Aligned[16 + i] + A[i]
+
+    @T.prim_func
+    def main(X: T.Buffer((8,), "int8"), Y: T.Buffer((8,), "int8")):
+        S = T.alloc_buffer((32,), "int8")
+        Module.double(X, Y, S, **{"nestings": NESTINGS})
+"""
+
+
+@pytest.mark.parametrize(
+    ("nestings", "expected"), [([], 48), ([[0, 2, 16]], 40), ([[0, 2, 28]], 48)]
+)
+def test_an_argument_nests_where_it_fits(tmp_path, nestings, expected):
+    text = NESTED.replace("NESTINGS", str(nestings)).replace("ALIGNMENT", "128")
+    program = harness.script(tmp_path, text)
+    x = np.arange(8, dtype=np.int8)
+    np.testing.assert_array_equal(harness.run(program, [x], "-p", "mcu")[0], 2 * x)
+    harness.tenon("build", program, "-p", "mcu", "-o", tmp_path / "out")
+    header = (tmp_path / "out" / "model.h").read_text()
+    assert f"WORKSPACE_BYTES {expected}\n" in header and "WORKSPACE_ALIGNMENT 128\n" in header
+
+
+@pytest.mark.parametrize(
+    ("nestings", "alignment", "message"),
+    [("[[0, 3, 0]]", "4", "two positions of arguments"), ("[]", "24", "a power of two")],
+)
+def test_bad_nestings_and_alignments_are_refused(tmp_path, nestings, alignment, message):
+    text = NESTED.replace("NESTINGS", nestings).replace("ALIGNMENT", alignment)
+    done = harness.tenon("opt", harness.script(tmp_path, text), "-p", "mcu", status=1)
+    assert message in done.stderr

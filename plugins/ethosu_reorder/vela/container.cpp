@@ -15,8 +15,7 @@ namespace {
 using tflite::MalformedModel;
 using tflite::VerifiedTable;
 
-constexpr std::string_view kOperatorName = "ethos-u";
-constexpr size_t kPayloadInput = 0, kFirstRegionInput = 1, kFirstRealInput = 4;
+namespace vela_input = tflite::vela_input;
 
 // Gives `work` an aligned copy of the file, and reports a malformed model as the user's error.
 template <typename Work>
@@ -41,23 +40,12 @@ class Reader {
       remark({}, "only the main subgraph is read; NPU operators in the others stay as they are");
     }
     tensors_ = graphs[0].tables(tflite::subgraph_field::tensors, "a tensor");
-    const auto buffers = root.tables(tflite::model_field::buffers, "a buffer");
-    for (const auto& entry : root.tables(tflite::model_field::metadata, "a metadata entry")) {
-      if (entry.string(tflite::metadata_field::name) != "OfflineMemoryAllocation") continue;
-      const auto buffer = entry.scalar<uint32_t>(tflite::metadata_field::buffer);
-      if (buffer >= buffers.size()) throw MalformedModel("its arena plan has no buffer");
-      const auto plan = buffers[buffer].bytes(tflite::buffer_field::data);
-      constexpr size_t kHeaderBytes = 12;
-      for (size_t at = kHeaderBytes; at + 4 <= plan.size(); at += 4) {
-        arena_offsets_.push_back(flatbuffers::ReadScalar<int32_t>(&plan[at]));
-      }
-    }
   }
 
   std::vector<NpuOperator> run() {
     std::vector<NpuOperator> found;
     for (const tflite::Operator& op : model_.operators) {
-      if (op.is_custom && op.name == kOperatorName) found.push_back(read_operator(op));
+      if (op.is_for_npu()) found.push_back(read_operator(op));
     }
     if (found.empty())
       throw Error("this model has no ethos-u operator; compile it with Vela first");
@@ -82,7 +70,7 @@ class Reader {
   }
 
   [[nodiscard]] int64_t arena_offset(int tensor) const {
-    return tensor < std::ssize(arena_offsets_) ? arena_offsets_[tensor] : -1;
+    return model_.tensors[tensor].arena_offset;
   }
 
   [[nodiscard]] Spans live_after(const tflite::Operator& op) const {
@@ -96,7 +84,7 @@ class Reader {
         if (tensor >= 0) (each.index <= op.index ? exists : is_needed)[tensor] = true;
       }
     }
-    const int64_t origin = arena_offset(op.inputs[kFirstRegionInput + 1]);
+    const int64_t origin = arena_offset(op.inputs[vela_input::scratch]);
     if (origin < 0) {
       throw Error(fmt::format("the arena plan, OfflineMemoryAllocation, lacks the scratch of {}",
                               op.describe()));
@@ -115,18 +103,19 @@ class Reader {
 
   NpuOperator read_operator(const tflite::Operator& op) {
     const auto& inputs = op.inputs;
-    if (inputs.size() < kFirstRealInput ||
-        std::count(inputs.begin(), inputs.begin() + kFirstRealInput, tflite::kAbsentTensor) != 0 ||
-        !model_.tensors[inputs[kPayloadInput]].is_constant()) {
+    if (inputs.size() < vela_input::first_tensor ||
+        std::count(inputs.begin(), inputs.begin() + vela_input::first_tensor,
+                   tflite::kAbsentTensor) != 0 ||
+        !model_.tensors[inputs[vela_input::commands]].is_constant()) {
       throw Error(op.describe() + " lacks its commands, constants or scratch");
     }
-    const int payload = inputs[kPayloadInput];
+    const int payload = inputs[vela_input::commands];
     const std::span<const uint8_t> commands = model_.tensors[payload].data;
     NpuOperator result;
     result.index = op.index;
-    result.stream = decode(commands, offset_of(commands.data()));
+    result.stream = decode(commands, model_.tensors[payload].file_offset);
     for (int region = 0; region < kShram; ++region) {
-      result.region_bytes[region] = bytes_of(inputs[kFirstRegionInput + region]);
+      result.region_bytes[region] = bytes_of(inputs[vela_input::constants + region]);
     }
     result.region_bytes[kShram] = result.stream.npu.shram_bytes;
     check_bounds(result.stream, result.region_bytes);
@@ -141,7 +130,7 @@ class Reader {
     // Where there is one memory, fast scratch is a second name for scratch.
     for (int region = result.sram_region; region <= 2; ++region) {
       if (result.region_bytes[region] != result.sram_bytes()) continue;
-      result.sram_extents.push_back(extent_offset(inputs[kFirstRegionInput + region]));
+      result.sram_extents.push_back(extent_offset(inputs[vela_input::constants + region]));
     }
     return result;
   }
@@ -149,7 +138,6 @@ class Reader {
   tflite::VerifiedFile file_;
   tflite::Model model_;
   std::vector<VerifiedTable> tensors_;
-  std::vector<int32_t> arena_offsets_;
 };
 
 }  // namespace

@@ -5,6 +5,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <bit>
 #include <set>
 #include <tenon/analysis/pools.hpp>
 #include <tenon/effects.hpp>
@@ -84,6 +85,15 @@ class Timeline {
     int64_t last;
   };
 
+  // One that lets a life lie at an offset within another.
+  struct Nesting {
+    size_t inner;
+    size_t outer;
+    int64_t offset;
+    int64_t start;
+    int64_t last;
+  };
+
   struct Loop {
     int64_t start;
     std::unordered_set<size_t> carried;
@@ -131,9 +141,12 @@ class Timeline {
   }
 
   void align_for(Node view, const std::vector<size_t>& lives) {
+    const int64_t asked = view.attr("alignment").constant().value_or(1);
+    if (!std::has_single_bit(static_cast<uint64_t>(asked)) || asked > INT32_MAX || asked < 0)
+      throw Error(view.location(), "a buffer's alignment must be a power of two, up to 2^30");
     for (const size_t life : lives) {
       int64_t& alignment = storages_[lives_[life].storage].alignment;
-      alignment = std::max(alignment, view.dtype().scalar().bytes());
+      alignment = std::max({alignment, asked, view.dtype().scalar().bytes()});
     }
   }
 
@@ -251,11 +264,27 @@ class Timeline {
     const int64_t start = now_;
     walk_function(callee, inner);
     const std::optional<support::Overlap> overlap = support::overlap_of(call);
-    if (!overlap || !loops_.empty() || callers_.size() != 1) return;
+    if (!loops_.empty() || callers_.size() != 1) return;
+    for (const support::Nesting& nesting : support::nestings_of(call)) {
+      const std::optional<size_t> part = whole_life(args[nesting.inner], scope);
+      const std::optional<size_t> whole = whole_life(args[nesting.outer], scope);
+      if (part && whole && part != whole)
+        nestings_.push_back({*part, *whole, nesting.offset, start, now_});
+    }
+    if (!overlap) return;
     const std::vector<size_t> inputs = lives_of(args[overlap->input], scope);
     const std::vector<size_t> outputs = lives_of(args[overlap->output], scope);
     if (inputs.size() == 1 && outputs.size() == 1 && inputs != outputs)
       handovers_.push_back({inputs[0], outputs[0], overlap->lead, start, now_});
+  }
+
+  // Nothing unless the argument is a view of all of one allocation.
+  std::optional<size_t> whole_life(Node argument, Scope& scope) const {
+    const Buffer view(argument);
+    if (!view || view.elem_offset() || view.strides() || scope[view.data()].size() != 1) return {};
+    const size_t life = scope[view.data()][0];
+    if (analysis::constant_bytes(view) != storages_[lives_[life].storage].bytes) return {};
+    return life;
   }
 
   void give_up_on(Node function) {
@@ -291,12 +320,38 @@ class Timeline {
       support::allow_overlap(input, output, call.lead, {moments.begin(), moments.end()});
     } else if (input.bytes == output.bytes && have_same_pools(input, output)) {
       support::hand_over(input, output);
-      input.heirs.push_back(output.node);
+      input.heirs.emplace_back(output.node, 0);
       input.reads += output.reads;
       input.writes += output.writes;
       handed_over_.insert(output.node);
       made.storage = consumed.storage;
     }
+  }
+
+  // The outer storage must live only in the call, and the inner one only up to it or from it on.
+  void nest(const Nesting& call, int64_t ticks) {
+    const Life& scratch = lives_[call.outer];
+    Storage& inner = storages_[lives_[call.inner].storage];
+    Storage& outer = storages_[scratch.storage];
+    if (scratch.first < call.start || scratch.last > call.last || inner.lifetimes.empty() ||
+        inner.is_constant() || analysis::initial_state(inner.node) || inner.bytes == 0 ||
+        handed_over_.contains(inner.node) || handed_over_.contains(outer.node) ||
+        unplanned_.contains(inner.node) || unplanned_.contains(outer.node) ||
+        call.offset > outer.bytes - inner.bytes || call.offset % inner.alignment != 0 ||
+        !have_same_pools(inner, outer)) {
+      return;
+    }
+    if (inner.lifetimes.front().start < ticks * call.start &&
+        inner.lifetimes.back().stop > ticks * (call.last + 1)) {
+      return;
+    }
+    support::nest(outer, inner, call.offset);
+    outer.heirs.emplace_back(inner.node, call.offset);
+    for (const auto& [heir, within] : inner.heirs)
+      outer.heirs.emplace_back(heir, call.offset + within);
+    outer.reads += inner.reads;
+    outer.writes += inner.writes;
+    handed_over_.insert(inner.node);
   }
 
   std::vector<Storage> finish() {
@@ -306,6 +361,7 @@ class Timeline {
         storages_[life.storage].lifetimes.push_back({ticks * life.first, ticks * (life.last + 1)});
     }
     for (const Handover& call : handovers_) hand_over(call);
+    for (const Nesting& call : nestings_) nest(call, ticks);
     for (Storage& storage : storages_) {
       if (storage.is_constant() || analysis::initial_state(storage.node))
         storage.lifetimes = {{0, 1}};
@@ -328,6 +384,7 @@ class Timeline {
   std::unordered_set<Node> given_up_;
   std::vector<Life> lives_;
   std::vector<Handover> handovers_;
+  std::vector<Nesting> nestings_;
   std::unordered_set<Node> handed_over_;
   std::vector<Loop> loops_;
   Nodes callers_;

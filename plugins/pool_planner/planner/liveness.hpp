@@ -23,8 +23,8 @@ struct Traffic {
 struct Storage : support::PackItem {
   Node node;  // an `allocate`, an `allocate_const` or one of the entry's buffers
 
-  Node function;  // that holds it; none for a parameter
-  Nodes heirs;    // storage that calls compute in its place
+  Node function;                                // that holds it; none for a parameter
+  std::vector<std::pair<Node, int64_t>> heirs;  // storage that calls put in it, and how far in
   Traffic reads;
   Traffic writes;
   std::vector<std::string_view> targets;  // the names of those whose functions use it
@@ -41,7 +41,8 @@ struct ParamPlacement {
   bool preserves_inputs = false;
 };
 
-// In program order. The alignment is that of the widest element through which it is viewed.
+// In program order. The alignment is that of the widest element through which it is viewed,
+// or a view's attribute `alignment`.
 std::vector<Storage> find_storage(Node module, Func entry, ParamPlacement params);
 
 }  // namespace tenon::planner

@@ -91,13 +91,13 @@ Node plan_pools(Node module) {
                                                .with_attr("alignment", integer(plan.alignment)));
     for (size_t member = 0; member < plan.members.size(); ++member) {
       const Storage& storage = storages[plan.members[member]];
-      Nodes sharers = storage.heirs;
-      sharers.push_back(storage.node);
-      for (const Node node : sharers) {
+      std::vector<std::pair<Node, int64_t>> sharers = storage.heirs;
+      sharers.emplace_back(storage.node, 0);
+      for (const auto& [node, within] : sharers) {
         Draft pointer(node[0]);
         pointer.type = pointer_type(pointer.type[0].dtype(), "global." + pool.name);
         pointers[node[0]] = pointer.make();
-        offsets[node] = plan.packing.offsets[member];
+        offsets[node] = plan.packing.offsets[member] + within;
       }
     }
   }

@@ -28,6 +28,11 @@ constexpr int code = 0, inputs = 1, outputs = 2, options_type = 3, options = 4, 
 constexpr int custom_options_offset = 9, custom_options_size = 10;
 }  // namespace operator_field
 
+// The positions among the inputs of the custom operator `ethos-u`.
+namespace vela_input {
+constexpr unsigned commands = 0, constants = 1, scratch = 2, fast_scratch = 3, first_tensor = 4;
+}
+
 namespace metadata_field {
 constexpr int name = 0, buffer = 1;
 }

@@ -123,6 +123,7 @@ Tensor read_tensor(const VerifiedFile& file, const VerifiedTable& table, int ind
     malformed("{} uses buffer {}, but there are {}", tensor.describe(), buffer, buffers.size());
   }
   if (tensor.is_variable) tensor.data = {};  // TFLite Micro clears it
+  if (tensor.is_constant()) tensor.file_offset = tensor.data.data() - file.bytes().data();
   check_size(tensor);
   read_quantization(tensor, table.table(tensor_field::quantization, "a quantization table"));
   return tensor;
@@ -156,6 +157,22 @@ Operator read_operator(const VerifiedFile& file, const VerifiedTable& table, int
   op.custom_options =
       offset > 1 ? appended_bytes(file, offset, size) : table.bytes(operator_field::custom_options);
   return op;
+}
+
+void read_arena_plan(Model& model, const VerifiedTable& root,
+                     const std::vector<VerifiedTable>& buffers) {
+  constexpr size_t kHeaderBytes = 12;
+  for (const auto& entry : root.tables(model_field::metadata, "a metadata entry")) {
+    if (entry.string(metadata_field::name) != "OfflineMemoryAllocation") continue;
+    const auto buffer = entry.scalar<uint32_t>(metadata_field::buffer);
+    if (buffer >= buffers.size()) malformed("its arena plan has no buffer");
+    const auto plan = buffers[buffer].bytes(buffer_field::data);
+    for (Tensor& tensor : model.tensors) {
+      const size_t at = kHeaderBytes + tensor.index * sizeof(int32_t);
+      if (at + sizeof(int32_t) > plan.size()) break;
+      tensor.arena_offset = flatbuffers::ReadScalar<int32_t>(&plan[at]);
+    }
+  }
 }
 
 void check_dataflow(Model& model) {
@@ -240,6 +257,10 @@ Model read_model(VerifiedFile& file) {
   };
   Model model = read_subgraph(0);
   if (model.outputs.empty()) malformed("it has no outputs");
+  if (std::any_of(model.operators.begin(), model.operators.end(),
+                  [](const Operator& op) { return op.is_for_npu(); })) {
+    read_arena_plan(model, root, buffers);
+  }
   model.subgraph_count = subgraphs.size();
   model.read_subgraph = read_subgraph;
   return model;

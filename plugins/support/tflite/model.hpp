@@ -26,6 +26,9 @@ struct Tensor {
   std::vector<int64_t> shape;
   // Empty unless the tensor is a constant.
   std::span<const uint8_t> data;
+  int64_t file_offset = 0;  // of the data
+  // In the plan OfflineMemoryAllocation, if the model has NPU operators. Negative if it has none.
+  int64_t arena_offset = -1;
   // Finite and not negative: none, one, or one for each step along `quantized_axis`.
   std::vector<float> scales;
   // As many as there are scales.
@@ -55,6 +58,8 @@ struct Operator {
   VerifiedTable options;
   std::span<const uint8_t> custom_options;
 
+  // Whether it is what Arm's compiler Vela leaves for an Ethos-U.
+  bool is_for_npu() const { return is_custom && name == "ethos-u"; }
   // As in `operator 3 (CONV_2D)`.
   std::string describe() const;
 };
