@@ -12,34 +12,38 @@
 #include <optional>
 #include <sstream>
 #include <tenon/host.hpp>
+#include <thread>
 
 #include "process.hpp"
+#include "timing.hpp"
 
 namespace {
 
 namespace fs = std::filesystem;
 using bench::Process;
+using bench::seconds;
 
 constexpr int kRounds = 400;
 // Short enough for most bursts to fall between the scheduler's interruptions.
 constexpr double kBurstSeconds = 1e-3;
+constexpr std::chrono::milliseconds kSpinTime{30};
 
 struct Options {
   std::string python = "python3";
-  tenon::host::Strings settings{"parallelize.threads=1"};
+  int threads = 1;  // on each side
+  tenon::host::Strings settings;
   std::vector<fs::path> models;
 };
-
-template <typename Work>
-double seconds(Work&& work) {
-  const auto start = std::chrono::steady_clock::now();
-  work();
-  return std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
-}
 
 double median(std::vector<double> values) {
   std::sort(values.begin(), values.end());
   return values[values.size() / 2];
+}
+
+// On a busy machine, these are the turns that nothing interrupted.
+double lowest_decile(std::vector<double> values) {
+  std::sort(values.begin(), values.end());
+  return values[values.size() / 10];
 }
 
 // A model, compiled and bound to tensors of its own.
@@ -47,7 +51,8 @@ class Runner {
  public:
   Runner(const fs::path& model, const Options& options)
       : program_(context_.compile({.input = model, .settings = options.settings})),
-        instance_(program_.instantiate()) {
+        instance_(program_.instantiate()),
+        clock_(options.threads == 1 ? CLOCK_THREAD_CPUTIME_ID : CLOCK_MONOTONIC) {
     tenon::host::Arguments inputs;
     tenon::host::Arguments outputs;
     for (const TenonParam& param : program_.params()) {
@@ -58,9 +63,11 @@ class Runner {
 
   double seconds_per_run(int runs) {
     instance_.run();  // the other side has just had the caches
-    return seconds([&] {
-             for (int run = 0; run < runs; ++run) instance_.run();
-           }) /
+    return seconds(
+               [&] {
+                 for (int run = 0; run < runs; ++run) instance_.run();
+               },
+               clock_) /
            runs;
   }
 
@@ -83,6 +90,7 @@ class Runner {
   tenon::host::Context context_;
   tenon::host::Program program_;
   tenon::host::Instance instance_;
+  clockid_t clock_;
   std::vector<std::vector<double>> storage_;
 };
 
@@ -90,9 +98,9 @@ class Runner {
 std::optional<double> time_inference(benchmark::State& state, const fs::path& model,
                                      const Options& options) {
   Runner runner(model, options);
-  const Process peer({options.python, TENON_PEER_SCRIPT, model});
+  const Process peer({options.python, TENON_PEER_SCRIPT, model, std::to_string(options.threads)});
   const std::string greeting = peer.read_line();
-  const bool has_peer = greeting == "ready";
+  const bool has_peer = greeting.starts_with("ready ");
   if (!has_peer) state.SetLabel("LiteRT " + greeting);
   const double estimate = std::min(runner.seconds_per_run(5), runner.seconds_per_run(5));
   const int runs = static_cast<int>(std::ceil(kBurstSeconds / 2 / estimate));
@@ -100,9 +108,17 @@ std::optional<double> time_inference(benchmark::State& state, const fs::path& mo
   std::vector<double> ours;
   std::vector<double> theirs;
   std::vector<double> overheads;
+  const double peak =
+      bench::peak_multiply_adds_per_second(greeting.ends_with("float32")) * options.threads;
+  // Idle threads spin for a while, on the cores that the other side is about to need.
+  const auto let_threads_sleep = [&] {
+    if (options.threads > 1) std::this_thread::sleep_for(kSpinTime);
+  };
   while (state.KeepRunning()) {
+    let_threads_sleep();
     state.SetIterationTime(ours.emplace_back(runner.seconds_per_run(runs)));
     if (!has_peer) continue;
+    let_threads_sleep();
     peer.write_line(std::to_string(runs));
     std::istringstream(peer.read_line()) >> theirs.emplace_back() >> overheads.emplace_back();
   }
@@ -111,6 +127,13 @@ std::optional<double> time_inference(benchmark::State& state, const fs::path& mo
   const double net = median(theirs) - median(overheads);
   state.counters["litert_us"] = net * 1e6;
   state.counters["python_us"] = median(overheads) * 1e6;
+  if (peak > 0) {
+    const double multiply_adds = std::stod(greeting.substr(greeting.find(' ')));
+    state.counters["peak_per_ns"] = peak / 1e9;
+    state.counters["peak_share"] = multiply_adds / median(ours) / peak;
+  }
+  state.counters["fastest_ratio"] =
+      (lowest_decile(theirs) - median(overheads)) / lowest_decile(ours);
   return state.counters["ratio"] = net / median(ours);
 }
 
@@ -139,6 +162,8 @@ std::optional<Options> parse(const std::vector<std::string>& words) {
     const bool has_value = at + 1 < words.size();
     if (words[at] == "--python" && has_value) {
       options.python = words[++at];
+    } else if (words[at] == "--threads" && has_value) {
+      options.threads = std::stoi(words[++at]);
     } else if (words[at] == "--set" && has_value) {
       options.settings.push_back(words[++at]);
     } else if (words[at].starts_with('-')) {
@@ -147,7 +172,9 @@ std::optional<Options> parse(const std::vector<std::string>& words) {
       options.models.emplace_back(words[at]);
     }
   }
-  return options.models.empty() ? std::nullopt : std::optional(options);
+  options.settings.insert(options.settings.begin(),
+                          fmt::format("parallelize.threads={}", options.threads));
+  return options.models.empty() || options.threads < 1 ? std::nullopt : std::optional(options);
 }
 
 // Children inherit this, so both sides take turns on one core.
@@ -182,7 +209,7 @@ class Scratch {
 };
 
 void run_benchmarks(const Options& options) {
-  stay_on_one_core();
+  if (options.threads == 1) stay_on_one_core();
   const Scratch scratch;
   std::map<fs::path, double> ratios;
   for (const fs::path& model : options.models) {
@@ -222,7 +249,7 @@ int main(int count, char** words) try {
   const std::optional<Options> options = parse({words + 1, words + count});
   if (!options) {
     std::fputs(
-        "usage: tenon_bench [--python PATH] [--set STEP.OPTION=VALUE]... "
+        "usage: tenon_bench [--python PATH] [--threads N] [--set STEP.OPTION=VALUE]... "
         "[--benchmark_...] MODEL.tflite...\n",
         stderr);
     return 2;

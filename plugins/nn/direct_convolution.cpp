@@ -4,6 +4,7 @@
 
 #include "epilogue.hpp"
 #include "lowering.hpp"
+#include "steps.hpp"
 #include "tiles.hpp"
 
 namespace nn {
@@ -107,10 +108,10 @@ class DirectConvolution {
             tile::dot(sums[index].get(), value, load(weights_, {weights + index}))));
       }
     };
-    const auto row_taps = taps_inside(rows, at.y);
-    const auto column_taps = taps_inside(columns, at.x);
-    nest_.loop("i", row_taps.first, row_taps.second, [&](Node i) {
-      nest_.loop("j", column_taps.first, column_taps.second, [&](Node j) {
+    const auto row_taps = taps_inside(rows, Number(at.y));
+    const auto column_taps = taps_inside(columns, Number(at.x));
+    nest_.loop("i", row_taps.first.node(), row_taps.second.node(), [&](Node i) {
+      nest_.loop("j", column_taps.first.node(), column_taps.second.node(), [&](Node j) {
         nest_.loop("level", conv_.depth, [&](Node level) { accumulate(i, j, level); });
       });
     });

@@ -15,17 +15,6 @@ Node store_lanes(Node buffer, Node first, Node value) {
   return store(buffer, {ramp(first, 1, value.dtype().lanes)}, value);
 }
 
-std::pair<Node, Node> taps_inside(const Slide& slide, Node position) {
-  const auto taps_before = [&](int64_t edge) {
-    const Node distance = integer(edge + slide.dilation - 1) - position * slide.stride;
-    return slide.dilation == 1 ? distance : binary<FloorDiv>(distance, slide.dilation);
-  };
-  const bool overhangs = slide.span() > slide.before + slide.input;
-  return {slide.before > 0 ? binary<Max>(taps_before(slide.before), 0) : integer(0),
-          overhangs ? binary<Min>(taps_before(slide.before + slide.input), slide.taps)
-                    : integer(slide.taps)};
-}
-
 Node Nest::bind(std::string_view name, Node value) {
   if (value.is<Int, Float, Var>()) return value;
   const Node variable = var(name, value.type());
@@ -66,6 +55,18 @@ Node Nest::statements_of(const Branch& write) {
 
 void Nest::loop(std::string_view name, int64_t count, const Body& body) {
   loop(name, integer(0), integer(count), body);
+}
+
+void Nest::loop(std::string_view name, int64_t count, bool is_parallel, const Body& body) {
+  loop(name, count, body);
+  if (!is_parallel || count < 2) return;
+  open_.back().back() = open_.back().back().with_attr("mode", str("parallel"));
+}
+
+Buffer Nest::local_array(std::string_view name, int64_t count, DType element) {
+  const Buffer result = buffer(name, integer_list({count}), element, "local");
+  add(allocate_buffer(result));
+  return result;
 }
 
 void Nest::cover(int64_t count, int64_t widest, const std::function<void(Node, int64_t)>& body) {

@@ -21,9 +21,6 @@ using tenon::support::round_up;
 Node load_lanes(Node buffer, Node first, int64_t lanes);
 Node store_lanes(Node buffer, Node first, Node value);
 
-// The taps of a window at this output position that lie inside the input, as [first, last).
-std::pair<Node, Node> taps_inside(const Slide& slide, Node position);
-
 // One value in a C local.
 class Local {
  public:
@@ -51,6 +48,13 @@ class Nest {
   // A loop that runs never or once is not written as one.
   void loop(std::string_view name, Node start, Node stop, const Body& body);
   void loop(std::string_view name, int64_t count, const Body& body);
+
+  // With `is_parallel`, threads may share the iterations.
+  void loop(std::string_view name, int64_t count, bool is_parallel, const Body& body);
+
+  // On the stack, and for the rest of the current body. It must not be larger than kLargestLocal.
+  Buffer local_array(std::string_view name, int64_t count, DType element);
+  static constexpr int64_t kLargestLocal = 64 << 10;
 
   // Without a condition, only `then` is written.
   void branch(Node condition, const Branch& then, const Branch& otherwise);

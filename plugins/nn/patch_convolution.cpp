@@ -8,6 +8,7 @@
 #include <numeric>
 
 #include "microkernel.hpp"
+#include "steps.hpp"
 
 namespace nn {
 namespace {
@@ -298,10 +299,10 @@ class PatchConvolution {
   void pad_then_gather(const Pixel& at, const Gather& what) {
     nest_.add(tile::copy(address_of(what.patch, {what.first}), address_of(padding_, {integer(0)}),
                          taps_of(conv_) * what.count));
-    const auto rows = taps_inside(conv_.rows, at.y);
-    const auto columns = taps_inside(conv_.columns, at.x);
-    nest_.loop("i", rows.first, rows.second, [&](Node i) {
-      nest_.loop("j", columns.first, columns.second, [&](Node j) {
+    const auto rows = taps_inside(conv_.rows, Number(at.y));
+    const auto columns = taps_inside(conv_.columns, Number(at.x));
+    nest_.loop("i", rows.first.node(), rows.second.node(), [&](Node i) {
+      nest_.loop("j", columns.first.node(), columns.second.node(), [&](Node j) {
         const Node to = what.first + (i * conv_.columns.taps + j) * what.count;
         nest_.add(
             tile::copy(address_of(what.patch, {to}), source(at, i, j, what.channel), what.count));

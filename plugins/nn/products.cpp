@@ -74,7 +74,7 @@ class PlainConvolution {
   template <typename Body>
   void for_each_tap(const Slide& slide, const Number& position, const Body& body) {
     if (!conv_.is_transposed) {
-      const auto [first, last] = taps_within(slide, position);
+      const auto [first, last] = taps_inside(slide, position);
       return steps_.loop("tap", first, last, [&](const Number& tap) {
         body(tap, position * slide.stride + tap * slide.dilation - slide.before);
       });

@@ -94,8 +94,8 @@ struct Pooling : Window {
   }
 
   void pool_pixel(Steps& steps, const Number& n, const Number& y, const Number& x) const {
-    const auto row_taps = taps_within(rows, y);
-    const auto column_taps = taps_within(columns, x);
+    const auto row_taps = taps_inside(rows, y);
+    const auto column_taps = taps_inside(columns, x);
     const Number count =
         (row_taps.second - row_taps.first) * (column_taps.second - column_taps.first);
     const Number divisor = averages ? steps.bind("count", count) : count;

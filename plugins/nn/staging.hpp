@@ -1,5 +1,6 @@
 // A copy of a convolution's input that its tiles can read without any test: padded, and converted
-// to the type that the dot product takes.
+// to the type that the dot product takes. A large image is staged in bands of rows, so that the
+// copy stays in the cache.
 #pragma once
 
 #include "lowering.hpp"
@@ -11,8 +12,11 @@ class StagedInput {
   // `overrun` elements past the end stay readable. An input that is fit already is not copied.
   StagedInput(const Convolution& conv, Kernel& kernel, int64_t overrun);
 
-  // Writes the loops that copy one image, and gives the index of its first element.
-  [[nodiscard]] Node stage(Node image) const;
+  // Writes the loops that copy one band of an image, and gives the index of its first element.
+  [[nodiscard]] Node stage(Node image, Node band);
+
+  [[nodiscard]] int64_t band_rows() const { return band_rows_; }  // of the output
+  [[nodiscard]] int64_t bands() const { return conv_.rows.output / band_rows_; }
 
   [[nodiscard]] Buffer buffer() const { return staged_ ? staged_ : input_; }
   [[nodiscard]] int64_t pitch() const { return pitch_; }
@@ -27,6 +31,9 @@ class StagedInput {
  private:
   void fill(Node first, int64_t count) const;
   void copy(Node to, Node from, int64_t count) const;
+  void copy_row(Node to, Node from) const;
+  void stage_band(Node source, Node band);
+  [[nodiscard]] int64_t span_of(int64_t output_rows) const;
 
   const Convolution& conv_;
   Nest& nest_;
@@ -34,6 +41,8 @@ class StagedInput {
   int64_t widest_;
   int32_t shift_;  // added to each element
   int64_t pitch_;
+  int64_t overrun_;
+  int64_t band_rows_;
   Buffer input_;
   Buffer staged_;
 };

@@ -141,7 +141,7 @@ void Steps::walk_from(std::span<const Stride> axes, const Spans& outer, bool in_
   loop("i", axes[0].extent, visit);
 }
 
-std::pair<Number, Number> taps_within(const Slide& slide, const Number& position) {
+std::pair<Number, Number> taps_inside(const Slide& slide, const Number& position) {
   const auto taps_before = [&](int64_t edge) {
     return floor_div(edge + slide.dilation - 1 - position * slide.stride, slide.dilation);
   };

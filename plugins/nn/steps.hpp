@@ -133,8 +133,8 @@ class Steps {
 // The axes of a walk over `shape`, for arrays whose shapes have its rank and broadcast to it.
 std::vector<Stride> axes_over(const Shape& shape, const std::vector<Shape>& arrays);
 
-// As `taps_inside`, for a position that may be known.
-std::pair<Number, Number> taps_within(const Slide& slide, const Number& position);
+// The taps of a window at this output position that lie inside the input, as [first, last).
+std::pair<Number, Number> taps_inside(const Slide& slide, const Number& position);
 
 // What a sum of these elements starts from.
 inline Number zero_of(DType element) {

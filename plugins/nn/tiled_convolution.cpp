@@ -6,6 +6,7 @@
 #include "lowering.hpp"
 #include "patch_convolution.hpp"
 #include "staging.hpp"
+#include "steps.hpp"
 #include "tiles.hpp"
 #include "tiling.hpp"
 
@@ -13,6 +14,9 @@ namespace nn {
 namespace {
 
 using namespace tenon;
+
+// Starting and joining threads takes a few microseconds, which is a tenth of this.
+constexpr double kCyclesForThreads = 80'000;
 
 class TiledConvolution {
  public:
@@ -36,27 +40,27 @@ class TiledConvolution {
       bias_ = nest_.constant("bias", kInt32, by_lane(folded_bias(conv, input_.zero())));
       weights_ = format_.weight == kInt8 ? pack<int8_t, int8_t>() : pack<int8_t, int16_t>();
     }
-    if (interleaves()) {
-      lines_ = nest_.scratch("lines", tiling_.rows * line_length() * depth_, format_.activation);
-    }
   }
 
+  // Threads share the outermost loop that has several iterations and no scratch in common.
   void write() {
-    const int64_t block_lanes = tiling_.vectors * lanes_;
-    const int64_t blocks = tiling_.channels / block_lanes;
+    const int64_t line_elements = interleaves() ? tiling_.rows * line_length() * depth_ : 0;
+    const bool is_heavy = tiling_.cycles >= kCyclesForThreads;
+    const bool shares_bands = is_heavy && input_.bands() > 1 &&
+                              line_elements * format_.activation.bytes() <= Nest::kLargestLocal;
+    const bool shares_rows = is_heavy && input_.bands() == 1 && !interleaves();
     nest_.loop("n", conv_.batch, [&](Node n) {
-      const Node image = input_.stage(n);
-      nest_.loop("y", conv_.rows.output, [&](Node y) {
-        const Row row{y, image + y * (conv_.rows.stride * input_.pitch()),
-                      (n * conv_.rows.output + y) * output_pitch()};
-        if (interleaves()) interleave_rows(row.source);
-        nest_.loop("group", tiling_.groups, [&](Node group) {
-          nest_.loop("block", blocks, [&](Node block) {
-            write_tiles(row, {group, block * block_lanes, block_lanes});
-          });
-          if (const int64_t rest = tiling_.channels % block_lanes; rest != 0) {
-            write_tiles(row, {group, integer(blocks * block_lanes), rest});
-          }
+      nest_.loop("band", input_.bands(), shares_bands, [&](Node band) {
+        const Node image = input_.stage(n, band);
+        if (interleaves()) {
+          lines_ = shares_bands ? nest_.local_array("lines", line_elements, format_.activation)
+                                : nest_.scratch("lines", line_elements, format_.activation);
+        }
+        nest_.loop("y", input_.band_rows(), shares_rows, [&](Node within) {
+          const Node y = input_.bands() > 1 ? band * input_.band_rows() + within : within;
+          write_row({y, image + within * (conv_.rows.stride * input_.pitch()),
+                     (n * conv_.rows.output + y) * output_pitch()},
+                    shares_rows && input_.band_rows() == 1);
         });
       });
     });
@@ -170,6 +174,19 @@ class TiledConvolution {
     });
   }
 
+  void write_row(const Row& row, bool shares_blocks) {
+    const int64_t block_lanes = tiling_.vectors * lanes_;
+    const int64_t blocks = tiling_.channels / block_lanes;
+    if (interleaves()) interleave_rows(row.source);
+    nest_.loop("group", tiling_.groups, [&](Node group) {
+      nest_.loop("block", blocks, shares_blocks && tiling_.groups == 1,
+                 [&](Node block) { write_tiles(row, {group, block * block_lanes, block_lanes}); });
+      if (const int64_t rest = tiling_.channels % block_lanes; rest != 0) {
+        write_tiles(row, {group, integer(blocks * block_lanes), rest});
+      }
+    });
+  }
+
   void write_tiles(const Row& row, const Block& block) {
     nest_.loop("tile", ceil_div(tiling_.width, tiling_.pixels), [&](Node tile) {
       // A last tile that would overhang computes some pixels again instead.
@@ -207,9 +224,9 @@ class TiledConvolution {
 
     // Rows of padding add nothing where they hold zeros.
     const auto [first_row, last_row] = !interleaves() && input_.zero() == 0
-                                           ? taps_inside(conv_.rows, row.y)
-                                           : std::pair(integer(0), integer(tiling_.rows));
-    nest_.loop("i", first_row, last_row, [&](Node i) {
+                                           ? taps_inside(conv_.rows, Number(row.y))
+                                           : std::pair<Number, Number>(0, tiling_.rows);
+    nest_.loop("i", first_row.node(), last_row.node(), [&](Node i) {
       nest_.loop("j", tiling_.segments, [&](Node j) {
         nest_.loop("k", tiling_.steps, [&](Node k) {
           const Node step = (i * tiling_.segments + j) * tiling_.steps + k;
@@ -293,16 +310,28 @@ bool is_worth_staging(const Convolution& conv) {
   return padded <= std::clamp(16 * image, kSmall, kLargest);
 }
 
+// How many rows of a pointwise layer's image count as one, so that tiles may span the ends of short
+// rows. A large image is cut into pieces that stay in the first cache.
+int64_t rows_to_join(const Convolution& conv, const Machine& machine) {
+  constexpr int64_t kFirstCache = 32 << 10;
+  const int64_t row_bytes =
+      conv.columns.input * conv.input_channels() * machine.dot(conv.dtype).activation.bytes();
+  if (conv.rows.input * row_bytes <= Nest::kLargestLocal) return conv.rows.input;
+  int64_t rows = std::max<int64_t>(kFirstCache / row_bytes, 1);
+  while (conv.rows.input % rows != 0) --rows;
+  return rows;
+}
+
 }  // namespace
 
 void lower(const Convolution& conv, Kernel& kernel) {
   if (lower_by_patches(conv, kernel)) return;
   if (kernel.machine.lanes == 1 || !is_worth_staging(conv)) return lower_directly(conv, kernel);
   Convolution reshaped = conv;
-  // Tiles may then span the ends of short rows.
   if (conv.rows.is_pointwise() && conv.columns.is_pointwise()) {
-    reshaped.columns.input = reshaped.columns.output = conv.rows.input * conv.columns.input;
-    reshaped.rows = {};
+    const int64_t joined = rows_to_join(conv, kernel.machine);
+    reshaped.columns.input = reshaped.columns.output = joined * conv.columns.input;
+    reshaped.rows.input = reshaped.rows.output = conv.rows.input / joined;
   }
   TiledConvolution(reshaped, kernel).write();
 }

@@ -81,7 +81,7 @@ double cycles(const Convolution& conv, const Tiling& tiling, int64_t lanes) {
 
 Tiling choose_tiling(const Convolution& conv, const Machine& machine) {
   Tiling best;
-  double least = std::numeric_limits<double>::infinity();
+  best.cycles = std::numeric_limits<double>::infinity();
   for (int64_t merged = 1; merged <= machine.lanes; merged *= 2) {
     Tiling tiling = reduction_for(conv, machine.dot(conv.dtype).depth(), merged);
     if (merged > 1 && (!can_merge(conv, tiling) || conv.channels % machine.lanes == 0)) break;
@@ -92,10 +92,8 @@ Tiling choose_tiling(const Convolution& conv, const Machine& machine) {
         // Beside the sums: the weights if pixels share them, an input, and a product.
         const int64_t held_weights = tiling.pixels > 1 ? tiling.vectors : 1;
         if (tiling.pixels * tiling.vectors + held_weights + 2 > machine.registers) break;
-        if (const double cost = cycles(conv, tiling, machine.lanes); cost < least) {
-          least = cost;
-          best = tiling;
-        }
+        tiling.cycles = cycles(conv, tiling, machine.lanes);
+        if (tiling.cycles < best.cycles) best = tiling;
       }
     }
   }

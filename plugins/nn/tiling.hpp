@@ -26,6 +26,8 @@ struct Tiling {
 
   int64_t pixels = 1;
   int64_t vectors = 1;
+
+  double cycles = 0;  // of the whole layer, as modelled
 };
 
 Tiling choose_tiling(const Convolution& conv, const Machine& machine);

@@ -141,6 +141,8 @@ Emitted call(int bits, Node node, DType variant, const Operands& arguments,
                   {"#include <immintrin.h>"}};
   for (const std::string_view function : functions) {
     std::string text(function.substr(1));
+    // In a large file GCC would stop inlining, and a call spills all of a tile's sums.
+    replace_all(text, "static inline", "static inline __attribute__((always_inline))");
     replace_all(text, "$name", name);
     replace_all(text, "$result", c_type(node.dtype()));
     replace_all(text, "$ints", c_type(kInt32.with_lanes(bits / 32)));

@@ -102,6 +102,30 @@ class RandomOperators:
         options["depthMultiplier"] = multiplier
         self.weighted("DEPTHWISE_CONV_2D", *shapes, 3, output_shape, **options)
 
+    def large_window(self, taps, depth):
+        """As `window`, for an image of over 64 KiB, which is staged in bands."""
+        padding, stride = self.pick([SAME, SAME, VALID]), self.pick([1, 2]) if taps > 1 else 1
+        rows = self.pick([24, 35, 48]) * stride + (padding == VALID) * (taps - 1)
+        size = [rows, 80_000 // (rows * depth) + self.between(taps, 9)]
+        output = [window_positions(extent, taps, stride, 1, padding) for extent in size]
+        return size, output, {"padding": padding, "strideH": stride, "strideW": stride}
+
+    def large_conv2d(self, taps=3):
+        batch, depth, channels = self.pick([1, 2]), self.pick([3, 16, 24]), self.pick([24, 32])
+        size, output, options = self.large_window(taps, depth)
+        shapes = [batch, *size, depth], [channels, taps, taps, depth]
+        self.weighted("CONV_2D", *shapes, 0, [batch, *output, channels], **options)
+
+    def large_pointwise_conv2d(self):
+        self.large_conv2d(taps=1)
+
+    def large_depthwise_conv2d(self):
+        taps, depth = self.pick([3, 5]), self.pick([17, 32, 70])
+        size, output, options = self.large_window(taps, depth)
+        shapes = [2, *size, depth], [1, taps, taps, depth]
+        options["depthMultiplier"] = 1
+        self.weighted("DEPTHWISE_CONV_2D", *shapes, 3, [2, *output, depth], **options)
+
     def fully_connected(self):
         rows = [self.pick([1, 1, 2, 7]) for _ in range(self.between(1, 2))]
         depth, channels = self.pick(CHANNELS), self.pick(CHANNELS)

@@ -14,6 +14,9 @@ def test_it_times_both_sides():
     done = harness.tenon(*flags, harness.ROOT / "examples/model/model.tflite", binary=BENCH)
     [row] = json.loads(done.stdout)["benchmarks"]
     assert row["python_us"] > 0
+    if "peak_share" in row:  # 14 x 14 x 8 x 9 in the convolution, and 4 x 8 after it
+        rate = 14144 / row["tenon_us"] / 1000
+        assert row["peak_share"] == pytest.approx(rate / row["peak_per_ns"])
     assert row["ratio"] == pytest.approx(row["litert_us"] / row["tenon_us"])
     assert f"geometric mean {row['ratio']:.2f}" in done.stderr
 

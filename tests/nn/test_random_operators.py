@@ -44,6 +44,17 @@ def test_compiled_operators(tmp_path, isa, dtype, seed):
     compare(tmp_path, names, seed, dtype, *targets.arguments(isa))
 
 
+@pytest.mark.parametrize("seed", SEEDS)
+@pytest.mark.parametrize("dtype", DTYPES)
+@pytest.mark.parametrize("isa", targets.ISAS[1:])
+def test_large_images_in_bands_on_threads(tmp_path, isa, dtype, seed):
+    names = ["large_conv2d", "large_pointwise_conv2d", "large_depthwise_conv2d"]
+    flags = [*targets.arguments(isa), "--set", "parallelize.threads=3"]
+    compare(tmp_path, names, 2 * seed + (isa == "avx2"), dtype, *flags)
+    remarks = harness.tenon("opt", tmp_path / "model.tflite", "-p", "host", *flags, "--remarks")
+    assert "the loop over 'band' gets threads" in remarks.stderr or seed > 0
+
+
 @pytest.mark.parametrize("dtype", DTYPES)
 @pytest.mark.parametrize("isa", targets.ISAS[1:])
 def test_through_simde(tmp_path, isa, dtype):

@@ -1,0 +1,54 @@
+// Timing, and the most multiply-adds that this core does in a second with all operands in
+// registers.
+#pragma once
+
+#include <algorithm>
+#include <ctime>
+
+namespace bench {
+
+template <typename Work>
+double seconds(Work&& work, clockid_t clock = CLOCK_MONOTONIC) {
+  timespec start{};
+  timespec stop{};
+  clock_gettime(clock, &start);
+  work();
+  clock_gettime(clock, &stop);
+  return static_cast<double>(stop.tv_sec - start.tv_sec) +
+         static_cast<double>(stop.tv_nsec - start.tv_nsec) / 1e9;
+}
+
+// Twelve independent sums hide the latency of two pipes.
+// clang-format off
+#define TENON_TWELVE_TIMES(instruction)                                                   \
+  "vzeroall\n1:\n.irp sum,0,1,2,3,4,5,6,7,8,9,10,11\n"                                    \
+  instruction " %%zmm14, %%zmm15, %%zmm\\sum\n.endr\ndec %0\njnz 1b\nvzeroupper"          \
+  : "+r"(left) : : "cc", "xmm0", "xmm1", "xmm2", "xmm3", "xmm4", "xmm5", "xmm6", "xmm7",  \
+                   "xmm8", "xmm9", "xmm10", "xmm11", "xmm12", "xmm13", "xmm14", "xmm15"
+// clang-format on
+
+// 0 unless the core has AVX-512 VNNI.
+inline double peak_multiply_adds_per_second([[maybe_unused]] bool of_floats) {
+#ifdef __x86_64__
+  if (!__builtin_cpu_supports("avx512vnni")) return 0;
+  constexpr int kRounds = 20000;
+  const auto spin = [&] {
+    int left = kRounds;
+    if (of_floats) {
+      __asm__ volatile(TENON_TWELVE_TIMES("vfmadd231ps"));
+    } else {
+      __asm__ volatile(TENON_TWELVE_TIMES("vpdpbusd"));
+    }
+  };
+  // A core may run wide vectors at a fraction of their rate for the first millisecond.
+  double least = seconds(spin);
+  for (int attempt = 0; attempt < 500; ++attempt) least = std::min(least, seconds(spin));
+  return kRounds * 12.0 * (of_floats ? 16 : 64) / least;
+#else
+  return 0;
+#endif
+}
+
+#undef TENON_TWELVE_TIMES
+
+}  // namespace bench
