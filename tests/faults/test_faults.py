@@ -25,8 +25,9 @@ def adding(folder, amount):
     return harness.script(folder, source, f"add{amount}.py")
 
 
-def contents(folder, pattern="[!.]*"):
-    return {path.name: path.read_bytes() for path in folder.glob(pattern)}
+def contents(folder):
+    files = {str(path.relative_to(folder)): path for path in folder.rglob("*") if path.is_file()}
+    return {name: path.read_bytes() for name, path in files.items() if not name.startswith(".")}
 
 
 def built(program, folder, *flags):
@@ -67,6 +68,7 @@ def test_a_struck_build_leaves_one_whole_artifact(tmp_path, fault, before):
         shutil.rmtree(tmp_path / "work", ignore_errors=True)
         (out if old else tmp_path / "work").mkdir(parents=True)
         for name, data in old.items():
+            (out / name).parent.mkdir(exist_ok=True)
             (out / name).write_bytes(data)
 
     for done in each_strike(fault, prepare, "build", program, "-p", "mcu", "-o", out):

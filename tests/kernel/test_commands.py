@@ -101,7 +101,7 @@ def test_a_built_folder_runs_and_is_the_same_every_time(tmp_path, pipeline):
     folders = [tmp_path / "a" / "b", tmp_path / "c"]
     for folder in folders:
         harness.tenon("build", program, "-p", pipeline, "-o", folder)
-    first, second = ({p.name: p.read_bytes() for p in folder.iterdir()} for folder in folders)
+    first, second = ({p.name: p.read_bytes() for p in folder.rglob("*.*")} for folder in folders)
     program.unlink()
     assert first == second
     assert json.loads(first["manifest.json"])["format"] == 1
@@ -114,7 +114,7 @@ def test_building_again_replaces_the_artifact_and_nothing_else(tmp_path):
     (folder / "mine.txt").write_text("keep me")
     harness.tenon("build", add_one(tmp_path), "-p", "mcu", "-o", folder)
     names = {path.name for path in folder.iterdir()}
-    assert names == {"manifest.json", "model.c", "model.h", "mine.txt"}
+    assert names == {"manifest.json", "model.c", "model.h", "model.cmake", "zephyr", "mine.txt"}
 
 
 @pytest.mark.parametrize(
