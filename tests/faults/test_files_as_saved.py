@@ -146,6 +146,12 @@ def test_pipelines_past_a_limit(tmp_path, program, text, cause):
     assert cause in harness.tenon("opt", program, "-p", tmp_path / "p.toml", status=1).stderr
 
 
+@pytest.mark.parametrize("text", ["[#]", "[]", "a = [}", "größe = 1", "a = [1,,]"])
+def test_a_pipeline_with_a_slip_of_the_keyboard(tmp_path, program, text):
+    (tmp_path / "p.toml").write_text(text)
+    assert "p.toml:1:" in harness.tenon("opt", program, "-p", tmp_path / "p.toml", status=1).stderr
+
+
 def test_a_file_past_the_limit_is_not_read(tmp_path):
     with open(tmp_path / "huge.py", "wb") as file:
         file.truncate(2 << 30)
