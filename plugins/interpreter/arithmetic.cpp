@@ -50,7 +50,7 @@ uint64_t own_bits(int64_t value, DType dtype) {
       return result;                                                                             \
     }
 
-IntegerOp integer_op(TenonKind kind) {
+constexpr IntegerOp integer_op(TenonKind kind) {
   switch (kind) {
     TENON_INTEGER(Add, bits(a) + bits(b));
     TENON_INTEGER(Sub, bits(a) - bits(b));
@@ -87,7 +87,7 @@ IntegerOp integer_op(TenonKind kind) {
 #define TENON_REAL(View, result) \
   case View::kKind: return [](double a, [[maybe_unused]] double b) -> double { return result; }
 
-RealOp real_op(TenonKind kind) {
+constexpr RealOp real_op(TenonKind kind) {
   switch (kind) {
     TENON_REAL(Add, a + b);
     TENON_REAL(Sub, a - b);
@@ -147,6 +147,36 @@ Cell convert(Cell cell, DType from, DType to) {
                           to.scalar().name()));
 }
 
+// The same as an instruction that knows its kind and scalar dtype, and so is several times quicker.
+// None unless the node is one of these views.
+template <DType kDType, typename View, typename... Others>
+std::function<void(Thread&)> inlined(Node node, Slot result, Slot a, Slot b) {
+  if (!node.is<View>()) {
+    if constexpr (sizeof...(Others) != 0) return inlined<kDType, Others...>(node, result, a, b);
+    return {};
+  }
+  return [=](Thread& thread) {
+    Cell* const cells = thread.cells;
+    if constexpr (kDType.is_float()) {
+      constexpr RealOp kOperate = real_op(View::kKind);
+      cells[result].real = static_cast<float>(kOperate(cells[a].real, cells[b].real));
+    } else {
+      constexpr IntegerOp kOperate = integer_op(View::kKind);
+      cells[result].integer =
+          kDType.wrap(static_cast<int64_t>(kOperate(cells[a].integer, cells[b].integer, kDType)));
+    }
+  };
+}
+
+std::function<void(Thread&)> common_operation(Node node, Slot result, Slot a, Slot b) {
+  const DType dtype = node[0].dtype();
+  if (dtype == kFloat32) return inlined<kFloat32, Add, Mul>(node, result, a, b);
+  if (dtype == kInt32)
+    return inlined<kInt32, Add, Sub, Mul, FloorDiv, FloorMod, Eq, Lt, Le>(node, result, a, b);
+  if (dtype != kInt64) return {};
+  return inlined<kInt64, Add, Sub, Mul, FloorDiv, FloorMod, Eq, Lt, Le>(node, result, a, b);
+}
+
 }  // namespace
 
 std::optional<Slot> Translator::arithmetic(Node node) {
@@ -167,7 +197,11 @@ std::optional<Slot> Translator::arithmetic(Node node) {
       for (int lane = 0; lane < to.lanes; ++lane) cells[result + lane] = compute(cells, lane);
     });
   };
-  if (node.is<Cast>()) {
+  if (Action common = common_operation(node, result, a, b)) {
+    emit(std::move(common));
+  } else if (node.is<Cast>() && from.is_integer() && to.is_integer()) {
+    each_lane([=](Cell* cells, int lane) { return Cell{to.wrap(cells[a + lane].integer)}; });
+  } else if (node.is<Cast>()) {
     each_lane([=](Cell* cells, int lane) { return convert(cells[a + lane], from, to); });
   } else if (node.is<Select>()) {
     each_lane([=, chosen = operands[1]](Cell* cells, int lane) {

@@ -44,7 +44,7 @@ Slot Translator::compute(Node node) {
   if (node.is<Or>() && is_scalar)
     return choose(value(node[0]), 1, [&] { return constant({1}); }, operand(1));
   switch (node.kind()) {
-    case Load::kKind: return load(Load(node));
+    case Load::kKind: return access(node);
     case AddressOf::kKind: return address(node[0], node.operands(1), false);
     case IfThenElse::kKind:
       return choose(value(node[0]), node.dtype().lanes, operand(1), operand(2));

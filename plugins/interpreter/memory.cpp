@@ -9,7 +9,6 @@
 namespace tenon::interpreter {
 namespace {
 
-constexpr int kOffsetBits = 40;
 constexpr int64_t kLargest = int64_t{1} << 32;
 
 uint64_t number_of(Pointer pointer) {

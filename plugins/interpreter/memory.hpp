@@ -3,7 +3,7 @@
 #pragma once
 
 #include <cstdint>
-#include <deque>
+#include <cstring>
 #include <map>
 #include <optional>
 #include <string>
@@ -17,6 +17,7 @@ namespace tenon::interpreter {
 
 // A storage's number in the high bits, plus a signed offset. 0 is null.
 using Pointer = int64_t;
+inline constexpr int kOffsetBits = 40;
 
 class SharedBytes;
 
@@ -44,6 +45,24 @@ class Memory {
   // Both throw unless the access is valid.
   const char* read(Pointer pointer, int64_t bytes);
   char* write(Pointer pointer, int64_t bytes);
+
+  // The same for the common case. Null says only that the two above must decide.
+  template <size_t kBytes>
+  const char* try_read(Pointer pointer) {
+    const auto [storage, offset] = plain_element(pointer, kBytes);
+    if (storage == nullptr) return nullptr;
+    const bool is_written = storage->is_written.empty() ||
+                            std::memcmp(&storage->is_written[offset], kWritten, kBytes) == 0;
+    return is_written ? storage->data + offset : nullptr;
+  }
+
+  template <size_t kBytes>
+  char* try_write(Pointer pointer) {
+    const auto [storage, offset] = plain_element(pointer, kBytes);
+    if (storage == nullptr || storage->is_constant) return nullptr;
+    if (!storage->is_written.empty()) std::memcpy(&storage->is_written[offset], kWritten, kBytes);
+    return storage->data + offset;
+  }
 
   // Every storage starts at an address that suits any access.
   void check_aligned(Pointer pointer, int64_t alignment);
@@ -79,12 +98,25 @@ class Memory {
     SharedBytes* watcher = nullptr;
   };
 
+  static constexpr char kWritten[] = {1, 1, 1, 1, 1, 1, 1, 1};
+
+  // No storage unless the element is aligned, and within one that is neither pooled nor shared.
+  std::pair<Storage*, int64_t> plain_element(Pointer pointer, int64_t bytes) {
+    const uint64_t number = static_cast<uint64_t>(pointer) >> kOffsetBits;
+    const int64_t offset = pointer & ((int64_t{1} << kOffsetBits) - 1);
+    if (number >= storages_.size() || offset % bytes != 0) return {};
+    Storage& storage = storages_[number];
+    const bool is_plain =
+        storage.owner && storage.last_writer == nullptr && storage.watcher == nullptr;
+    return {is_plain && offset + bytes <= storage.size ? &storage : nullptr, offset};
+  }
+
   Pointer add(Node owner, int64_t bytes, Contents contents);
   Storage& checked(Pointer pointer, int64_t bytes, std::string_view verb);
 
   States& states_;
   std::map<std::string, Pool, std::less<>> pools_;
-  std::deque<Storage> storages_{1};
+  std::vector<Storage> storages_{1};
   std::vector<int64_t> free_numbers_;
 };
 

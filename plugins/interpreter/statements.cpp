@@ -15,6 +15,12 @@ bool changes_meaning(Attr attr) {
   return key == "thread_extent" || key == "virtual_thread";
 }
 
+// In the scope that it stands in.
+bool may_allocate(Node statement) {
+  if (statement.is<Let>()) return !statement[0].type().is<DataType>();
+  return !statement.is<Store, For, If, Block, DeclBuffer, MatchBuffer>();
+}
+
 bool mentions_axis(Block block, Node condition) {
   bool found = false;
   visit(condition, [&](Node node) {
@@ -31,7 +37,7 @@ void Translator::statement(Node node) {
   computed_.clear();
   switch (node.kind()) {
     case Seq::kKind:
-      return scoped([&] {
+      return scoped(node, [&] {
         for (const Node each : node) statement(each);
       });
     case Let::kKind: {
@@ -49,7 +55,7 @@ void Translator::statement(Node node) {
     }
     case DeclBuffer::kKind: return declare(Buffer(node[0]));
     case MatchBuffer::kKind: return match(MatchBuffer(node));
-    case Store::kKind: return store(Store(node));
+    case Store::kKind: access(node); return;
     case For::kKind: return loop(For(node));
     case LaunchThread::kKind: return launch(node);
     case StorageSync::kKind: return barrier(StorageSync(node));
@@ -78,7 +84,8 @@ void Translator::statement(Node node) {
   }
 }
 
-void Translator::scoped(const std::function<void()>& translate_body) {
+void Translator::scoped(Node statements, const std::function<void()>& translate_body) {
+  if (std::none_of(statements.begin(), statements.end(), may_allocate)) return translate_body();
   const Slot mark = reserve();
   emit([=](Thread& thread) { thread.integer(mark) = std::ssize(thread.allocations); });
   translate_body();
@@ -146,18 +153,19 @@ void Translator::block(Block block) {
   // An axis may be undefined, as by a load out of bounds, where the condition is false.
   const bool needs_axes = mentions_axis(block, block.where());
   if (needs_axes) bind_axes();
-  const size_t skip = jump_unless(block.where() ? value(block.where()) : constant({1}));
+  const size_t skip = block.where() ? jump_unless(value(block.where())) : reserve();
   if (!needs_axes) bind_axes();
-  scoped([&] {
+  scoped(block.decls(), [&] {
     for (const Node declaration : block.decls()) statement(declaration);
     if (block.init()) {
-      Node is_first = boolean(true);
+      // The last axis changes most often, so it is tested first.
+      Node init = block.init();
       for (const Node part : block.axes()) {
         const Axis axis(part);
         if (axis.role().text() == "reduce")
-          is_first = binary<And>(is_first, binary<Eq>(axis.var(), axis.start()));
+          init = if_then(binary<Eq>(axis.var(), axis.start()), init);
       }
-      statement(if_then(is_first, block.init()));
+      statement(init);
     }
     statement(block.body());
   });

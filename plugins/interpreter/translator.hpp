@@ -60,7 +60,7 @@ class Translator {
 
   // statements.cpp
   void statement(Node node);
-  void scoped(const std::function<void()>& translate_body);
+  void scoped(Node statements, const std::function<void()>& translate_body);
   void allocate(Allocate allocation);
   void loop(For loop);
   void branch(If branch);
@@ -91,6 +91,9 @@ class Translator {
   Slot address(Node buffer, const Nodes& indices, bool is_checked);
   Slot load(Load load);
   void store(Store store);
+
+  // scalar_access.cpp
+  Slot access(Node node);  // a load or a store
 
   // calls.cpp
   struct Argument {
