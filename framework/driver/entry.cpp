@@ -147,6 +147,44 @@ Node with_output(Func function, const std::string& name) {
   return function.with_operands({list(params), substitute(function.body(), removed)});
 }
 
+bool is_called(Node module, Node function) {
+  bool found = false;
+  visit(module,
+        [&](Node node) { found = found || (node.is<Global>() && node.text() == function.text()); });
+  return found;
+}
+
+// A pointer that the body views in only one way, and from the start, is that tensor.
+Node with_pointers_as_buffers(Func function) {
+  const Node params = function.params();
+  const auto is_param = [&](Node node) {
+    return std::count(params.begin(), params.end(), node) != 0;
+  };
+  std::unordered_map<Node, int> views;
+  visit(function.body(), [&](Node node) {
+    if (node.is<DeclBuffer>()) ++views[node[0][0]];
+    return node.category() != "expr";
+  });
+  Substitution buffers;
+  Substitution removed;
+  visit(function.body(), [&](Node node) {
+    const Buffer view(DeclBuffer(node).buffer());
+    if (view && views[view.data()] == 1 && is_param(view.data()) && !view.strides() &&
+        !view.elem_offset() &&
+        std::all_of(view.shape().begin(), view.shape().end(),
+                    [&](Node extent) { return extent.is<Int>() || is_param(extent); })) {
+      buffers[view.data()] = view;
+      removed[node] = seq();
+    }
+    return node.is<Seq, Attr, LaunchThread>();
+  });
+  if (buffers.empty()) return function;
+  return function.with_operands(
+      {map_operands(params,
+                    [&](Node param) { return buffers.contains(param) ? buffers[param] : param; }),
+       substitute(function.body(), removed)});
+}
+
 Node with_outputs_marked(Node module, Func function) {
   std::vector<int64_t> outputs;
   const std::vector<Access> accesses = Effects(module).of_params(function);
@@ -168,6 +206,10 @@ Node prepare_entry(Node module, const std::string& name, const Names& outputs, N
   if (entry.is<Graph>()) {
     entry = with_results(with_tuples_spread(Graph(entry)), outputs);
   } else {
+    if (std::any_of(entry[0].begin(), entry[0].end(),
+                    [](Node param) { return param.is<Var>() && param.dtype().is_handle(); }) &&
+        !is_called(module, entry))
+      entry = with_pointers_as_buffers(Func(entry));
     for (const std::string& output : outputs) entry = with_output(Func(entry), output);
     entry = with_outputs_marked(module, Func(entry));
   }

@@ -1,5 +1,7 @@
 // Makes every load, store and address go through a one-dimensional view with no strides or offset.
 // Parameters keep their shapes, and so does a buffer that is handed on whole.
+#include <fmt/core.h>
+
 #include <tenon/analysis/layout.hpp>
 #include <unordered_set>
 
@@ -7,6 +9,49 @@
 
 namespace tenon::loops {
 namespace {
+
+Node layout_check(Buffer param, Node is_free, Node stated, Node actual) {
+  const std::string message = fmt::format(
+      "'{}' states a stride or an offset that its tensor, which is compact, does not have",
+      param.text());
+  const Node holds = binary<Or>(is_free, binary<Eq>(cast(kInt64, stated), cast(kInt64, actual)));
+  analysis::Bounds bounds;
+  if (bounds.proves(holds)) return seq();
+  if (bounds.proves(make(Not::kKind, {holds}))) throw Error(param.location(), message);
+  const At at(param.location());
+  return make(Assert::kKind, {holds, str(message)});
+}
+
+// The entry's tensors are compact. That gives the symbols in its strides and offsets their values,
+// and what else those state is checked.
+Func with_compact_params(Func entry) {
+  Nodes known = symbols_of(entry.params().operands());
+  known.insert(known.end(), entry.params().begin(), entry.params().end());
+  Substitution values;
+  Nodes checks;
+  for (const Node each : entry.params()) {
+    const Buffer param(each);
+    if (!param.strides() && !param.elem_offset()) continue;
+    const Buffer compact(param.with_operands({param.data(), param.shape(), {}, {}}));
+    values[param] = compact;
+    Nodes unknowns = analysis::layout_symbols(param);
+    std::erase_if(unknowns,
+                  [&](Node symbol) { return std::count(known.begin(), known.end(), symbol); });
+    const analysis::Equations all = analysis::match_layout(param, analysis::layout_of(compact));
+    analysis::Equations open = all;
+    analysis::solve(open, unknowns, values);
+    const size_t rank = param.shape().size();
+    for (size_t at = rank; at < all.size(); ++at) {
+      const bool is_stride = at - rank < param.strides().size();
+      const Node is_free = is_stride ? binary<Le>(param.shape()[at - rank], 1) : boolean(false);
+      checks.push_back(
+          layout_check(param, is_free, substitute(all[at].first, values), all[at].second));
+    }
+  }
+  if (values.empty()) return entry;
+  const Func result(substitute(entry, values));
+  return Func(result.with_operand(Func::Slot::body, seq({seq(checks), result.body()})));
+}
 
 class Flattener {
  public:
@@ -94,7 +139,10 @@ class Flattener {
 }  // namespace
 
 Node flatten(Node module) {
-  return map_funcs(module, [](Func function) { return Flattener().flatten(function); });
+  return map_funcs(module, [](Func function) {
+    return Flattener().flatten(function.entry().integer() != 0 ? with_compact_params(function)
+                                                               : function);
+  });
 }
 
 }  // namespace tenon::loops
