@@ -52,6 +52,22 @@ void refuse_reduce_axes(Node kernel) {
   });
 }
 
+// Both counters would be the one hardware index, where the loops gave every pair of values.
+void refuse_rebinding(Node outer) {
+  visit(body_of(outer), [&](Node inner) {
+    if (tag_of(inner) != tag_of(outer)) return inner.category() != "expr";
+    const auto extent = extent_of(inner).constant();
+    if (extent.value_or(1) == 1 || extent_of(outer).constant().value_or(1) == 1 ||
+        extent == extent_of(outer).constant() || !mentions(body_of(inner), {outer[0]})) {
+      return true;
+    }
+    throw Error(
+        inner.location(),
+        fmt::format("'{}' and '{}' are both {}, with different extents, and are used together",
+                    outer[0].text(), inner[0].text(), tag_of(outer)));
+  });
+}
+
 class Gatherer {
  public:
   Node gather(Node kernel) {
@@ -74,6 +90,7 @@ class Gatherer {
  private:
   void note(Node launch, Node kernel) {
     const At at(launch.location());
+    refuse_rebinding(launch);
     const size_t axis = axis_of(launch);
     Node extent = launch_time_bound(extent_of(launch), kernel);
     if (!extent) throw Error("this extent must be known when the kernel is launched");

@@ -286,8 +286,42 @@ class Lowering {
   Nodes around_;
 };
 
+// Whether a block with no `init` leaves nothing for threads to combine. Either each instance has
+// its own element, or it forms a thread's share for an allreduce that the author has written.
+bool combines_nothing(Block block, bool has_allreduce) {
+  bool is_apart = !block.init();
+  visit(block.body(), [&](Node node) {
+    if (!node.is<Store>() || (has_allreduce && scope_of(node[0][0]) == "local")) return;
+    const Nodes indices = Store(node).indices();
+    for (const Node axis : block.axes()) {
+      is_apart = is_apart && (Axis(axis).role().text() != "reduce" ||
+                              std::count(indices.begin(), indices.end(), axis[0]) != 0);
+    }
+  });
+  return is_apart;
+}
+
+Node without_idle_reduce_axes(Node node, bool has_allreduce) {
+  if (node.category() == "expr" || node.is<Buffer>()) return node;
+  node =
+      map_operands(node, [&](Node part) { return without_idle_reduce_axes(part, has_allreduce); });
+  if (!node.is<Block>() || !combines_nothing(Block(node), has_allreduce)) return node;
+  return node.with_operand(
+      Block::Slot::axes, map_operands(Block(node).axes(), [](Node axis) {
+        return Axis(axis).role().text() == "reduce" ? axis.with_attr("role", str("opaque")) : axis;
+      }));
+}
+
 }  // namespace
 
-Node lower_reduce_axes(Node kernel) { return Lowering(kernel)(kernel); }
+Node lower_reduce_axes(Node kernel) {
+  bool has_allreduce = false;
+  visit(kernel, [&](Node node) {
+    has_allreduce = has_allreduce || node.kind_name() == kAllreduce;
+    return node.category() != "expr";
+  });
+  kernel = without_idle_reduce_axes(kernel, has_allreduce);
+  return Lowering(kernel)(kernel);
+}
 
 }  // namespace tenon::support
