@@ -22,6 +22,8 @@ from conformance_run import EXTERN, Fault, Limits, Refused, TooLarge, Trial, iso
 
 ROOT = Path(__file__).resolve().parents[1]
 STAGES = ("read", "parse", "run")
+# These print and read back, but tenon can neither compile nor run them, so they count as failures.
+OPAQUE = re.compile(r"T\.(call_c?packed|tvm_stack_make_\w+)\(")
 
 
 def cause_of(message: str) -> str:
@@ -91,6 +93,8 @@ def run_entries(trial: Trial, printed: str, original: str | None) -> str:
 def check(program: Path, trial: Trial, journal: Journal, stages: list[str]) -> dict[str, list[str]]:
     source = program.read_text(errors="replace")
     read = journal.outcome("read", source, lambda: trial.call("opt", "--round-trip", program))
+    if read[0] == "ok" and (name := OPAQUE.search(read[1])):
+        read = ["refused", f"error: T.{name[1]} is only kept as an opaque call"]
     outcomes = {"read": read}
     if read[0] != "ok":
         return outcomes
@@ -133,8 +137,9 @@ def main() -> int:
     add("--journal", type=Path, help="keeps outcomes, and resumes from them")
     add("--again", metavar="REGEX", help="retries the journal's failures that match")
     add("--report", action="store_true", help="only reports on the journal")
-    add("--seconds", type=int, default=2, help="the interpreter's CPU time for one run")
-    add("--steps", type=float, nargs=2, default=(1e7, 3e9), metavar=("INTERPRETED", "COMPILED"))
+    add("--seconds", type=int, default=6, help="the interpreter's CPU time for one run")
+    add("--steps", type=float, nargs=2, default=(3e7, 1e9), metavar=("INTERPRETED", "COMPILED"))
+    add("--peer-every", type=int, default=1, metavar="N", help="spares apache-tvm most programs")
     add("--causes", type=int, default=20, help="how many to list")
     args = parser.parse_args()
     programs = [program for folder in args.programs for program in folder.glob("*.py")]
@@ -149,7 +154,12 @@ def main() -> int:
     # Shuffled, so that a run that is cut short is a fair sample.
     programs.sort(key=lambda program: digest(program.name))
     with tempfile.TemporaryDirectory() as scratch:
-        trial = Trial(args.tenon, Path(scratch), Limits(args.seconds, *args.steps), peer)
+        trial = Trial(
+            args.tenon,
+            Path(scratch),
+            Limits(args.seconds, args.steps[0], args.steps[1], args.peer_every),
+            peer,
+        )
         journal = Journal(args.journal or Path(scratch) / "journal", args.again, args.report)
         results = {program: check(program, trial, journal, args.stages) for program in programs}
     for folder in args.programs:

@@ -10,6 +10,7 @@ import re
 import resource
 import signal
 import subprocess
+import zlib
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -47,6 +48,7 @@ class Limits:
     seconds: int  # of CPU time, for one run
     interpreted: float  # steps; a program that has more is not tried
     compiled: float
+    peer_every: int  # of the programs that tenon runs in two ways, one in so many is the peer's too
 
 
 def limit_time(seconds: int) -> None:
@@ -187,7 +189,7 @@ class Trial:
             words += ["--input", f"{name}={self.folder}/in{index}.npy"]
         for index, name in enumerate(out):
             words += ["--output", f"{name}={self.folder}/out{index}.npy"]
-        self.call(*words, seconds=self.limits.seconds * (1 if pipeline == "interpret" else 4))
+        self.call(*words, seconds=self.limits.seconds * (1 if pipeline == "interpret" else 2))
         return {name: np.load(self.folder / f"out{index}.npy") for index, name in enumerate(out)}
 
     def check(self, printed: str, original: str | None, entry: str) -> set[str]:
@@ -236,7 +238,8 @@ class Trial:
 
         # TVM leaves the leading zeros of 0 undefined.
         is_plain = (reference != script or not is_gpu) and "T.clz" not in printed
-        if self.peer is not None and out and is_plain and steps <= self.limits.compiled / 10:
+        is_drawn = len(results) == 1 or zlib.crc32(printed.encode()) % self.limits.peer_every == 0
+        if self.peer is not None and out and is_plain and is_drawn:
             theirs = self.run_peer(reference, original, entry, given)
             if theirs is not None and len(theirs) == len(params):
                 named = zip((param["name"] for param in params), theirs, strict=True)
@@ -253,5 +256,5 @@ class Trial:
         except Refused:
             return None
         arguments = list(given.values())
-        theirs = isolated(lambda: self.peer.run(source, entry, arguments), 4 * self.limits.seconds)
+        theirs = isolated(lambda: self.peer.run(source, entry, arguments), self.limits.seconds)
         return None if isinstance(theirs, Exception) else theirs

@@ -5,6 +5,7 @@
 #include "tvmscript/math.hpp"
 #include "tvmscript/print/printer.hpp"
 #include "tvmscript/read/reader.hpp"
+#include "tvmscript/text.hpp"
 
 namespace tenon::script {
 namespace {
@@ -13,6 +14,14 @@ Node print(Node module) { return str(print_module(module, option("print_as").tex
 
 Node generate(Node module) {
   return map({{"files", map({{"module.py", print(module)}})}, {"module", str("module.py")}});
+}
+
+std::optional<Emitted> emit_linked_constant(Node node,
+                                            const std::vector<std::string>& /*operands*/) {
+  const std::string symbol = std::string("__tvm_param__").append(node[0].text());
+  if (sanitized(symbol) != symbol)
+    throw Error(node.location(), "a linked constant's name must be an identifier");
+  return Emitted{"(void*)" + symbol, {"extern const unsigned char " + symbol + "[];"}};
 }
 
 constexpr TenonPrinter kPrinter{sizeof(TenonPrinter), detail::node_to_node<print>};
@@ -91,9 +100,11 @@ category = "expr"
 type = "handle"
 signature = "name: str"
 spellings = ["T.lookup_param"]
-help = "The address of a constant that TVM links in by this name."
+services = ["tenon.emitter/1@c"]
+help = "The address of the constant __tvm_param__NAME, which is linked in."
 )" TENON_MATH_FUNCTIONS(TENON_UNARY_KIND, TENON_BINARY_KIND),
              TENON_MATH_FUNCTIONS(TENON_MATH_SERVICES, TENON_MATH_SERVICES)
                  tenon::importer<tenon::script::read_module>("tvmscript"),
+             tenon::emitter<tenon::script::emit_linked_constant>("script.lookup_param@c"),
              tenon::Component{TENON_PRINTER, "tvmscript", &tenon::script::kPrinter},
              tenon::codegen<tenon::script::generate>("tvmscript"));

@@ -186,3 +186,30 @@ def test_one_symbol_cannot_be_two_strides(tmp_path, pipeline):
     """
     path = save(tmp_path, function(body, "Y: T.Buffer((2, 4))"))
     assert "stride" in harness.tenon("run", path, "-p", pipeline, status=1).stderr
+
+
+def test_a_let_of_a_buffers_pointer_moves_the_buffer(tmp_path):
+    body = """
+        V = T.buffer_decl([2], "float32")
+        with T.let(V.data, T.address_of(X[5], dtype="handle")):
+            Y[0] = V[1]
+    """
+    source = function(body, 'X: T.Buffer[8, "float32"], Y: T.Buffer[1, "float32"]')
+    printed(tmp_path, source)
+    assert harness.run(save(tmp_path, source), [X], pipeline="interpret")[0] == X[6]
+
+
+def test_a_linked_constant(tmp_path):
+    body = """
+        table: T.handle("int32") = T.lookup_param("p0")
+        P = T.decl_buffer((2,), "int32", data=table)
+        Y[0] = P[0] - P[1]
+    """
+    source = function(body, 'Y: T.Buffer((1,), "int32")')
+    (tmp_path / "p.c").write_text("const int __tvm_param__p0[] = {50, 8};")
+    assert harness.run(save(tmp_path, source), [], f"--set=c.sources={tmp_path}/p.c")[0] == 42
+    assert "must be an identifier" in refusal_to_build(tmp_path, source.replace("p0", "p[0];"))
+
+
+def refusal_to_build(folder, source):
+    return harness.tenon("build", save(folder, source), "-o", folder / "out", status=1).stderr

@@ -187,6 +187,18 @@ Value read_q_multiply_shift(Reader& reader, Arguments& arguments) {
   return scaled({converted(x, wide), y, q}, positive(shift), positive(integer(0, wide) - shift));
 }
 
+// `T.let(A.data, pointer)` puts the buffer A on that storage.
+Value rebound_buffer(Reader& reader, Node data, const Value& pointer) {
+  const Names::Binding* const binding = reader.names.find(data.text());
+  const Buffer old(binding != nullptr ? binding->value.node : Node());
+  if (old.data() != data) return {};
+  const Node bound = reader.bind_value(data.text(), pointer, data.type());
+  const Node view = old.with_operand(Buffer::Slot::data, bound);
+  reader.emit(decl_buffer(view));
+  reader.names.bind(data.text(), view);
+  return Value(Value::kDeclared, bound);
+}
+
 // `T.let(x, value, body)` and `T.Let(body, where={x: value})` are expressions.
 Value read_let(Reader& reader, Arguments& arguments) {
   if (arguments.callee == "T.Let" && arguments.remaining() < 3) {
@@ -209,6 +221,9 @@ Value read_let(Reader& reader, Arguments& arguments) {
   }
   const Value stated = arguments.optional("type_annotation");
   if (!name) name = arguments.keyword("var");
+  if (name.node.is<Var>() && name.syntax == nullptr) {
+    if (const Value view = rebound_buffer(reader, name.node, value)) return view;
+  }
   if (name && (!name.node.is<Var>() || name.syntax == nullptr))
     throw mismatch(name, "a variable's name");
   const Node variable = reader.bind_value(name ? name.syntax->text : arguments.want.name(), value,
