@@ -59,6 +59,16 @@ Node without_index_lets(Node code, Bounds& bounds) {
   return substitute(code, opened);
 }
 
+// What an iteration allocates is its own, though iterations become threads of one block.
+Node with_nothing_shared(Node code) {
+  Substitution own;
+  visit(code, [&](Node node) {
+    if (node.is<Allocate>() && support::is_shared(analysis::scope_of(node[0])))
+      own[node[0]] = in_scope(node[0], "local");
+  });
+  return substitute(code, own);
+}
+
 // The loops at the head of the body that hold only one another, with bounds that no counter moves.
 std::vector<For> rectangle_in(const Nest& nest, Bounds& bounds) {
   support::NodeSet counters;
@@ -105,6 +115,10 @@ Nest in_order_of_results(Nest nest, Bounds& bounds) {
 }
 
 }  // namespace
+
+Node in_scope(Node pointer, std::string_view scope) {
+  return var(pointer.text(), pointer_type(pointer.type()[0].dtype(), scope));
+}
 
 Nest Nest::outer(size_t depth) const {
   Nest result = *this;
@@ -221,7 +235,7 @@ Node Host::map_sequence(Node statements) {
   // What one kernel leaves for another must lie in global memory.
   for (const Node pointer : std::exchange(allocated_here_, outer)) {
     if (has_moved && !analysis::scope_of(pointer).starts_with("global"))
-      promoted_[pointer] = var(pointer.text(), pointer_type(pointer.type()[0].dtype()));
+      promoted_[pointer] = in_scope(pointer, "global");
   }
   return has_moved ? seq(done) : statements;
 }
@@ -235,7 +249,7 @@ bool Host::is_independent(Node loop) {
 // A loop may move outward if its iterations, each with all the other loops inside, are independent.
 Nest Host::nest_of(Node statement) {
   const Bounds::Scope scope(bounds);
-  Nest nest{{}, seq({without_index_lets(statement, bounds)})};
+  Nest nest{{}, seq({with_nothing_shared(without_index_lets(statement, bounds))})};
   while (true) {
     const std::vector<For> loops = rectangle_in(nest, bounds);
     For loop;

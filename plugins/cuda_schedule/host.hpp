@@ -36,6 +36,9 @@ Node points_of(const Counters& counters, DType dtype);
 // last extent, it is the number of a run of points, and `lane` picks one of these.
 Substitution values_at(const Counters& counters, Node point, int lanes = 1, Node lane = {});
 
+// A new variable of the same name and element type.
+Node in_scope(Node pointer, std::string_view scope);
+
 class Host {
  public:
   // Gets neighbouring statements that touch memory, and gives what takes their place.

@@ -37,6 +37,35 @@ Nest with_merged_counters(Nest nest, Host& host) {
   return nest;
 }
 
+// An array that a thread cannot have becomes a slice of a global one. Gives their allocations.
+Node slice_large_arrays(Nest& nest, Host& host) {
+  support::NodeSet inner = bound_in(nest.body);
+  Node point = integer(0, kInt64);
+  for (const Counter& counter : nest.counters) {
+    inner.insert(counter.var);
+    point = point * cast(kInt64, counter.extent) + cast(kInt64, counter.var);
+  }
+  Nodes allocations;
+  Substitution moved;
+  const Node body = rewrite(nest.body, [&](Node node) {
+    if (!allocates_more_than(node, kMostThreadBytes) || analysis::initial_state(node) ||
+        support::mentions(node[1], inner) ||
+        host.bounds.purity(node[1]) != analysis::Purity::kPure) {
+      return node;
+    }
+    Node count = integer(1, kInt64);
+    for (const Node extent : node[1]) count = binary<Max>(cast(kInt64, extent), 0) * count;
+    count = ceil_div(count, kVectorBytes) * kVectorBytes;
+    const Buffer all = buffer(node[0].text(), list({points_of(nest.counters, kInt64) * count}),
+                              node[0].type()[0].dtype());
+    allocations.push_back(allocate_buffer(all));
+    moved[node[0]] = in_scope(node[0], "global");
+    return let(moved[node[0]], address_of(all, {point * count}));
+  });
+  nest.body = substitute(body, moved);
+  return seq(allocations);
+}
+
 std::optional<Nest> fused_for_mapping(const Nest& first, const Nest& second, Host& host) {
   const auto [depth, deepest] = std::minmax({first.counters.size(), second.counters.size()});
   if (deepest > depth + 1) return std::nullopt;
@@ -105,7 +134,9 @@ Node map_statements(Host& host, std::span<const Node> statements) {
 }  // namespace
 
 Node map_points(Nest nest, Host& host) {
-  nest = with_merged_counters(without_temporaries(nest, host), host);
+  nest = without_temporaries(nest, host);
+  const Node arrays = slice_large_arrays(nest, host);
+  nest = with_merged_counters(nest, host);
   const Counters& counters = nest.counters;
   int lanes = counters.empty() ? 1 : widest_lanes(nest.body, counters.back().var, host);
   while (counters.size() > 1 && counters.back().extent.constant().value_or(1) % lanes != 0)
@@ -131,8 +162,8 @@ Node map_points(Nest nest, Host& host) {
   const Node work = seq({let(run, block * threads + cast(dtype, thread)),
                          if_then(binary<Lt>(run, quotient(points, lanes)),
                                  in_vectors(body, lane, lanes, host), tail)});
-  return launch(block, ceil_div(runs, threads), "blockIdx.x",
-                launch(thread, integer(threads), "threadIdx.x", work));
+  return seq({arrays, launch(block, ceil_div(runs, threads), "blockIdx.x",
+                             launch(thread, integer(threads), "threadIdx.x", work))});
 }
 
 Node map_loops(Node module) { return Host(module, map_statements).map(); }

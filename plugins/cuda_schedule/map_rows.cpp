@@ -58,13 +58,15 @@ class Rows {
         length_ = loop.stop();
         column_ = var("column", length_.dtype());
       }
-      if (loop.start().constant() != 0 || !analysis::is_index_type(loop.var().dtype()) ||
+      if (loop.start().constant().value_or(-1) < 0 ||
+          !analysis::is_index_type(loop.var().dtype()) ||
           !host.bounds.exact(loop.stop()).plus(host.bounds.exact(length_), -1).is_zero()) {
         return;
       }
-      statement =
-          for_loop(column_, integer(0, length_.dtype()), length_,
-                   substitute(loop.body(), {{loop.var(), cast(loop.var().dtype(), column_)}}));
+      const Node counter = cast(loop.var().dtype(), column_);
+      Node body = substitute(loop.body(), {{loop.var(), counter}});
+      if (loop.start().integer() > 0) body = if_then(binary<Ge>(counter, loop.start()), body);
+      statement = over_columns(body);
     }
     if (length_) body_ = seq(statements);
   }
@@ -75,7 +77,7 @@ class Rows {
     choose_threads();
     hold_in_registers();
     Nodes work = declarations_;
-    for (const Node statement : body_)
+    for (const Node statement : seq({body_, seq(row_results_)}))
       work.push_back(statement.is<For>() ? along_row(statement[3]) : statement);
     if (!results_.empty()) work.push_back(if_then(binary<Eq>(thread_, 0), seq(results_)));
 
@@ -97,6 +99,10 @@ class Rows {
   }
 
  private:
+  [[nodiscard]] Node over_columns(Node body) const {
+    return for_loop(column_, integer(0, length_.dtype()), length_, body);
+  }
+
   [[nodiscard]] bool is_row(const Storage& storage) const {
     return mentions(storage.index(), column_);
   }
@@ -121,9 +127,11 @@ class Rows {
   bool is_sound() {
     support::NodeSet moving = bound_in(body_);
     for (const Counter& counter : counters_) moving.insert(counter.var);
+    const int64_t room = is_short() ? kLongestHeldRow * kFloat64.bytes() : kMostThreadBytes;
     if (support::mentions(length_, moving) ||
-        host_.bounds.purity(length_) != analysis::Purity::kPure || contains(body_, [](Node node) {
-          return node.kind() >= TENON_CORE_KIND_COUNT && node.category() == "stmt";
+        host_.bounds.purity(length_) != analysis::Purity::kPure || contains(body_, [&](Node node) {
+          return allocates_more_than(node, room) ||
+                 (node.kind() >= TENON_CORE_KIND_COUNT && node.category() == "stmt");
         })) {
       return false;
     }
@@ -205,20 +213,35 @@ class Rows {
       pointers.push_back(storage.view.data());
     for (const Node pointer : pointers) {
       // Each change makes new sites.
-      for (const Storage& storage : storages_in(body_, host_)) {
-        if (storage.view.data() == pointer && is_row_or_scalar(storage) &&
-            !is_within_a_loop(pointer))
-          hold(storage);
+      for (Storage& storage : storages_in(body_, host_)) {
+        if (storage.view.data() != pointer || is_within_a_loop(pointer)) continue;
+        if (!storage.is_written) keep_one_row(storage);
+        if (is_row_or_scalar(storage)) hold(storage);
       }
     }
+  }
+
+  // Narrows an input's uses to those of a row that is surely read whole.
+  void keep_one_row(Storage& input) {
+    const auto sure = std::find_if(input.uses.begin(), input.uses.end(), [&](const Use& use) {
+      return use.is_certain && mentions(use.index, column_) &&
+             host_.bounds.purity(use.index) == analysis::Purity::kPure;
+    });
+    if (sure == input.uses.end()) return;
+    std::iter_swap(input.uses.begin(), sure);
+    std::erase_if(input.uses, [&, index = input.index()](const Use& use) {
+      return !is_same_index(use.index, index, host_.bounds);
+    });
+    input.has_one_index = true;
   }
 
   void hold(const Storage& storage) {
     const Node pointer = storage.view.data();
     const bool is_own = storage.is_written && host_.is_private(pointer, original_);
-    const bool is_reread = !storage.is_written && !storage.is_inner && storage.uses.size() > 1 &&
-                           storage.uses[0].is_certain;
-    if (is_row(storage) ? !is_short() || !(is_own || is_reread) : !storage.is_written) return;
+    const bool is_reused =
+        !storage.is_inner && storage.uses.size() > 1 &&
+        (storage.is_written ? storage.starts_with_store() : storage.uses[0].is_certain);
+    if (is_row(storage) ? !is_short() || !(is_own || is_reused) : !storage.is_written) return;
     const int64_t count = is_row(storage) ? std::max<int64_t>(steps_.integer(), 1) * lanes_ : 1;
     const Node index = is_row(storage) ? cast(kInt32, step_) * lanes_ + lane_ : integer(0);
     const Buffer held = local_array(pointer.text(), count, storage.view.dtype());
@@ -227,11 +250,15 @@ class Rows {
     if (is_row(storage)) held_rows_.insert(held.data());
     if (is_own) {
       host_.release(pointer);
-    } else if (is_reread) {
-      const Node fetch = store(held, {index}, storage.uses[0].site);
-      body_ = seq({for_loop(column_, integer(0, length_.dtype()), length_, fetch), body_});
+    } else if (!storage.is_written) {
+      body_ = seq({over_columns(store(held, {index}, storage.uses[0].site)), body_});
     } else {
-      results_.push_back(store(storage.view, {storage.index()}, load(held, {index})));
+      const Node result = store(storage.view, {storage.index()}, load(held, {index}));
+      if (is_row(storage)) {
+        row_results_.push_back(over_columns(result));
+      } else {
+        results_.push_back(result);
+      }
     }
   }
 
@@ -280,6 +307,7 @@ class Rows {
   Node lane_ = var("lane");
   support::NodeSet held_rows_;
   Nodes declarations_;
+  Nodes row_results_;
   Nodes results_;
 };
 

@@ -1,9 +1,19 @@
 // The two ways in which a plain nest becomes a kernel.
 #pragma once
 
+#include <tenon/analysis/pools.hpp>
+
 #include "cuda_schedule/uses.hpp"
 
 namespace tenon::schedule {
+
+// The driver sets a thread's own bytes aside for every thread that the GPU can hold at once.
+inline constexpr int64_t kMostThreadBytes = 4096;
+
+inline bool allocates_more_than(Node statement, int64_t bytes) {
+  return statement.is<Allocate>() &&
+         analysis::constant_bytes(statement).value_or(INT64_MAX) > bytes;
+}
 
 // A thread for each point of the nest, or for each run of points that fills a vector.
 Node map_points(Nest nest, Host& host);

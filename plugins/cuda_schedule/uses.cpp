@@ -10,11 +10,6 @@ namespace {
 
 using analysis::Bounds;
 
-bool is_same_index(Node a, Node b, Bounds& bounds) {
-  return bounds.purity(a) == analysis::Purity::kPure &&
-         bounds.affine(a).plus(bounds.affine(b), -1).is_zero();
-}
-
 class Survey {
  public:
   explicit Survey(Host& host) : host_(host) {}
@@ -102,6 +97,11 @@ std::vector<std::vector<Use>> runs_of(const Storage& storage, Bounds& bounds) {
 }  // namespace
 
 std::vector<Storage> storages_in(Node body, Host& host) { return Survey(host).of(body); }
+
+bool is_same_index(Node a, Node b, Bounds& bounds) {
+  return bounds.purity(a) == analysis::Purity::kPure &&
+         bounds.affine(a).plus(bounds.affine(b), -1).is_zero();
+}
 
 support::NodeSet bound_in(Node code) {
   support::NodeSet bound;

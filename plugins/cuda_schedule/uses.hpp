@@ -27,6 +27,8 @@ struct Storage {
 
 std::vector<Storage> storages_in(Node body, Host& host);
 
+bool is_same_index(Node a, Node b, analysis::Bounds& bounds);
+
 // The variables that the code binds.
 support::NodeSet bound_in(Node code);
 

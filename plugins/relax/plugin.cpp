@@ -28,6 +28,7 @@ Nodes broadcast_shape(Nodes a, Nodes b) {
 DType dtype_named(Node name, DType otherwise) {
   const std::optional<DType> dtype = name.text().empty() ? kVoid : DType::parse(name.text());
   if (dtype == kVoid && !otherwise.is_void()) return otherwise;
+  if (name.text().empty()) throw Error("this needs a dtype, such as \"float16\"");
   if (!dtype || dtype->lanes != 1 || dtype->code == TENON_CODE_HANDLE)
     throw Error(fmt::format("'{}' is not the dtype of a tensor", name.text()));
   return *dtype;

@@ -80,3 +80,31 @@ def test_pipeline_splits_a_vector_that_may_be_misaligned(tmp_path):
     )
     (result,) = harness.run(path, [X], pipeline="cuda-emulate")
     np.testing.assert_array_equal(result[:60], X[1:61])
+
+
+# A pass serves 32 lanes of 4 bytes, 16 of 8 or 8 of 16, and one word serves any number of lanes.
+@pytest.mark.parametrize(
+    ("words", "index", "passes", "conflicts"),
+    [
+        (1, "t", 1, 0),
+        (1, "2 * t", 1, 1),
+        (1, "32 * t", 1, 31),
+        (1, "33 * t", 1, 0),
+        (2, "2 * t", 2, 0),
+        (2, "4 * t", 2, 2),
+        (4, "4 * t", 4, 0),
+        (4, "32 * t", 4, 4 * 7),
+    ],
+)
+def test_counts_bank_conflicts(words, index, passes, conflicts, tmp_path):
+    text = f"""
+    def main(Y: T.Buffer((32,), "int32")):
+        t = T.launch_thread("threadIdx.x", 32)
+        S = T.alloc_buffer((1056,), "int32", scope="shared")
+        for v in T.vectorized({words}):
+            S[{index} + v] = t + 7
+        Y[t] = S[0]"""
+    flags = ["-p", "cuda-emulate", "--output", tmp_path / "y.npy"]
+    metrics = harness.metrics("run", harness.script(tmp_path, text), *flags)
+    assert metrics["interpreter.shared_passes"] == passes + 1
+    assert metrics["interpreter.bank_conflicts"] == conflicts

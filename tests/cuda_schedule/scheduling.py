@@ -8,6 +8,7 @@ import numpy as np
 
 ON_GPU = os.environ.get("TENON_GPU") == "1"
 PIPELINE = "cuda" if ON_GPU else "cuda-emulate"
+SUMS = {"float16": "float32", "bfloat16": "float32", "int8": "int32", "uint8": "int32"}
 
 
 def graph(folder, params, body):
@@ -19,6 +20,12 @@ def graph(folder, params, body):
     head = ", ".join(f"{name}: R.Tensor{each!r}" for name, each in types.items())
     lines = textwrap.indent(textwrap.dedent(body).strip("\n"), "    ")
     return harness.script(folder, f"@R.function\ndef main({head}):\n{lines}\n")
+
+
+def product(folder, a, b, layout, dtype):
+    """A letter of the layout is t where that operand is stored transposed."""
+    x, w = (f"R.permute_dims({n})" if t == "t" else n for n, t in zip("ab", layout, strict=True))
+    return graph(folder, {"a": a, "b": b}, f"return R.matmul({x}, {w}, out_dtype='{SUMS[dtype]}')")
 
 
 def random(dtype, *shape, seed=0):
@@ -53,9 +60,13 @@ def check(path, inputs, expected, *flags, tolerance=1e-4, pipeline=PIPELINE):
     return metrics
 
 
-def source_of(path, *flags):
+def built(path, *flags):
     harness.tenon("build", path, "-p", "cuda", "-o", path.parent / "built", *flags)
-    return (path.parent / "built/model.cu").read_text()
+    return path.parent / "built"
+
+
+def source_of(path, *flags):
+    return (built(path, *flags) / "model.cu").read_text()
 
 
 def kernels_in(path, *flags):

@@ -1,9 +1,11 @@
 """Loops with no threads, and loops that ask for stages, as GPU kernels."""
 
+import re
+
 import harness
 import numpy as np
 import pytest
-from scheduling import ON_GPU, PIPELINE, check, graph, kernels_in, random, softmax, source_of
+from scheduling import PIPELINE, check, graph, kernels_in, random, softmax, source_of
 
 SOFTMAX = """
 def main(X: T.Buffer((ROWS, LENGTH), "float32"), Y: T.Buffer((ROWS, LENGTH), "float32")):
@@ -33,6 +35,16 @@ def test_softmax_is_one_kernel(shape, tmp_path):
     source = source_of(path)
     assert source.count("__global__") == 1
     assert ("tenon_float32x4" in source) == (shape[1] % 4 == 0)
+
+
+def test_softmax_of_a_graph_moves_each_row_once(tmp_path):
+    x = random("float32", 6, 128)
+    body = 'y: R.Tensor((6, 128), "float32") = R.nn.softmax(x)\nreturn y'
+    path = graph(tmp_path, {"x": x}, body)
+    check(path, [x], softmax(x.astype(np.float64)), tolerance=1e-6)
+    source = source_of(path)
+    assert "__shfl_xor" in source
+    assert len(re.findall(r"x4\*\)&\w+\[(?!0\])", source)) == 2
 
 
 @pytest.mark.parametrize(
@@ -114,6 +126,33 @@ def test_dependences_are_kept(name, tmp_path):
     check(harness.script(tmp_path, head + body), [x], reference(x))
 
 
+SCRATCH = """
+def main(x: T.handle, y: T.handle):
+    n = T.int32()
+    X = T.match_buffer(x, (5, LENGTH), "int32")
+    Y = T.match_buffer(y, (5, LENGTH), "int32")
+    for i in range(5):
+        S = T.alloc_buffer((LENGTH,), "int32", scope="SCOPE")
+        for j in range(LENGTH):
+            S[j] = X[i, j] * 2
+        for j in range(LENGTH):
+            Y[i, j] = S[LENGTH - 1 - j]
+"""
+
+
+@pytest.mark.parametrize(
+    ("length", "scope", "is_sliced"),
+    [("40", "shared", False), ("n", "global", True), ("2000", "local", True)],
+)
+def test_each_iteration_keeps_its_own_scratch(length, scope, is_sliced, tmp_path):
+    path = harness.script(tmp_path, SCRATCH.replace("LENGTH", length).replace("SCOPE", scope))
+    x = random("int32", 5, int(length.replace("n", "33")))
+    check(path, [x], 2 * x[:, ::-1])
+    source = source_of(path)
+    assert "__shared__" not in source
+    assert ("(char*)workspace" in source) == is_sliced
+
+
 @pytest.mark.parametrize(
     ("name", "shapes"),
     [
@@ -148,17 +187,3 @@ def test_a_marked_loop_gets_stages_if_that_is_safe(reads_result, tmp_path):
     assert metrics["dyn_shared.bytes"] == 512 * (1 if reads_result else 3)
     assert ("cp.async" in source_of(path)) != reads_result
     assert ("not pipelined" in harness.tenon("opt", path, "-p", "cuda").stderr) == reads_result
-
-
-@pytest.mark.skipif(ON_GPU, reason="the emulator counts them")
-@pytest.mark.parametrize(("stride", "conflicts"), [(1, 0), (2, 1), (32, 31), (33, 0)])
-def test_emulator_counts_bank_conflicts(stride, conflicts, tmp_path):
-    text = f"""
-    def main(Y: T.Buffer((32,), "int32")):
-        t = T.launch_thread("threadIdx.x", 32)
-        S = T.alloc_buffer((1056,), "int32", scope="shared")
-        S[t * {stride}] = t + 7
-        Y[t] = S[0]"""
-    metrics = check(harness.script(tmp_path, text), [], np.full(32, 7))
-    assert metrics["interpreter.bank_conflicts"] == conflicts
-    assert metrics["interpreter.shared_passes"] == 2

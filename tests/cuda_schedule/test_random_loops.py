@@ -64,7 +64,8 @@ class Program:
         self.lines.append(f"for i in range({self.rows}):")
         if name not in self.scalars or self.rng.random() < 0.7:
             self.lines.append(f"    {own} = X[i, 0]")
-        self.lines += [f"    for j in range({self.columns}):", f"        {update}"]
+        start = self.rng.choice([0, 0, 1, 6])
+        self.lines += [f"    for j in range({start}, {self.columns}):", f"        {update}"]
         self.scalars += [] if name in self.scalars else [name]
 
     def text(self):
