@@ -57,6 +57,17 @@ std::string includes(const Program& program) {
   return text;
 }
 
+std::string threads_test(const Program& program) {
+  std::vector<std::string> tests;
+  for (const std::string& flag : thread_flags(program.cpu_features)) {
+    tests.push_back(fmt::format("defined(__{}__)", Program::capitals(flag.substr(2))));
+  }
+  if (tests.empty()) return "#ifdef _OPENMP";
+  return fmt::format(
+      "#if defined(_OPENMP) && (!defined(__clang__) || defined(TENON_SIMDE) || \\\n    ({}))",
+      support::join(tests, " && "));
+}
+
 std::string compiler_settings(const Program& program) {
   std::string text(support::CPrinter::preamble());
   text +=
@@ -74,7 +85,7 @@ std::string compiler_settings(const Program& program) {
 #endif
 )";
   if (program.uses_openmp) {
-    text += R"(#ifdef _OPENMP
+    text += threads_test(program) + R"(
 #define TENON_OMP(...) TENON_PRAGMA(omp __VA_ARGS__)
 #else
 #define TENON_OMP(...)

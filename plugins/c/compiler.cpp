@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "c/cache.hpp"
+#include "c/targets.hpp"
 #include "support/c_printer.hpp"
 #include "support/files.hpp"
 #include "support/process.hpp"
@@ -76,6 +77,11 @@ std::string compile(Node artifact, Words command, const Words& flags) {
   const bool wants_threads = artifact.attr("c").attr("openmp").integer() != 0;
   Words threaded = command;
   threaded.emplace_back("-fopenmp");
+  if (option("simde").integer() == 0) {
+    Words features;
+    for (const Node feature : artifact.attr("cpu_features")) features.emplace_back(feature.text());
+    for (const std::string& flag : thread_flags(features)) threaded.push_back(flag);
+  }
   if (!wants_threads || !run(threaded, log)) {
     if (!run(command, log)) {
       throw Error({}, fmt::format("the C compiler '{}' failed:\n{}", command[0],

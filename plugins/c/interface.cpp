@@ -6,6 +6,7 @@
 #include <cmath>
 #include <tenon/effects.hpp>
 
+#include "c/targets.hpp"
 #include "support/c_printer.hpp"
 
 namespace tenon::c {
@@ -31,7 +32,11 @@ std::string build_notes(const Program& program) {
       fmt::format(" * Build {}.c as C11, with -ffp-contract=off for the same floats as tenon's.\n",
                   program.prefix);
   if (program.uses_math()) notes += " * Link with -lm.\n";
-  if (program.uses_openmp) notes += " * Add -fopenmp for threads.\n";
+  if (program.uses_openmp) {
+    const std::string more = join(thread_flags(program.cpu_features), " ");
+    notes += " * Add -fopenmp for threads.\n";
+    if (!more.empty()) notes += fmt::format(" * For those, Clang also needs {}.\n", more);
+  }
   if (!program.cpu_features.empty()) {
     notes += fmt::format(
         " * It needs GCC or Clang, no further flags, and a CPU with {}.\n"

@@ -33,6 +33,14 @@ std::vector<std::string> features_of(std::string_view isa) {
   return {"avx2", "fma", "avx512f", "avx512bw", "avx512dq", "avx512vl", "avx512vnni"};
 }
 
+std::vector<std::string> thread_flags(const std::vector<std::string>& features) {
+  std::vector<std::string> flags;
+  for (const std::string& feature : features) {
+    if (feature != "dotprod") flags.push_back("-m" + feature);
+  }
+  return flags;
+}
+
 std::string_view condition_of(std::string_view isa) {
   if (isa == "dsp") return "defined(__GNUC__) && defined(__thumb2__) && defined(__ARM_FEATURE_DSP)";
   return isa == "helium" ? "defined(__GNUC__) && defined(__ARM_FEATURE_MVE)" : "";

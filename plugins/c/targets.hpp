@@ -11,6 +11,10 @@ namespace tenon::c {
 // As GCC's `target` attribute names them. Empty unless the code selects its own instructions.
 std::vector<std::string> features_of(std::string_view isa);
 
+// Clang compiles the body of a parallel loop for the CPU that its flags name, whatever a pragma
+// says. These are the flags that it needs on x86, such as -mavx2.
+std::vector<std::string> thread_flags(const std::vector<std::string>& features);
+
 // For an instruction set that the firmware's compiler flags select: the preprocessor's test for
 // it. Where that fails, a plugin's statements are compiled from their expansions.
 std::string_view condition_of(std::string_view isa);

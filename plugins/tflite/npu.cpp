@@ -32,6 +32,7 @@ Nodes translate_for_npu(Translator& it) {
   Nodes inputs;
   Shape input_offsets;
   std::vector<const Tensor*> results;
+  results.reserve(it.op.outputs.size());
   for (size_t position = 0; position < it.op.outputs.size(); ++position) {
     results.push_back(&it.output(position));
   }

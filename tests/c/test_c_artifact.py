@@ -2,6 +2,7 @@
 # ruff: noqa: E501
 
 import json
+import platform
 import re
 
 import c_tools
@@ -21,6 +22,26 @@ def test_examples_compile_without_a_warning(tmp_path, name, flags):
     for file in (tmp_path / "out").rglob("*.*"):
         twin = tmp_path / "again" / file.relative_to(tmp_path / "out")
         assert file.read_bytes() == twin.read_bytes()
+
+
+THREADED = """
+    def main(X: T.Buffer((8, 64), "float32"), Y: T.Buffer((8, 64), "float32")):
+        for i in T.parallel(8):
+            for j in T.vectorized(64):
+                Y[i, j] = X[i, j] + T.float32(1)
+"""
+
+
+@pytest.mark.skipif(platform.machine() != "x86_64", reason="the compilers must target x86")
+@pytest.mark.parametrize("compiler", c_tools.COMPILERS)
+def test_vectors_in_threads_build_with_and_without_the_headers_flags(tmp_path, compiler):
+    program, out = harness.script(tmp_path, THREADED), tmp_path / "out"
+    harness.tenon("build", program, "-o", out, "--set", "select-target.isa=avx512-vnni")
+    listed = re.search(r"Clang also needs (.*)\.", (out / "model.h").read_text())[1].split()
+    for flags in [], listed:
+        command = [compiler, *c_tools.STRICT, "-fopenmp", *flags, "-S", "model.c", "-o", "-"]
+        has_threads = re.search("GOMP_parallel|kmpc_fork_call", c_tools.shell(*command, cwd=out))
+        assert bool(has_threads) == (compiler == "gcc" or flags == listed)
 
 
 def lookup_program(count):
