@@ -53,6 +53,9 @@ def test_the_example_firmware_runs(tmp_path, abi):
     shell("cmake", "--build", tmp_path, "-j1")
     image = tmp_path / "firmware.elf"
     assert ("VFP registers" in shell("arm-none-eabi-readelf", "-A", image)) == (abi == "hard")
+    sizes = shell("arm-none-eabi-size", "--totals", *tmp_path.glob("libtenon_*.a"))
+    code, data, zeros = map(int, sizes.splitlines()[-1].split()[:3])
+    assert code > 0 and data == zeros == 0
     machine = ["-machine", "mps2-an386", "-nodefaults", "-display", "none", "-nic", "none"]
     printed = shell("timeout", 60, "qemu-system-arm", *machine, "-semihosting", "-kernel", image)
 
