@@ -278,7 +278,7 @@ std::optional<Nest> Host::fused(const Nest& first, const Nest& second) {
       return std::nullopt;
     renamed[theirs.var] = cast(theirs.var.dtype(), mine.var);
   }
-  const Nest both{first.counters, seq({first.body, substitute(second.body, renamed)})};
+  Nest both{first.counters, seq({first.body, substitute(second.body, renamed)})};
   const Bounds::Scope scope(bounds);
   for (size_t depth = 0; depth < both.counters.size(); ++depth) {
     const Node loop = both.outer(depth).body[0];

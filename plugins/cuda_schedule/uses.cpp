@@ -38,7 +38,7 @@ class Survey {
     const bool may_skip = node.is<If, IfThenElse, And, Or, While>();
     const bool may_be_empty = node.is<For>() && host_.bounds.difference(node[2], node[1]).lo < 1;
     for (size_t index = node.is<Load, Store>() ? 1 : 0; index < node.size(); ++index)
-      walk(node[index], is_certain && !may_be_empty && !(may_skip && index > 0));
+      walk(node[index], is_certain && !may_be_empty && (!may_skip || index == 0));
     if (node.is<Load, Store>()) note(node, is_certain && !has_asserted_);
   }
 

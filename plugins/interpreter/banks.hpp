@@ -31,7 +31,9 @@ class Banks {
       const int64_t lanes =
           std::clamp<int64_t>(kBanks * kWordBytes / visits.bytes, 1, support::kWarpSize);
       for (int64_t first = 0; first < support::kWarpSize; first += lanes) {
-        for (size_t time = 0; const int64_t turns = turns_of(visits, first, lanes, time); ++time) {
+        for (size_t time = 0;; ++time) {
+          const int64_t turns = turns_of(visits, first, lanes, time);
+          if (turns == 0) break;
           ++passes;
           conflicts += turns - 1;
         }
