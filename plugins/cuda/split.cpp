@@ -14,21 +14,6 @@
 namespace tenon::cuda {
 namespace {
 
-// What a partly scheduled program has left between its kernels.
-bool suits_one_thread(Node statement) {
-  if (!statement.is<For, While, If, Store>()) return false;
-  bool stores = false;
-  bool is_plain = true;
-  visit(statement, [&](Node node) {
-    stores = stores || node.is<Store>();
-    is_plain = is_plain && node.kind() < TENON_CORE_KIND_COUNT &&
-               !node.is<LaunchThread, Return, Allocate, CallExtern, StorageSync>() &&
-               (!node.is<Buffer>() || analysis::scope_of(node[0]).starts_with("global"));
-    return is_plain;
-  });
-  return stores && is_plain;
-}
-
 class Splitter {
  public:
   Splitter(Node module, Func host, Nodes& kernels)
@@ -37,10 +22,6 @@ class Splitter {
       inputs_.push_back(param.is<Buffer>() ? param[0] : param);
       if (param.is<Buffer>()) derived_.push_back(decl_buffer(param));
     }
-    visit(host.body(), [&](Node node) {
-      has_kernels_ = has_kernels_ || node.is<LaunchThread>();
-      return !has_kernels_;
-    });
     extents_ = symbols_of(host.params().operands());
     for (const Node symbol : extents_) {
       if (std::count(inputs_.begin(), inputs_.end(), symbol) == 0) inputs_.push_back(symbol);
@@ -51,12 +32,6 @@ class Splitter {
     const At at(node.location());
     if (node.is<Buffer>()) return node;
     if (node.is<LaunchThread>()) return launch(support::Kernel(node));
-    if (has_kernels_ && suits_one_thread(node)) {
-      warn(node.location(), "this is bound to no threads, so one GPU thread runs it");
-      return launch(
-          support::Kernel(make(LaunchThread::kKind, {var("thread"), integer(1), seq({node})},
-                               {{"thread", str("threadIdx.x")}})));
-    }
     if (node.is<Load, Store>()) {
       throw Error(
           fmt::format("'{}' is accessed outside any kernel: bind the loops around this to blockIdx "
@@ -161,7 +136,6 @@ class Splitter {
   Nodes extents_;
   Nodes derived_;
   Substitution values_;
-  bool has_kernels_ = false;
 };
 
 }  // namespace

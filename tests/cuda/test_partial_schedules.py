@@ -22,8 +22,8 @@ def test_loops_between_kernels_run_on_one_thread(tmp_path):
     program = harness.script(tmp_path, source)
     (got,) = harness.run(program, [X], pipeline="cuda-emulate")
     assert got.tolist() == np.cumsum(X + 1)[::-1].tolist()
-    done = harness.tenon("build", program, "-p", "cuda", "-o", tmp_path / "out")
-    assert "program.py:6:5: warning: this is bound to no threads" in done.stderr
+    done = harness.tenon("build", program, "-p", "cuda", "-o", tmp_path / "out", "--remarks")
+    assert "program.py:6:5: remark: this runs in one thread" in done.stderr
 
 
 @pytest.mark.parametrize("pipeline", ["interpret", "cuda-emulate"])
