@@ -25,6 +25,8 @@ using Paths = std::set<fs::path>;
 constexpr std::string_view kManifest = "manifest.json";
 // Is there while the files are replaced one by one, so that a mixture of two builds is never run.
 constexpr std::string_view kUnfinished = ".tenon-unfinished";
+constexpr std::string_view kNotOurs =
+    "this file is not tenon's, and would be overwritten; choose another folder";
 
 Node read_manifest(const fs::path& folder) {
   const std::string path = folder / kManifest;
@@ -46,8 +48,7 @@ Paths earlier_files(const fs::path& folder) {
   try {
     for (const Node name : read_manifest(folder).attr("files")) paths.insert(name.text());
   } catch (const Error&) {
-    fail({folder / kManifest},
-         "this file is not tenon's, and would be overwritten; choose another folder");
+    fail({folder / kManifest}, std::string(kNotOurs));
   } catch (const Failure&) {  // NOLINT(bugprone-empty-catch): there is none, or it is damaged.
   }
   return paths;
@@ -145,6 +146,8 @@ void save_into(Node artifact, const fs::path& folder, const fs::path& input) {
   }
   if (top != folder) return save_into(artifact, folder, input);  // another build made it meanwhile
   Paths earlier = earlier_files(folder);
+  const bool knows_earlier =
+      !fs::exists(folder / kUnfinished) && (earlier.size() > 1 || !fs::exists(folder / kManifest));
   const auto is_input = [&](const fs::path& path) {
     std::error_code absent;
     return fs::equivalent(folder / path, input, absent);
@@ -155,6 +158,11 @@ void save_into(Node artifact, const fs::path& folder, const fs::path& input) {
       fail({input}, "the artifact would overwrite this input; choose another folder");
     if (fs::is_directory(folder / name))
       fail({folder / name}, "a folder is in the way of this file");
+    // Whoever names a folder expects its files to be written, but not those of a project below it.
+    if (knows_earlier && fs::path(name).has_parent_path() && !earlier.contains(name) &&
+        fs::exists(folder / name)) {
+      fail({folder / name}, std::string(kNotOurs));
+    }
   }
   if (can_swap(folder, earlier)) {
     const Staging staging(existing, turn);
@@ -174,7 +182,9 @@ void save_into(Node artifact, const fs::path& folder, const fs::path& input) {
   fs::rename(staging.folder() / kManifest, folder / kManifest);
   fs::remove(folder / kUnfinished);
   for (const fs::path& path : earlier) {
-    if (!written.contains(path)) fs::remove(folder / path);
+    if (written.contains(path)) continue;
+    fs::remove(folder / path);
+    if (path.has_parent_path()) rmdir((folder / path).parent_path().c_str());  // if it is empty
   }
 }
 

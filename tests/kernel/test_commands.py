@@ -151,6 +151,20 @@ def test_a_build_spares_its_input_and_a_foreign_manifest(tmp_path):
     assert "not tenon's" in harness.tenon("build", model, "-o", tmp_path, status=1).stderr
 
 
+def test_a_build_spares_the_project_below_its_folder(tmp_path):
+    build = ["build", MODEL, "-p", "mcu", "-o", tmp_path]
+    own = tmp_path / "zephyr" / "module.yml"
+    own.parent.mkdir()
+    own.write_text("name: mine\n")
+    assert "zephyr/module.yml: error" in harness.tenon(*build, status=1).stderr
+    assert [*tmp_path.rglob("*")] == [own.parent, own] and own.read_text() == "name: mine\n"
+    own.rename(tmp_path / "mine.yml")
+    harness.tenon(*build)
+    assert (tmp_path / "test").is_dir()
+    harness.tenon(*build, "--set", "record-answers.runs=0")
+    assert not (tmp_path / "test").exists() and (tmp_path / "mine.yml").exists()
+
+
 def test_a_report_that_cannot_be_written_leaves_no_output(tmp_path):
     report = ["--report", tmp_path / "absent" / "r.html"]
     assert "cannot write" in refused(tmp_path, MODEL, "--input", PICTURE, *report)
