@@ -1,5 +1,6 @@
 """The apache-tvm package as a peer: it parses a script, compiles it with LLVM and runs it."""
 
+import importlib
 import re
 from collections.abc import Callable
 from typing import Any
@@ -17,6 +18,8 @@ Array = np.ndarray[Any, Any]
 def parse(source: str) -> Any:
     """The module. A bare function becomes one, under its own name or as `main`."""
     names = {"T": tirx, "I": ir, "R": relax_script, "tvm": tvm}
+    if "from tvm.script.parser import relax" in source:
+        names["R"] = importlib.import_module("tvm.script.parser").relax
     text = re.sub(r"^from tvm.* import .*", "", source, flags=re.MULTILINE)
     parsed = tvm.script.from_source(text, extra_vars=names, check_well_formed=False)
     return parsed if isinstance(parsed, tvm.IRModule) else tvm.IRModule.from_expr(parsed)

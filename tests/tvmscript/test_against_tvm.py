@@ -4,6 +4,7 @@ import os
 import random
 import subprocess
 import sys
+import textwrap
 
 import harness
 import numpy as np
@@ -119,8 +120,48 @@ def test_reducer_is_printed_for_the_package():
     assert "T.comm_reducer" in tvm_peer.parse(harness.tenon("opt", path, *AS_V26).stdout).script()
 
 
+@pytest.mark.parametrize(
+    ("body", "kept"),
+    [
+        ('T.func_attr({"target": T.target("cuda", host="llvm -opt-level=0")})', '"llvm"'),
+        ('T.func_attr({"target": T.target("nvidia/nvidia-a100", host="llvm")})', "sm_80"),
+        ('p: T.handle("int8") = T.address_of(A[2])', 'T.handle("int8"'),
+        ('p: T.handle("int8") = T.call_extern("handle", "f")', 'T.handle("int8"'),
+        (
+            'with T.block("b"):\n  S = T.alloc_buffer((2, 2), strides=(3, 1))\n  S[1, 1] = 0',
+            "(3, 1)",
+        ),
+    ],
+    ids=["host_options", "tag", "address", "extern", "strided"],
+)
+def test_what_the_package_spells_otherwise(tmp_path, body, kept):
+    printed = harness.tenon("opt", save(tmp_path, function(body + "\nA[0] = 1")), *AS_V26).stdout
+    assert kept in tvm_peer.parse(printed).script()
+    harness.tenon("opt", save(tmp_path, printed))
+
+
+def test_distributed_tensors_are_printed_for_the_package(tmp_path):
+    tensor = 'R.DTensor((8,), "float32", device_mesh="mesh[0]", placement="S[0]")'
+    source = textwrap.dedent(f"""
+        @I.ir_module
+        class Module:
+            I.module_global_infos({{"mesh": [R.device_mesh((2,), [0, 1])]}})
+
+            @T.prim_func
+            def copy(X: T.Buffer((8,), "float32"), Y: T.Buffer((8,), "float32")):
+                Y[0:8] = X[0:8]
+
+            @R.function
+            def main(x: {tensor}):
+                y = R.dist.call_tir(Module.copy, (x,), {tensor})
+                return y
+    """)
+    printed = harness.tenon("opt", save(tmp_path, source), *AS_V26).stdout
+    assert "R.dist.call_tir" in tvm_peer.parse(printed).script()
+
+
 def test_conformance_runner_tells_outcomes_apart(tmp_path):
-    bodies = {"good": "A[1] = A[0] + n", "bad": "A[8] = 0", "unread": "A[0] = T.nothing()"}
+    bodies = {"good": "A[1] = A[0] + n", "bad": "A[8] = 0", "opaque": 'T.call_packed("f")'}
     for name, body in bodies.items():
         (tmp_path / f"{name}.py").write_text(function(body))
     script = harness.ROOT / "bench" / "conformance.py"

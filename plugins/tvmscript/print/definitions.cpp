@@ -4,7 +4,6 @@
 #include <algorithm>
 #include <tenon/module.hpp>
 #include <tenon/rewrite.hpp>
-#include <tenon/scalars.hpp>
 
 #include "tvmscript/print/printer.hpp"
 #include "tvmscript/text.hpp"
@@ -29,78 +28,6 @@ bool is_static(Buffer buffer) {
   const auto any = [](Node /*entity*/) { return true; };
   return !any_entity(buffer.shape(), any) && !any_entity(buffer.strides(), any) &&
          !any_entity(buffer.elem_offset(), any) && !any_entity(map(buffer.attrs()), any);
-}
-
-// TVM v0.26 has no constant storage, so it is filled element by element.
-Node as_stores(AllocateConst constant) {
-  constexpr size_t kMostBytes = 1 << 20;
-  const std::string_view bytes = constant.contents().text();
-  const DType dtype = constant.contents().dtype();
-  if (bytes.size() > kMostBytes || dtype.lanes != 1)
-    throw Error("TVM v0.26 has no spelling for a large or vector constant");
-  const int64_t count = std::ssize(bytes) / dtype.bytes();
-  const Buffer view =
-      buffer_over(constant.data(), constant.data().text(), integer_list({count}), dtype);
-  Nodes statements{allocate_buffer(view)};
-  for (int64_t index = 0; index < count; ++index) {
-    const char* const at = &bytes[index * dtype.bytes()];
-    statements.push_back(store(view, {integer(index)},
-                               dtype.is_float() ? real(load_number(at, dtype), dtype)
-                                                : integer(load_integer(at, dtype), dtype)));
-  }
-  return seq(std::move(statements));
-}
-
-// In TVM v0.26 the scalars of a call_tir come before its results.
-Node with_scalars_before_results(Node module) {
-  std::unordered_map<std::string_view, CallTir> calls;
-  visit(module, [&](Node node) {
-    if (CallTir(node).scalars().size() != 0) calls.emplace(node[0].text(), node);
-  });
-  const auto reordered = [&](Node node, std::string_view callee, Nodes items, ptrdiff_t first) {
-    const auto call = calls.find(callee);
-    if (call == calls.end()) return node;
-    std::rotate(items.begin() + first + std::ssize(call->second.args()),
-                items.end() - std::ssize(call->second.scalars()), items.end());
-    return node.is<Call>() ? node.with_operands(items) : node.with_operand(0, list(items));
-  };
-  return rewrite(module, [&](Node node) {
-    if (const CallTir call{node}; call.scalars().size() != 0) {
-      const Node params = find_function(module, call.callee().text())[0];
-      size_t next = params.size() - call.scalars().size();
-      return node.with_operand(CallTir::Slot::scalars,
-                               map_operands(call.scalars(), [&](Node scalar) {
-                                 return cast(params[next++].dtype(), scalar);
-                               }));
-    }
-    if (node.is<Func>()) return reordered(node, node.text(), node[0].operands(), 0);
-    return node.is<Call>() ? reordered(node, node[0].text(), node.operands(), 1) : node;
-  });
-}
-
-// Renames attributes as TVM did, and drops those that only tenon has.
-Node in_terms_of_v26(Node node) {
-  if (node.is<Round>()) throw Error("TVM v0.26 has no rounding that takes ties away from zero");
-  if (node.is<AllocateConst>()) return as_stores(AllocateConst(node));
-  if (const Attr label{node}) {
-    const bool has_value = label.value() && label.key().text() != "reduce_scope";
-    return node.with_operands({label.subject() ? label.subject() : integer(0),
-                               has_value ? label.value() : integer(0), label.body()});
-  }
-  if (const std::string_view target = node.attr("target").text();
-      target.find(" -") != std::string_view::npos) {
-    warn(
-        node.location(),
-        fmt::format("the options in the target {} are dropped: TVM v0.26 takes them only as a dict",
-                    quoted(target)));
-    node = node.with_attr("target", str(target.substr(0, target.find(' '))));
-  }
-  if (node.is<Func, Graph>()) return node.with_attr("entry", {}).with_attr("outputs", {});
-  for (const auto& [key, value] : node.is<Map>() ? node.attrs() : Attrs()) {
-    if (!key.starts_with("tir.")) continue;
-    node = node.with_attr(key, {}).with_attr(fmt::format("tirx.{}", key.substr(4)), value);
-  }
-  return node;
 }
 
 }  // namespace
@@ -147,8 +74,7 @@ void Namer::leave_to(size_t mark) {
 }
 
 std::string print_module(Node module, bool is_for_v26) {
-  return Printer(is_for_v26)
-      .module(is_for_v26 ? rewrite(with_scalars_before_results(module), in_terms_of_v26) : module);
+  return Printer(is_for_v26).module(is_for_v26 ? for_v26(module) : module);
 }
 
 std::string Printer::module(Node module) {
@@ -164,11 +90,13 @@ std::string Printer::module(Node module) {
   add_payload(module, extras);
   add_attributes(module, extras, {"attrs", "infos"});
   const auto is_graph = [](Node function) { return function.is<Graph>(); };
+  // In v0.26 only the parser's namespace has the distributed tensors.
+  const std::string_view relax_import = is_for_v26_ && global_infos(module, "mesh")
+                                            ? "from tvm.script.parser import relax as R\n"
+                                            : "from tvm.script import relax as R\n";
   out_ = fmt::format("{}{}\nfrom tvm.script import ir as I\n{}from tvm.script import {} as T\n\n\n",
                      kDialectComment, is_for_v26_ ? "v0.26" : "v0.18",
-                     std::any_of(module.begin(), module.end(), is_graph)
-                         ? "from tvm.script import relax as R\n"
-                         : "",
+                     std::any_of(module.begin(), module.end(), is_graph) ? relax_import : "",
                      is_for_v26_ ? "tirx" : "tir") +
          out_;
   line(extras.empty() ? "@I.ir_module" : call("@I.ir_module", extras));

@@ -242,7 +242,10 @@ std::optional<std::string> Printer::call_spelling(Node node, Node known_type) {
     const Node returned = functions_[node[0].text()].second.type();
     if (returned && !returned.is<DataType, PointerType>()) return std::nullopt;
     callee = text(node[0]);
-    arguments = texts(node.operands(1));
+    for (const Node argument : node.operands(1)) {
+      const bool is_boxed = is_for_v26_ && in_graph_ && argument.is<Int, Float>();
+      arguments.push_back(is_boxed ? call("R.prim_value", {typed(argument)}) : text(argument));
+    }
     if (node.type() != (returned ? returned : data_type(kVoid))) {
       arguments.push_back("dtype=" + type_argument(node.type()));
     }
@@ -289,6 +292,7 @@ std::string Printer::entity(Node entity) {
 
 // Where the reader expects a type, a dtype is a string.
 std::string Printer::type_argument(Node type) {
+  if (is_for_v26_ && type.is<PointerType>()) return text(type) + ".ty";
   return type.is<DataType>() ? quoted(type.dtype().name()) : text(type);
 }
 

@@ -117,6 +117,8 @@ std::string Printer::spelled(Node node, Node known_type, bool with_suite) {
   if (is_extern && states_type(info) && !node.type()) return generic(node, with_suite);
   Texts arguments = extern_prefix(node);
   add_operands(node, with_suite, arguments);
+  // TVM does not take a call's type from its target's annotation.
+  if (is_for_v26_ && node[0].is<Global>()) known_type = {};
   if (!is_extern && states_type(info) && node.type() && !equal(node.type(), known_type)) {
     arguments.push_back(fmt::format(
         "{}={}", is_for_v26_ && node.category() == "value" ? "out_ty" : type_keyword(info),

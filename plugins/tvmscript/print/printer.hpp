@@ -20,6 +20,8 @@ namespace tenon::script {
 // In the spellings of TVM v0.26 if asked, for that version's own parser; else in those of v0.18.
 std::string print_module(Node module, bool is_for_v26 = false);
 
+Node for_v26(Node module);
+
 using Texts = std::vector<std::string>;
 using Keys = std::initializer_list<std::string_view>;
 
