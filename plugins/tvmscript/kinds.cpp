@@ -11,9 +11,12 @@ using Index = std::unordered_map<std::string_view, TenonKind>;
 
 bool is_readable(std::string_view spelling) {
   if (spelling.starts_with(kExternPrefix)) return true;
-  const std::vector<std::string_view> parts = split(spelling, '.');
-  return !parts.empty() && std::all_of(parts.begin(), parts.end(), is_identifier) &&
-         parts[0] != "Module" && !is_reserved_spelling(spelling);
+  for (size_t start = 0; start <= spelling.size();) {
+    const std::string_view part = spelling.substr(start, spelling.find('.', start) - start);
+    if (!is_identifier(part) || (start == 0 && part == "Module")) return false;
+    start += part.size() + 1;
+  }
+  return !is_reserved_spelling(spelling);
 }
 
 TenonKind find_in(const Index& index, std::string_view key) {

@@ -87,7 +87,10 @@ bool is_name_character(char32_t code) {
 }
 
 bool is_keyword(std::string_view word) {
-  return std::binary_search(std::begin(kKeywords), std::end(kKeywords), word);
+  // Most names differ in length or first letter, which takes no call to see.
+  return std::any_of(std::begin(kKeywords), std::end(kKeywords), [&](std::string_view keyword) {
+    return keyword.size() == word.size() && keyword[0] == word[0] && keyword == word;
+  });
 }
 
 bool is_identifier(std::string_view word) {
