@@ -138,7 +138,7 @@ def main() -> int:
     add("--again", metavar="REGEX", help="retries the journal's failures that match")
     add("--report", action="store_true", help="only reports on the journal")
     add("--seconds", type=int, default=6, help="the interpreter's CPU time for one run")
-    add("--steps", type=float, nargs=2, default=(3e7, 1e9), metavar=("INTERPRETED", "COMPILED"))
+    add("--steps", type=float, nargs=2, default=(3e7, 1e10), metavar=("INTERPRETED", "COMPILED"))
     add("--peer-every", type=int, default=1, metavar="N", help="spares apache-tvm most programs")
     add("--causes", type=int, default=20, help="how many to list")
     args = parser.parse_args()

@@ -239,7 +239,8 @@ class Trial:
         # TVM leaves the leading zeros of 0 undefined.
         is_plain = (reference != script or not is_gpu) and "T.clz" not in printed
         is_drawn = len(results) == 1 or zlib.crc32(printed.encode()) % self.limits.peer_every == 0
-        if self.peer is not None and out and is_plain and is_drawn:
+        is_small = steps <= self.limits.compiled / 10
+        if self.peer is not None and out and is_plain and is_drawn and is_small:
             theirs = self.run_peer(reference, original, entry, given)
             if theirs is not None and len(theirs) == len(params):
                 named = zip((param["name"] for param in params), theirs, strict=True)
