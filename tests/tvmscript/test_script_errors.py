@@ -153,3 +153,8 @@ def test_damaged_programs_are_read_or_refused(tmp_path):
         assert done.returncode in (0, 1), done.stderr
         refused += done.returncode
     assert refused > 50
+
+
+def test_a_skipped_decorator_at_the_end_of_the_file(tmp_path):
+    message = refusal(tmp_path, function("A[0] = 1") + "@pytest.mark.skip\n")
+    assert "expected 'def' or 'class', found the end of the file" in message

@@ -357,6 +357,8 @@ class Parser {
   }
 
   void skip_compound() {
+    // Only a line is sure to have an end.
+    if (next_->kind == Token::kEnd || next_->kind == Token::kDedent) unexpected("'def' or 'class'");
     while (next_++->kind != Token::kNewline) {
     }
     if (next_->kind != Token::kIndent) return;
