@@ -1,4 +1,6 @@
 // The JSON schema of pipelines. docs/pipelines.md has the format; the plugins give the rest.
+#include <fmt/core.h>
+
 #include <nlohmann/json.hpp>
 
 #include "commands.hpp"
@@ -101,7 +103,7 @@ std::string pipeline_schema(const std::string& plugins) {
     for (const auto& [name, component] : all[section].items()) {
       const Json options = options_of(component);
       for (const auto& [key, option] : options.items()) {
-        settings["properties"][name + "." + key] = option;
+        settings["properties"][fmt::format("{}.{}", name, key)] = option;
         settings["properties"][name]["properties"][key] = option;
         settings["properties"][name]["additionalProperties"] = false;
       }

@@ -1,15 +1,14 @@
 /* Stands in for Arm's Ethos-U core driver, and computes no layer. It checks each call as the driver
  * does, and the order of calls and cache hooks. It then fills the scratch with bytes that depend on
- * their place, on the commands and constants, and on the inputs at the offsets in "inputs.h". */
+ * their place, on the commands and constants, and on the inputs at the offsets that the test gives.
+ */
 #include <stddef.h>
 #include <stdint.h>
 
-struct Input {
-  int call;
-  size_t offset, bytes;
-};
-
-#include "inputs.h"
+/* The test defines these for each model. An input is its call's number, its offset and its bytes.
+ */
+extern const size_t kInputs[][3], kInputCount, kCalls, kScratchBytes, kFastScratchBytes;
+extern const int kFails;
 
 struct ethosu_driver {
   int calls, is_reserved, is_stale;
@@ -45,6 +44,10 @@ void tenon_npu_invalidate_cache(void* data, size_t bytes) {
   }
 }
 
+static uint8_t* bytes_at(uint64_t address) {
+  return (uint8_t*)(uintptr_t)address;  // NOLINT(performance-no-int-to-ptr): the driver's API
+}
+
 static uint32_t digest(uint32_t sum, const uint8_t* bytes, size_t count) {
   for (size_t at = 0; at < count; ++at) sum = sum * 31 + bytes[at] * (uint32_t)(at + 1);
   return sum;
@@ -60,16 +63,15 @@ int ethosu_invoke_v3(struct ethosu_driver* driver, const void* commands, const i
   if (npu.ranges != (sizes[2] != 0 ? 2 : 1)) return -1;
 
   uint32_t sum = digest(0, commands, (size_t)command_bytes);
-  sum = digest(sum, (const uint8_t*)(uintptr_t)addresses[0], sizes[0]);
-  for (size_t index = 0; index < sizeof kInputs / sizeof *kInputs; ++index) {
-    if (kInputs[index].call != npu.calls % kCalls) continue;
-    sum = digest(sum, (const uint8_t*)(uintptr_t)addresses[1] + kInputs[index].offset,
-                 kInputs[index].bytes);
+  sum = digest(sum, bytes_at(addresses[0]), sizes[0]);
+  for (size_t index = 0; index < kInputCount; ++index) {
+    if (kInputs[index][0] != (size_t)npu.calls % kCalls) continue;
+    sum = digest(sum, bytes_at(addresses[1]) + kInputs[index][1], kInputs[index][2]);
   }
   for (int range = 0; range < npu.ranges; ++range) {
     if (npu.cleaned[range] != addresses[1 + range] || npu.cleaned_bytes[range] != sizes[1 + range])
       return -1;
-    uint8_t* const region = (uint8_t*)(uintptr_t)addresses[1 + range];
+    uint8_t* const region = bytes_at(addresses[1 + range]);
     for (uint32_t at = 0; at < sizes[1 + range]; ++at)
       region[at] = (uint8_t)((sum + at + (uint32_t)range) * 2654435761U >> 24);
     npu.is_stale |= 1 << range;

@@ -79,12 +79,14 @@ class Vela:
             for index in op.inputs[4:]
         ]
         scratch, fast = (self.zeros(index).nbytes for index in self.calls[0].inputs[2:4])
-        (folder / "inputs.h").write_text(
-            f"static const struct Input kInputs[] = {{{', '.join(rows)}}};\n"
-            f"enum {{ kCalls = {len(self.calls)}, kFails = {int(fails)}, kScratchBytes = {scratch},"
-            f" kFastScratchBytes = {fast * has_fast_scratch} }};\n"
+        (folder / "inputs.c").write_text(
+            "#include <stddef.h>\n"
+            f"const size_t kInputs[][3] = {{{', '.join(rows)}}}, kInputCount = {len(rows)};\n"
+            f"const size_t kCalls = {len(self.calls)}, kScratchBytes = {scratch};\n"
+            f"const size_t kFastScratchBytes = {fast * has_fast_scratch};\n"
+            f"const int kFails = {int(fails)};\n"
         )
-        return ["--set", f"c.sources={json.dumps([str(DRIVER), str(folder / 'inputs.h')])}"]
+        return ["--set", f"c.sources={json.dumps([str(DRIVER), str(folder / 'inputs.c')])}"]
 
     def check(self, folder, *flags, steps=1, has_fast_scratch=False):
         rng = np.random.default_rng(0)

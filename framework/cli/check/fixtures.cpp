@@ -195,8 +195,10 @@ RawAccount& raw_account() {
 bool lies_in_raw_memory(const void* data, uint64_t bytes) {
   const std::lock_guard lock(raw_mutex);
   const char* const start = static_cast<const char*>(data);
-  auto block = raw_blocks.upper_bound(start);
-  return block != raw_blocks.begin() && (--block, start + bytes <= block->first + block->second);
+  const auto after = raw_blocks.upper_bound(start);
+  if (after == raw_blocks.begin()) return false;
+  const auto& [first, size] = *std::prev(after);
+  return start + bytes <= first + size;
 }
 
 }  // namespace tenon::cli::check
