@@ -1,7 +1,7 @@
 // Walking and rebuilding trees. All of it works on kinds that the caller has never heard of.
 #pragma once
 
-#include <memory_resource>
+#include <array>
 #include <optional>
 #include <tenon/views.hpp>
 #include <type_traits>
@@ -39,10 +39,32 @@ Node map_operands(Node node, Change&& change) {
 
 namespace detail {
 
-template <typename Change, typename Done>
-Node rewrite(Node node, Change& change, Done& done) {
+// What each node became. Nodes that were made together have neighbouring handles, so keeping those
+// in one page saves most of a hash table's allocations and cache misses.
+class Results {
+ public:
+  // The result's handle plus one, or 0 while there is none. The reference stays valid.
+  TenonNode& operator[](Node node) {
+    const TenonNode number = node.handle() / kPageSize;
+    if (page_ == nullptr || number != number_) page_ = &pages_[number];
+    number_ = number;
+    return (*page_)[node.handle() % kPageSize];
+  }
+
+ private:
+  static constexpr TenonNode kPageSize = 64;
+  using Page = std::array<TenonNode, kPageSize>;
+
+  std::unordered_map<TenonNode, Page> pages_;
+  Page* page_ = nullptr;  // the last one used
+  TenonNode number_ = 0;
+};
+
+template <typename Change>
+Node rewrite(Node node, Change& change, Results& done) {
   if (!node) return node;
-  if (const auto found = done.find(node); found != done.end()) return found->second;
+  TenonNode& known = done[node];
+  if (known != 0) return Node(known - 1);
   const At at(node.location());
   std::optional<Draft> draft;  // only once a part changes
   const auto edited = [&]() -> Draft& { return draft ? *draft : draft.emplace(node); };
@@ -63,7 +85,7 @@ Node rewrite(Node node, Change& change, Done& done) {
       edited().attrs[index].second = after;
   }
   const Node result = change(node, draft ? draft->make() : node);
-  done.emplace(node, result);
+  known = result.handle() + 1;
   return result;
 }
 
@@ -81,15 +103,16 @@ Node rewrite(Node root, Change&& change) {
       return change(node);
     }
   };
-  std::pmr::monotonic_buffer_resource arena;
-  std::pmr::unordered_map<Node, Node> done(&arena);
+  detail::Results done;
   return detail::rewrite(root, with_original, done);
 }
 
 // Replaces nodes by identity. A buffer whose pointer or shape changes is remade, once.
-inline Node substitute(Node root, Substitution replacements) {
+inline Node substitute(Node root, const Substitution& replacements) {
   auto keep = [](Node /*original*/, Node node) { return node; };
-  return detail::rewrite(root, keep, replacements);
+  detail::Results done;
+  for (const auto& [from, to] : replacements) done[from] = to.handle() + 1;
+  return detail::rewrite(root, keep, done);
 }
 
 // A copy in which everything that it binds with `!def`, and the pointer of each `match_buffer`, is
