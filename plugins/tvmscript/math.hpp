@@ -5,14 +5,14 @@
 #include <tenon/sdk.hpp>
 
 // ONE takes one operand, and TWO takes two.
-#define TENON_MATH_FUNCTIONS(ONE, TWO)                                                   \
-  ONE(tan)                                                                               \
-  ONE(asin)                                                                              \
-  ONE(acos)                                                                              \
-  ONE(atan)                                                                              \
-  ONE(sinh)                                                                              \
-  ONE(cosh) ONE(asinh) ONE(acosh) ONE(atanh) ONE(log10) ONE(log1p) TWO(atan2) TWO(hypot) \
-      TWO(copysign)
+#define TENON_MATH_FUNCTIONS(ONE, TWO) \
+  ONE(tan)                             \
+  ONE(asin)                            \
+  ONE(acos)                            \
+  ONE(atan)                            \
+  ONE(sinh)                            \
+  ONE(cosh)                            \
+  ONE(asinh) ONE(acosh) ONE(atanh) ONE(log10) ONE(log1p) TWO(atan2) TWO(hypot) TWO(copysign)
 
 namespace tenon::script {
 
