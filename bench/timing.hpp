@@ -34,7 +34,7 @@ inline double peak_multiply_adds_per_second([[maybe_unused]] bool of_floats) {
   constexpr int kRounds = 20000;
   const auto spin = [&] {
     int left = kRounds;
-    if (of_floats) {
+    if (of_floats) {  // NOLINT(bugprone-branch-clone): the check does not read assembly.
       __asm__ volatile(TENON_TWELVE_TIMES("vfmadd231ps"));
     } else {
       __asm__ volatile(TENON_TWELVE_TIMES("vpdpbusd"));

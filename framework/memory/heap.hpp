@@ -16,7 +16,7 @@ namespace tenon::kernel {
 
 // A tensor over part of a buffer, with the arrays that it points to.
 struct View {
-  DLTensor tensor{};
+  DLTensor tensor{nullptr, {kDLCPU, 0}, 0, {}, nullptr, nullptr, 0};
   std::vector<int64_t> shape;
   std::vector<int64_t> strides;
   TenonBuffer buffer{};

@@ -88,7 +88,7 @@ Place own_place() {
       {"SLURM_PROCID", "SLURM_STEP_NUM_TASKS", "SLURM_LOCALID"}};
   const auto number = [](const char* name) {
     const char* const text = std::getenv(name);
-    return text != nullptr ? std::atoi(text) : 0;
+    return text != nullptr ? static_cast<int>(std::strtol(text, nullptr, 10)) : 0;
   };
   for (const auto& [rank, size, on_host] : kLaunchers) {
     if (number(size) > 0) return {number(rank), number(size), number(on_host)};
