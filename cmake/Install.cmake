@@ -56,8 +56,10 @@ if(PROJECT_IS_TOP_LEVEL)
   set(CPACK_DEBIAN_FILE_NAME DEB-DEFAULT)
   set(CPACK_DEBIAN_PACKAGE_SECTION devel)
   set(CPACK_DEBIAN_PACKAGE_SHLIBDEPS ON)
-  set(CPACK_DEBIAN_PACKAGE_GENERATE_SHLIBS ON)
-  set(CPACK_DEBIAN_PACKAGE_GENERATE_SHLIBS_POLICY ">=")
+  # CPack could make these, but would warn of every plugin that it has no soname.
+  file(WRITE "${staged}/shlibs" "libtenon ${PROJECT_VERSION_MAJOR} tenon (>= ${PROJECT_VERSION})\n")
+  file(WRITE "${staged}/triggers" "activate-noawait ldconfig\n")
+  set(CPACK_DEBIAN_PACKAGE_CONTROL_EXTRA "${staged}/shlibs" "${staged}/triggers")
   # The host device compiles C.
   set(CPACK_DEBIAN_PACKAGE_DEPENDS "gcc | c-compiler, libc6-dev | libc-dev")
   set(CPACK_DEBIAN_PACKAGE_SUGGESTS
