@@ -9,6 +9,8 @@
 #include <tenon/kind_services.hpp>
 #include <unordered_set>
 
+#include "support/search.hpp"
+
 namespace tenon::dyn_shared {
 namespace {
 
@@ -17,12 +19,7 @@ namespace simt = support::simt;
 // For a pointer that is handed to code whose accesses are unknown: the widest that a thread has.
 constexpr int64_t kOpaqueAlignment = 16;
 
-template <typename Test>
-bool contains(Node code, const Test& test) {
-  bool found = false;
-  visit(code, [&](Node node) { return !(found = found || test(node)); });
-  return found;
-}
+using support::contains;
 
 // Which values may differ between the threads of a block.
 class Divergence {

@@ -5,6 +5,7 @@
 #include <tenon/sdk.hpp>
 
 #include "support/kernels.hpp"
+#include "support/search.hpp"
 
 namespace tenon::schedule {
 
@@ -20,12 +21,7 @@ Node tile_matmul(Node module);
 Node map_loops(Node module);
 Node pipeline_stages(Node module);
 
-template <typename Test>
-bool contains(Node code, const Test& test) {
-  bool found = false;
-  visit(code, [&](Node node) { return !(found = found || test(node)); });
-  return found;
-}
+using support::contains;
 
 inline bool mentions(Node code, Node variable) { return support::mentions(code, {variable}); }
 

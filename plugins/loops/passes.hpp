@@ -5,6 +5,8 @@
 #include <tenon/analysis/bounds.hpp>
 #include <tenon/sdk.hpp>
 
+#include "support/search.hpp"
+
 namespace tenon::loops {
 
 Node lower_graph(Node module);
@@ -23,16 +25,7 @@ Node map_funcs(Node module, Change&& change) {
   });
 }
 
-// Whether the tree has a node for which the test holds.
-template <typename Test>
-bool contains(Node root, Test&& test) {
-  bool found = false;
-  visit(root, [&](Node node) {
-    found = found || test(node);
-    return !found;
-  });
-  return found;
-}
+using support::contains;
 
 // The same for statements alone, which is much quicker.
 template <typename Test>

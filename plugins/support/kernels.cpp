@@ -7,6 +7,8 @@
 #include <tenon/analysis/pools.hpp>
 #include <unordered_set>
 
+#include "support/search.hpp"
+
 namespace tenon::support {
 
 using namespace analysis;
@@ -175,9 +177,7 @@ class Sinker {
 }  // namespace
 
 bool mentions(Node code, const NodeSet& variables) {
-  bool found = false;
-  visit(code, [&](Node node) { return !(found = found || variables.contains(node)); });
-  return found;
+  return contains(code, [&](Node node) { return variables.contains(node); });
 }
 
 Kernel::Kernel(Node outermost) : root(outermost), body(seq({outermost})) {
