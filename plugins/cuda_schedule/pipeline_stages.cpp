@@ -11,6 +11,7 @@
 #include <tenon/effects.hpp>
 
 #include "cuda_schedule/swizzle.hpp"
+#include "support/rounding.hpp"
 
 namespace tenon::schedule {
 namespace {
@@ -92,7 +93,9 @@ Node share_of(const Nodes& statements, int64_t part, int64_t parts) {
       continue;
     }
     const int64_t trips = loop.stop().integer() - loop.start().integer();
-    const auto border = [&](int64_t at) { return loop.start() + (trips * at + parts - 1) / parts; };
+    const auto border = [&](int64_t at) {
+      return loop.start() + support::ceil_div(trips * at, parts);
+    };
     share.push_back(loop.with_operands({loop.var(), border(part), border(part + 1), loop.body()}));
   }
   return seq(share);
@@ -116,13 +119,11 @@ class Pipeline {
     for (Node& producer : tiles_.producers) producer = with_async_copies(producer, body);
     for (const Node tile : tiles_.allocations) {
       const DType element = tile[0].type()[0].dtype();
-      const int64_t vectors =
-          (analysis::constant_bytes(tile).value_or(0) + kVectorBytes - 1) / kVectorBytes;
-      rings_.push_back(
-          buffer(fmt::format("{}_stages", tile[0].text()),
-                 integer_list(
-                     {stages * ((vectors * kVectorBytes + element.bytes() - 1) / element.bytes())}),
-                 element, analysis::scope_of(tile[0])));
+      const int64_t bytes =
+          support::round_up(analysis::constant_bytes(tile).value_or(0), kVectorBytes);
+      rings_.push_back(buffer(fmt::format("{}_stages", tile[0].text()),
+                              integer_list({stages * support::ceil_div(bytes, element.bytes())}),
+                              element, analysis::scope_of(tile[0])));
     }
   }
 

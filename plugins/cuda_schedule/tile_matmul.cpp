@@ -8,6 +8,7 @@
 #include "cuda_schedule/mappings.hpp"
 #include "cuda_schedule/product.hpp"
 #include "support/packing.hpp"
+#include "support/rounding.hpp"
 
 namespace tenon::schedule {
 namespace {
@@ -198,7 +199,6 @@ Tile choose_tile(const Product& product) {
   const auto expected = [](const Counters& counters, int64_t otherwise) {
     return points_of(counters, kInt64).constant().value_or(otherwise);
   };
-  const auto pieces = [](int64_t whole, int64_t piece) { return (whole + piece - 1) / piece; };
   const int64_t depth_bytes =
       expected({product.depth}, kUnknownExtent) * product.a.element.dtype().bytes();
   const std::string_view wanted = option("tile").text();
@@ -206,15 +206,18 @@ Tile choose_tile(const Product& product) {
   double least = 0;
   for (Tile tile : kTiles) {
     if (wanted != "auto" && wanted != fmt::format("{}x{}", tile.rows, tile.columns)) continue;
-    tile.stages = std::clamp<int64_t>(pieces(depth_bytes, kTileDepthBytes), 2, tile.stages);
+    tile.stages =
+        std::clamp<int64_t>(support::ceil_div(depth_bytes, kTileDepthBytes), 2, tile.stages);
     while (tile.stages > 2 && !fits(tile)) --tile.stages;
     if (!fits(tile)) continue;
-    const int64_t blocks = expected(product.batch, 1) *
-                           pieces(expected(product.a.lines, kUnknownExtent), tile.rows) *
-                           pieces(expected(product.b.lines, kUnknownExtent), tile.columns);
-    const double cost = static_cast<double>(pieces(blocks, option("multiprocessors").integer())) *
-                        (static_cast<double>(tile.rows * tile.columns) +
-                         kLineCost * static_cast<double>(tile.rows + tile.columns));
+    const int64_t blocks =
+        expected(product.batch, 1) *
+        support::ceil_div(expected(product.a.lines, kUnknownExtent), tile.rows) *
+        support::ceil_div(expected(product.b.lines, kUnknownExtent), tile.columns);
+    const double cost =
+        static_cast<double>(support::ceil_div(blocks, option("multiprocessors").integer())) *
+        (static_cast<double>(tile.rows * tile.columns) +
+         kLineCost * static_cast<double>(tile.rows + tile.columns));
     if (best && cost >= least) continue;
     best = tile;
     least = cost;
