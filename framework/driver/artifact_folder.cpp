@@ -48,7 +48,7 @@ Paths earlier_files(const fs::path& folder) {
   try {
     for (const Node name : read_manifest(folder).attr("files")) paths.insert(name.text());
   } catch (const Error&) {
-    fail({folder / kManifest}, std::string(kNotOurs));
+    fail({folder / kManifest}, kNotOurs);
   } catch (const Failure&) {  // NOLINT(bugprone-empty-catch): there is none, or it is damaged.
   }
   return paths;
@@ -161,7 +161,7 @@ void save_into(Node artifact, const fs::path& folder, const fs::path& input) {
     // Whoever names a folder expects its files to be written, but not those of a project below it.
     if (knows_earlier && fs::path(name).has_parent_path() && !earlier.contains(name) &&
         fs::exists(folder / name)) {
-      fail({folder / name}, std::string(kNotOurs));
+      fail({folder / name}, kNotOurs);
     }
   }
   if (can_swap(folder, earlier)) {

@@ -9,6 +9,7 @@
 #include <tenon/sdk.hpp>
 
 #include "ethosu_reorder/vela/footprint.hpp"
+#include "support/c_printer.hpp"
 #include "support/overlap.hpp"
 
 namespace tenon::ethosu {
@@ -225,11 +226,8 @@ constexpr std::string_view kCopy =
 
 Emitted call_of(std::string_view function, const std::vector<std::string>& operands,
                 std::string_view definition) {
-  std::string code(function);
-  for (const std::string& operand : operands) {
-    code.append(code.size() == function.size() ? "(" : ", ").append(operand);
-  }
-  return {code + ")", {"#include <string.h>", std::string(definition)}};
+  return {fmt::format("{}({})", function, support::join(operands)),
+          {"#include <string.h>", std::string(definition)}};
 }
 
 }  // namespace
