@@ -16,8 +16,22 @@ PROGRAMS = ROOT / "examples" / "programs"
 TENON = BUILD / "bin" / "tenon"
 
 
-def tenon(*args, status=0, env=None, cwd=None, binary=TENON):
-    """Runs the command and checks its exit status; `env` adds to the environment."""
+class maybe(str):
+    """A warning that may come, or not."""
+
+
+def check_warnings(messages, expected):
+    warnings = [line for line in messages.splitlines() if "warning: " in line]
+    unexpected = [line for line in warnings if expected is None or expected not in line]
+    assert not unexpected, "unexpected warnings:\n" + "\n".join(unexpected)
+    assert warnings or expected is None or isinstance(expected, maybe), f"no warning: {expected}"
+
+
+def tenon(*args, status=0, warns=None, env=None, cwd=None, binary=TENON):
+    """Runs the command and checks its exit status; `env` adds to the environment.
+
+    `warns` is a text that every warning holds, and then there must be one; or a `maybe`.
+    """
     command = [str(word) for word in (binary, *args)]
     done = subprocess.run(
         command,
@@ -29,6 +43,7 @@ def tenon(*args, status=0, env=None, cwd=None, binary=TENON):
         timeout=600,
     )
     assert done.returncode == status, f"{' '.join(command)}\n{done.stderr[-4000:]}"
+    check_warnings(done.stderr, warns)
     return done
 
 

@@ -98,6 +98,25 @@ Node span_of(Buffer buffer) {
   return buffer.elem_offset() ? cast(dtype, buffer.elem_offset()) + span : span;
 }
 
+Node element_count(Node shape) {
+  Node constant = integer(1, kInt64);
+  Nodes factors;
+  const auto add = [&](Node extent, const auto& again) -> void {
+    if (extent.is<Int>()) {
+      constant = constant * cast(kInt64, extent);
+    } else if (extent.is<Mul>()) {
+      for (const Node side : extent) again(side, again);
+    } else {
+      factors.push_back(extent);
+    }
+  };
+  for (const Node extent : shape) add(extent, add);
+  std::sort(factors.begin(), factors.end(), [](Node a, Node b) { return a.handle() < b.handle(); });
+  Node product = integer(1, kInt64);
+  for (const Node factor : factors) product = product * cast(kInt64, factor);
+  return product * constant;
+}
+
 Nodes layout_symbols(Buffer buffer) {
   Nodes symbols;
   for (const Node part : {buffer.shape(), buffer.strides(), buffer.elem_offset()}) {
@@ -152,6 +171,19 @@ void solve(Equations& equations, const Nodes& unknowns, Substitution& values) {
     throw Error("no extent, stride or offset gives the value of '" + std::string(unknown.text()) +
                 "'");
   }
+}
+
+Node check_equal(Node stated, Node actual, const std::string& message, Node is_free) {
+  Bounds bounds;
+  if (stated.dtype() == actual.dtype() &&
+      bounds.affine(stated).plus(bounds.affine(actual), -1).is_zero()) {
+    return {};
+  }
+  Node holds = binary<Eq>(cast(kInt64, stated), cast(kInt64, actual));
+  if (is_free) holds = binary<Or>(is_free, holds);
+  if (bounds.proves(holds)) return {};
+  if (bounds.proves(make(Not::kKind, {holds}))) throw Error(message);
+  return make(Assert::kKind, {holds, str(message)});
 }
 
 }  // namespace tenon::analysis

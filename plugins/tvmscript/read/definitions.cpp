@@ -3,6 +3,7 @@
 #include <tenon/rewrite.hpp>
 
 #include "tvmscript/read/builtins.hpp"
+#include "tvmscript/read/relax_names.hpp"
 #include "tvmscript/text.hpp"
 
 namespace tenon::script {
@@ -127,6 +128,7 @@ Node read_module(std::string_view /*path*/, std::string_view contents) {
 Reader::Reader(std::string_view source) : work_limit_(kSpareWork + 4 * source.size()) {
   const std::vector<Token> tokens = tokenize(source, detail::state.location.file, arena_.strings);
   dialect = choose_dialect(source, tokens);
+  is_printed_graph_ = is_printed_graph(source);
   file_ = parse_file(tokens, arena_);
   names.bind("tvm", {Value::kPath, "tvm"});
   for (const std::string_view root : kinds.roots()) names.bind(root, {Value::kPath, root});
@@ -247,7 +249,7 @@ void Reader::define(const Stmt& statement) {
     const uint64_t before = work_;
     Value value = evaluate(*statement.value, {statement.target});
     if (!statement.name.empty())
-      value = apply_binary(statement.name, evaluate(*statement.target), value, false);
+      value = apply_binary(statement.name, evaluate(*statement.target), value);
     return assign(*statement.target, value, work_ - before);
   }
   if (statement.kind != Stmt::kExpression || evaluate(*statement.value)) {

@@ -32,7 +32,8 @@ Dialect evidence(const Token& before, const Token& token, const Token& after) {
   if (text == "s_tir" && after.is("=")) return Dialect::kV26;
   if (!before.is(".")) return Dialect::kUnknown;
   if (text.starts_with("sblock") || (text == "let" && !after.is("(")) ||
-      is_among(text, {"bind", "alloc_local", "alloc_shared", "device_entry"})) {
+      is_among(text, {"bind", "alloc_local", "alloc_shared", "device_entry", "break_loop",
+                      "continue_loop"})) {
     return Dialect::kV26;
   }
   if ((is_among(text, {"Buffer", "Ptr"}) && after.is("[")) ||
@@ -40,6 +41,13 @@ Dialect evidence(const Token& before, const Token& token, const Token& after) {
     return Dialect::kV10;
   }
   return is_among(text, {"block", "allocate", "LetStmt"}) ? Dialect::kV18 : Dialect::kUnknown;
+}
+
+// TVM prints its imports as comments, which are not among the tokens.
+Dialect evidence_in_comments(std::string_view source) {
+  const auto has = [&](std::string_view text) { return source.find(text) != std::string::npos; };
+  if (has("# from tvm.script import tirx ") || has("# from tvm.tirx")) return Dialect::kV26;
+  return has("# from tvm.script import tir ") ? Dialect::kV18 : Dialect::kUnknown;
 }
 
 }  // namespace
@@ -50,12 +58,13 @@ Dialect choose_dialect(std::string_view source, std::span<const Token> tokens) {
   if (source.starts_with(kDialectComment)) dialect = named(source.substr(kDialectComment.size()));
   if (dialect == Dialect::kUnknown) dialect = named(option("dialect").text());
   if (dialect != Dialect::kUnknown) return dialect;
+  // Code counts for more than a comment, which may be left from another version.
   for (size_t index = 1; index + 1 < tokens.size(); ++index) {
     const Dialect found = evidence(tokens[index - 1], tokens[index], tokens[index + 1]);
     if (found == Dialect::kV26) return found;
     if (found != Dialect::kUnknown && dialect != Dialect::kV10) dialect = found;
   }
-  return dialect;
+  return dialect != Dialect::kUnknown ? dialect : evidence_in_comments(source);
 }
 
 }  // namespace tenon::script

@@ -3,6 +3,7 @@
 #include <cmath>
 
 #include "tvmscript/read/builtins.hpp"
+#include "tvmscript/read/relax_names.hpp"
 #include "tvmscript/text.hpp"
 
 namespace tenon::script {
@@ -218,7 +219,7 @@ Value Reader::binary_operation(const Expr& expr) {
     items.insert(items.end(), b.items().begin(), b.items().end());
     return {Value::kSequence, std::move(items)};
   }
-  Value result = apply_binary(expr.text, a, b, dialect == Dialect::kV10);
+  Value result = apply_binary(expr.text, a, b, dialect);
   // The remainder of floats mentions each operand twice.
   if (expr.text == "%" && result.node.is<Sub>()) spend(work_ - before);
   return result;
@@ -243,6 +244,7 @@ Value Reader::look_up(const Expr& name) {
   }
   if (binding != nullptr) {
     spend(binding->work);
+    if (binding->idle.line != 0) names.note_read(name.text);
     Value value = binding->value;
     value.syntax = &name;
     value.is_alias = false;
@@ -423,6 +425,7 @@ Value Reader::call_path(Arguments& arguments) {
   if (const auto builtin = reserved().find(path); builtin != reserved().end()) {
     result = builtin->second(*this, arguments);
   } else if (const TenonKind kind = kinds.spelled(path)) {
+    check_unlike_relax(arguments, is_printed_graph_);
     result = is_whole_already(kind, arguments) ? arguments.required("a")
                                                : build(meaning_of(kind), arguments);
   } else if (const std::optional<DType> dtype = dtype_spelled(path)) {

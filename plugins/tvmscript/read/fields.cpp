@@ -158,6 +158,7 @@ Value Reader::build(TenonKind kind, Arguments& arguments, bool is_generic) {
   for (const Value& value : written) {
     draft.operands.push_back(as_field(*field_of_operand(info, draft.operands.size()), value));
   }
+  if (works_on_bits(kind) && !is_generic) adapt_bare_number(draft.operands, written[0], written[1]);
   promote_runs(info, draft.operands, written);
   for (const auto& attr : attributes(kind, arguments)) draft.attrs.push_back(attr);
   const bool is_entity = kind == Var::kKind || kind == Buffer::kKind;

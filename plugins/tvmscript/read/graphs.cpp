@@ -168,7 +168,13 @@ Node Reader::inlined(Graph callee, const Values& given) {
       if (node.is<Var>() && !values.contains(node)) unknowns.push_back(node);
     });
   }
+  const analysis::Equations all = equations;
   analysis::solve(equations, unknowns, values);
+  for (const auto& [wanted, actual] : all) {
+    emit(analysis::check_equal(
+        substitute(wanted, values), actual,
+        fmt::format("an argument of '{}' does not have its parameter's shape", callee.text())));
+  }
 
   visit(callee.body(), [&](Node /*node*/) { spend(16); });
   Node result;

@@ -16,10 +16,10 @@ Node with_flag(const LoopExit& exit, Node loop) {
 
 }  // namespace
 
-void Reader::jump(const Stmt& statement) {
-  if (exit_ == nullptr) throw Error(fmt::format("'{}' belongs inside a loop", statement.name));
+void Reader::jump(std::string_view keyword) {
+  if (exit_ == nullptr) throw Error(fmt::format("'{}' belongs inside a loop", keyword));
   if (!exit_->flag) exit_->flag = buffer("jumped", integer_list({1}), kInt32, "local");
-  const bool is_break = statement.name == "break";
+  const bool is_break = keyword == "break";
   exit_->has_break = exit_->has_break || is_break;
   ++exit_->jumps;
   emit(set(*exit_, is_break ? kBroken : kContinued));

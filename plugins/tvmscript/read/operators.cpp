@@ -86,11 +86,13 @@ Value fold(TenonKind kind, const Value& a, const Value& b) {
   return Value::of_integer(fold_integers(kind, a.integer, b.integer));
 }
 
-// In a comparison a bare number takes the other side's dtype, if that leaves its value alone.
-Node compared_with(const Value& number, Node other) {
+// The bare number in the other side's dtype, if that leaves its value alone.
+Node in_dtype_of(const Value& number, Node other) {
   const Node alone = as_expr(number);
   const DType dtype = other.dtype().scalar();
   if (dtype.is_float()) return literal(number, dtype);
+  if (dtype.is_bool() && number.tag == Value::kInt && number.integer >= 0 && number.integer <= 1)
+    return literal(number, dtype);
   const bool fits = number.tag != Value::kFloat && dtype.is_integer() &&
                     dtype.wrap(alone.integer()) == alone.integer() &&
                     (number.integer < 0 ? dtype.is_signed() : number.integer <= INT64_MAX);
@@ -99,7 +101,18 @@ Node compared_with(const Value& number, Node other) {
 
 }  // namespace
 
-Value apply_binary(std::string_view symbol, const Value& a, const Value& b, bool divides_integers) {
+bool works_on_bits(TenonKind kind) {
+  return kind == BitAnd::kKind || kind == BitOr::kKind || kind == BitXor::kKind ||
+         kind == ShiftLeft::kKind || kind == ShiftRight::kKind;
+}
+
+void adapt_bare_number(std::span<Node> sides, const Value& a, const Value& b) {
+  if (a.is_bare() && !b.is_bare()) sides[0] = in_dtype_of(a, sides[1]);
+  if (b.is_bare() && !a.is_bare()) sides[1] = in_dtype_of(b, sides[0]);
+}
+
+Value apply_binary(std::string_view symbol, const Value& a, const Value& b, Dialect dialect) {
+  const bool divides_integers = dialect == Dialect::kV10;
   const auto* found = std::find_if(std::begin(kOperators), std::end(kOperators),
                                    [&](const auto& entry) { return entry.first == symbol; });
   if (found == std::end(kOperators)) throw Error(fmt::format("unknown operator '{}='", symbol));
@@ -119,8 +132,9 @@ Value apply_binary(std::string_view symbol, const Value& a, const Value& b, bool
     return make(kind, {sides[0], sides[1]});
   }
   Node sides[] = {as_expr(a), as_expr(b)};
-  if (compares(kind) && a.is_bare()) sides[0] = compared_with(a, sides[1]);
-  if (compares(kind) && b.is_bare()) sides[1] = compared_with(b, sides[0]);
+  // v0.26 reads `half < 0.1` in float32, though not `0.1 > half` or `half == 0.1`.
+  const bool widens = dialect == Dialect::kV26 && kind >= Lt::kKind && b.tag == Value::kFloat;
+  if (works_on_bits(kind) || (compares(kind) && !widens)) adapt_bare_number(sides, a, b);
   promote(sides);
   const Node left = refined(sides[0], a);
   const Node right = refined(sides[1], b);

@@ -25,12 +25,18 @@ class Names {
  public:
   struct Binding {
     Value value;
-    size_t position = 0;  // as `mark` counts
-    uint64_t work = 0;    // the size of the value, were it written out
+    size_t position = 0;   // as `mark` counts
+    uint64_t work = 0;     // the size of the value, were it written out
+    TenonLocation idle{};  // where it hid an outer scalar, until it is read
   };
 
   [[nodiscard]] const Binding* find(std::string_view name) const;
   void bind(std::string_view name, Value value, uint64_t work = 0);
+
+  // Warns when the name goes out of scope, unless it is read by then.
+  void expect_read(std::string_view name, TenonLocation where);
+  void note_read(std::string_view name) { expect_read(name, {}); }
+
   [[nodiscard]] size_t mark() const { return order_.size(); }
   void leave_to(size_t mark);
   [[nodiscard]] std::vector<std::string_view> all() const { return order_; }
@@ -101,6 +107,9 @@ class Reader {
   // graphs.cpp
   Node adapted_call_tir(CallTir call, const Value& in_place);
 
+  // loops.cpp
+  void jump(std::string_view keyword);
+
   // statements.cpp
   void emit(Node statement);
   void declare(Node statement);  // among the block's declarations, if there is a place
@@ -163,6 +172,7 @@ class Reader {
   std::shared_ptr<const Opening> assignment(const Stmt& statement);
   void assign_target(const Expr& target, const Value& value, const Annotation& stated,
                      uint64_t work);
+  [[nodiscard]] bool hides_outer_scalar(std::string_view name);
   bool assign_mutable(const Expr& name, const Value& value, Node type);
   void store_to(const Value& access, const Value& value);
   void run_scoped(const Stmt& statement);
@@ -170,7 +180,6 @@ class Reader {
   void run_exit(const Stmt& statement);
 
   // loops.cpp
-  void jump(const Stmt& statement);
   [[nodiscard]] Node unless_jumped(Node rest) const;
   Node loop_body(const Stmt& loop, const Opening* opening, LoopExit& exit);
   void run_while(const Stmt& statement);
@@ -186,6 +195,7 @@ class Reader {
   FunctionState* function_ = nullptr;
   Frame* frame_ = nullptr;
   LoopExit* exit_ = nullptr;  // of the innermost loop
+  bool is_printed_graph_ = false;
   bool in_string_ = false;
   int depth_ = 0;
   uint64_t work_ = 0;

@@ -1,5 +1,6 @@
 // Loops, blocks, threads and the other statements that have a body.
 #include "tvmscript/read/builtins.hpp"
+#include "tvmscript/read/stepped_loop.hpp"
 #include "tvmscript/text.hpp"
 
 namespace tenon::script {
@@ -25,25 +26,6 @@ Nodes loop_header(Reader& reader, std::string_view name, const Value& start, con
   return {counter, bounds[0], bounds[1]};
 }
 
-// Counts the trips from 0, and binds the variable in the body.
-Opening stepped_loop(const Nodes& header, const Attrs& attrs, const Value& step) {
-  const DType dtype = header[0].dtype();
-  const Node stride = converted(as_expr(step), dtype);
-  if (stride.constant() == 0) throw Error(step.where, "a loop's step cannot be 0");
-  const bool is_down = stride.is<Int>() && stride.integer() < 0;
-  const Node span = is_down ? header[1] - header[2] : header[2] - header[1];
-  const Node size = is_down ? stride * -1 : stride;
-  const Node padded = span + (size - 1);
-  const Node trips = padded.is<Int>() && size.constant() > 0
-                         ? integer(std::max<int64_t>(padded.integer(), 0) / size.integer(), dtype)
-                         : binary<FloorDiv>(padded, size);
-  const Node trip = var("trip", dtype);
-  const Node binding = let(header[0], header[1] + trip * stride);
-  return {[=](Node body) {
-    return make(For::kKind, {trip, integer(0, dtype), trips, seq({binding, body})}, attrs);
-  }};
-}
-
 Value read_loop(Reader& reader, Arguments& arguments) {
   const bool is_range = arguments.callee == "range";
   const std::string_view mode = is_range ? "serial" : arguments.callee.substr(2);
@@ -60,7 +42,7 @@ Value read_loop(Reader& reader, Arguments& arguments) {
   Attrs attrs = reader.attributes(For::kKind, arguments);
   attrs.emplace_back("mode", str(mode));
   if (thread) attrs.emplace_back("thread", str(as_text(thread)));
-  Opening loop = step && as_expr(step).constant() != 1 ? stepped_loop(header, attrs, step)
+  Opening loop = step && as_expr(step).constant() != 1 ? stepped_loop(reader, header, step, attrs)
                                                        : around(For::kKind, header, attrs);
   loop.bound = header[0];
   loop.is_loop = true;
@@ -71,10 +53,11 @@ Value read_grid(Reader& reader, Arguments& arguments) {
   std::vector<Nodes> headers;
   Values counters;
   for (const Value& extent : arguments.rest()) {
+    // A pair is a start and an extent.
     const bool is_pair = extent.tag == Value::kSequence && extent.items().size() == 2;
-    headers.push_back(loop_header(reader, arguments.want.name(headers.size()),
-                                  is_pair ? extent.items()[0] : Value(),
-                                  is_pair ? extent.items()[1] : extent));
+    const Value start = is_pair ? extent.items()[0] : Value();
+    const Value stop = is_pair ? apply_binary("+", start, extent.items()[1]) : extent;
+    headers.push_back(loop_header(reader, arguments.want.name(headers.size()), start, stop));
     counters.emplace_back(headers.back()[0]);
   }
   const auto close = [headers](Node body) {
@@ -234,6 +217,12 @@ Value read_attr(Reader& reader, Arguments& arguments) {
   return opened(around(Attr::kKind, {about, as_node(value)}, std::move(attrs)));
 }
 
+// As TVM prints `break` and `continue`.
+Value read_jump(Reader& reader, Arguments& arguments) {
+  reader.jump(arguments.callee == "T.break_loop" ? "break" : "continue");
+  return {};
+}
+
 // Statements as a value, or just a group. Their names stay visible after it.
 Value read_group(Reader& /*reader*/, Arguments& /*arguments*/) {
   Opening group{[](Node body) { return body; }};
@@ -244,6 +233,7 @@ Value read_group(Reader& /*reader*/, Arguments& /*arguments*/) {
 constexpr Builtin kBuiltins[] = {
     {"range T.serial T.parallel T.vectorized T.unroll T.thread_binding", read_loop},
     {"T.grid", read_grid},
+    {"T.break_loop T.continue_loop", read_jump},
     {"T.block T.sblock", read_block},
     {"T.axis.spatial T.axis.reduce T.axis.scan T.axis.opaque T.axis.S T.axis.R", read_axis},
     {"T.axis.remap", read_remap},

@@ -12,7 +12,7 @@ namespace {
 constexpr int64_t kLongestRange = 1 << 20;
 
 Value operate(const Value& a, std::string_view symbol, const Value& b) {
-  return apply_binary(symbol, a, b, false);
+  return apply_binary(symbol, a, b);
 }
 
 Value read_ignored(Reader& /*reader*/, Arguments& arguments) {

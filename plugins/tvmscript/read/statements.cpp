@@ -43,8 +43,21 @@ void Names::bind(std::string_view name, Value value, uint64_t work) {
   order_.push_back(name);
 }
 
+void Names::expect_read(std::string_view name, TenonLocation where) {
+  bindings_[name].back().idle = where;
+}
+
 void Names::leave_to(size_t mark) {
-  for (; order_.size() > mark; order_.pop_back()) bindings_[order_.back()].pop_back();
+  for (; order_.size() > mark; order_.pop_back()) {
+    std::vector<Binding>& bindings = bindings_[order_.back()];
+    if (bindings.back().idle.line != 0) {
+      warn(bindings.back().idle,
+           fmt::format("this makes a new '{0}' that is never read; before TVM v0.26 the outer "
+                       "'{0}' keeps its value",
+                       order_.back()));
+    }
+    bindings.pop_back();
+  }
 }
 
 FunctionState& Reader::function() {
@@ -120,7 +133,7 @@ std::shared_ptr<const Opening> Reader::step(const Stmt& statement) {
     case Stmt::kIf: run_if(statement); break;
     case Stmt::kAssert:
     case Stmt::kReturn: run_exit(statement); break;
-    case Stmt::kJump: jump(statement); break;
+    case Stmt::kJump: jump(statement.name); break;
     default: throw needs_python(statement.where, "a definition or import inside a function");
   }
   return {};
@@ -231,7 +244,7 @@ std::shared_ptr<const Opening> Reader::assignment(const Stmt& statement) {
   Value value = evaluate(*statement.value, {&target, stated.type});
   if (value.opening) return value.opening;
   if (!statement.name.empty()) {
-    value = apply_binary(statement.name, evaluate(target), value, dialect == Dialect::kV10);
+    value = apply_binary(statement.name, evaluate(target), value, dialect);
   }
   assign_target(target, value, stated, work_ - before);
   return {};
@@ -263,8 +276,19 @@ void Reader::assign_target(const Expr& target, const Value& value, const Annotat
   if (is_scalar(value) && !stated.is_let && assign_mutable(target, value, stated.type)) return;
   const bool needs_let = (is_scalar(value) && (stated.type || !value.is_bare())) ||
                          (is_graph_value(value) && (function().is_graph || value.node));
-  if (!needs_let) return assign(target, value, work);
-  assign(target, bind_value(target.text, value, stated.type, stated.attrs));
+  const bool hides = is_scalar(value) && hides_outer_scalar(target.text);
+  if (needs_let) {
+    assign(target, bind_value(target.text, value, stated.type, stated.attrs));
+  } else {
+    assign(target, value, work);
+  }
+  if (hides) names.expect_read(target.text, target.where);
+}
+
+bool Reader::hides_outer_scalar(std::string_view name) {
+  const Names::Binding* old = names.find(name);
+  return old != nullptr && is_scalar(old->value) && old->position >= function().first_name &&
+         old->position < frame_->first_name;
 }
 
 // Since v0.26 a plain assignment makes a mutable scalar. One that is assigned once stays a `let`.
@@ -275,8 +299,7 @@ bool Reader::assign_mutable(const Expr& name, const Value& value, Node type) {
     return true;
   }
   if (function().is_graph) return false;
-  if (dialect == Dialect::kUnknown && !type && old != nullptr && is_scalar(old->value) &&
-      old->position >= function().first_name && old->position < frame_->first_name) {
+  if (dialect == Dialect::kUnknown && !type && hides_outer_scalar(name.text)) {
     throw Error(fmt::format(
         "since TVM v0.26 this changes the outer '{}', and before that it only hid it; say which is "
         "meant with --set tvmscript.dialect=v0.26 or v0.18",

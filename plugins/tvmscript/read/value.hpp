@@ -12,6 +12,8 @@
 #include <tenon/build.hpp>
 #include <vector>
 
+#include "tvmscript/read/dialect.hpp"
+
 namespace tenon::script {
 
 struct Expr;
@@ -132,8 +134,13 @@ Node refined(Node node, const Value& written);
 // Brings operands to one dtype by TVM's rules.
 void promote(std::span<Node> operands);
 
+// In a shift or a bit operation, a bare number takes the other side's dtype and does not widen it.
+bool works_on_bits(TenonKind kind);
+void adapt_bare_number(std::span<Node> sides, const Value& a, const Value& b);
+
 // A Python operator: folded on bare numbers, else IR.
-Value apply_binary(std::string_view symbol, const Value& a, const Value& b, bool divides_integers);
+Value apply_binary(std::string_view symbol, const Value& a, const Value& b,
+                   Dialect dialect = Dialect::kUnknown);
 Value apply_unary(std::string_view symbol, const Value& a);
 
 }  // namespace tenon::script

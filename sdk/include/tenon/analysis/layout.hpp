@@ -1,6 +1,7 @@
 // Where a buffer's elements lie, and what its symbols are once it is given real storage.
 #pragma once
 
+#include <string>
 #include <tenon/sdk.hpp>
 #include <utility>
 #include <vector>
@@ -18,6 +19,9 @@ Node flat_index(Buffer buffer, const Nodes& indices);
 
 // How many elements there are from the buffer's pointer to its end.
 Node span_of(Buffer buffer);
+
+// The product of the extents, as an int64. Equal factors in another order give an equal tree.
+Node element_count(Node shape);
 
 // Whether an element's only index is its distance from the pointer.
 bool is_flat(Buffer buffer);
@@ -42,5 +46,12 @@ Equations match_layout(Buffer buffer, const Layout& actual);
 // Solves equations such as `n + 1 == extent` for the unknowns, into `values`, and leaves those that
 // it did not use. An unknown that no equation gives is an error.
 void solve(Equations& equations, const Nodes& unknowns, Substitution& values);
+
+// An `assert` that two extents, strides or offsets are equal, unless `is_free` holds. None if that
+// is certain, and an error with the message if the opposite is.
+Node check_equal(Node stated, Node actual, const std::string& message, Node is_free = {});
+
+// Those assertions for all the buffers of a call, to go before it.
+Nodes check_arguments(Call call, Func callee, Node is_skipped = {});
 
 }  // namespace tenon::analysis
