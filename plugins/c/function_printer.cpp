@@ -15,9 +15,6 @@ using support::Code;
 using support::Codes;
 using support::join;
 
-// A larger "local" array would risk the stack, and takes run-time memory.
-constexpr int64_t kLargestLocal = int64_t{64} << 10;
-
 bool has_return(Node statements) {
   bool found = false;
   visit(statements, [&](Node node) {
@@ -33,24 +30,6 @@ analysis::Layout layout_as(Buffer param, Buffer argument) {
   Node count = integer(1, kInt64);
   for (const Node extent : argument.shape()) count = count * cast(kInt64, extent);
   return {{count}, {integer(1)}, argument.elem_offset()};
-}
-
-// The callee addresses elements by its own layout, so the argument's must be the same.
-void check_strides(Buffer param, Buffer argument) {
-  if ((!param.strides() && !argument.strides()) ||
-      param.shape().size() != argument.shape().size()) {
-    return;
-  }
-  const Nodes wanted = analysis::strides_of(param);
-  const Nodes given = analysis::strides_of(argument);
-  for (size_t axis = 0; axis < wanted.size(); ++axis) {
-    if (!wanted[axis].is<Int>() || !given[axis].is<Int>()) continue;
-    if (wanted[axis].integer() == given[axis].integer() || param.shape()[axis].constant() == 1) {
-      continue;
-    }
-    throw Error(fmt::format("'{}' has the stride {} on axis {}, but is handed storage with {}",
-                            param.text(), wanted[axis].integer(), axis, given[axis].integer()));
-  }
 }
 
 }  // namespace
@@ -82,9 +61,9 @@ std::string FunctionPrinter::signature(const Callee& self) {
   for (const Nodes& group : {function_.params().operands(), implied_params(function_)}) {
     for (const Node param : group) {
       const Node variable = param.is<Buffer>() ? Buffer(param).data() : param;
-      // The entry's buffers are apart, unless a plan has placed them.
-      const bool is_apart =
-          function_.entry().integer() != 0 && param.is<Buffer>() && !param.attr("offset");
+      // The entry's buffers are apart, unless a plan has placed them or it calls itself.
+      const bool is_apart = function_.entry().integer() != 0 && !self.is_recursive &&
+                            param.is<Buffer>() && !param.attr("offset");
       params.push_back(fmt::format("{} {}{}", type_of(variable), is_apart ? "restrict " : "",
                                    name(variable, param.text())));
     }
@@ -151,6 +130,8 @@ Code FunctionPrinter::call(Call node) {
   if (!function) {
     throw Error(fmt::format("'{}' is a graph: run lower-graph first", node.callee().text()));
   }
+  // This refuses what is surely wrong. For the rest, flatten has put assertions before the call.
+  analysis::check_arguments(node, function);
   const Callee target = callee(function);
   pool_claims_ += target.owns_pool_bytes ? 1 : 0;
   Codes arguments;
@@ -164,7 +145,6 @@ Code FunctionPrinter::call(Call node) {
     Node argument = node[index + 1];
     if (const Buffer view{argument}) {
       const Buffer wanted(param);
-      if (wanted) check_strides(wanted, view);
       if (wanted && !analysis::layout_symbols(wanted).empty()) {
         const analysis::Equations more = analysis::match_layout(wanted, layout_as(wanted, view));
         equations.insert(equations.end(), more.begin(), more.end());
@@ -197,6 +177,13 @@ std::string FunctionPrinter::print_run() {
   std::vector<std::string> params{fmt::format("const {}* {}", program_.symbol("memory"), memory_)};
   const Blank unused_memory = blank();
   const Blank status = blank();
+  for (const auto& [pool, member] : program_.workspaces) {
+    if (pool.alignment == 1) continue;
+    const int code = unit_.failure(
+        {}, fmt::format("the pool '{}' is not aligned to {} bytes", pool.name, pool.alignment));
+    line(fmt::format("if ((uintptr_t){}->{} % {} != 0) return {};", memory(), member,
+                     pool.alignment, code));
+  }
   Nodes operands{global(function_.text())};
   for (size_t index = 0; index < function_.params().size(); ++index) {
     const Node param = function_.params()[index];
@@ -248,7 +235,7 @@ void FunctionPrinter::allocate(Allocate node) {
     return define(node.data(), pool_address(node, element));
   }
   const std::optional<int64_t> bytes = analysis::constant_bytes(node);
-  if (bytes && *bytes <= kLargestLocal && !analysis::scope_of(node.data()).starts_with("global")) {
+  if (program_.on_stack.contains(node)) {
     return local_array(node.data(), element, *bytes / element.bytes());
   }
   allocate_at_run_time(node, element);

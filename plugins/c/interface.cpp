@@ -161,6 +161,10 @@ std::string param_declarations(const Program& program, const Param& param) {
                         may_be_overwritten(param) ? "0 /* a run may overwrite it */"
                                                   : "1 /* a run leaves it as it is */");
   }
+  if (param.place && param.node.attr("partial")) {
+    text +=
+        "/* A run may leave some elements as they are. Clear them first, or give them values. */\n";
+  }
   if (param.place) {
     text += fmt::format(R"(#define {0}_OFFSET {1}
 static inline {2}* {3}(const {4}* memory) {{
@@ -219,14 +223,15 @@ std::string reset_function(const Program& program) {
                      program.symbol("memory"), body.empty() ? "  (void)memory;\n" : body);
 }
 
-// A placed output that the entry never reads may share its bytes until it is first written.
-std::string fill_output(Program& program, const Param& param, Access access,
+// A placed output that is wholly written, and never read, has no use for contents. It may share its
+// bytes until then.
+std::string fill_output(const Program& program, const Param& param, Access access,
                         const std::string& copy_in) {
-  if ((access & kRead) != 0) return fmt::format("  if (filled[{}]) {}", param.position, copy_in);
-  const int code = program.unit.failure(
-      {}, fmt::format("'{}' lies in a pool and is only written, so it cannot be given contents",
-                      label_of(param.node)));
-  return fmt::format("  if (filled[{}]) return {};\n", param.position, code);
+  const bool is_partial = bool(param.node.attr("partial"));
+  if (!is_partial && (access & kRead) == 0) return "";
+  return fmt::format("  if (filled[{}]) {}  else memset({}(&memory), 0, {}_BYTES);\n",
+                     param.position, copy_in, program.symbol(param.name),
+                     program.macro(param.name));
 }
 
 std::string invoke_function(Program& program) {

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "c/stack.hpp"
 #include "c/targets.hpp"
 
 namespace tenon::c {
@@ -27,7 +28,8 @@ Program::Program(Node source, std::string name_prefix)
       entry(entry_of(source)),
       prefix(std::move(name_prefix)),
       unit(unit_for(source)),
-      cpu_features(features_of(unit.isa())) {
+      cpu_features(features_of(unit.isa())),
+      on_stack(allocations_on_stack(source)) {
   for (const std::string_view name : {"run", "reset", "start", "invoke", "pool_sizes",
                                       "error_message", "memory", "runtime", "pools", "self_test"}) {
     unit.names().reserve(symbol(name));

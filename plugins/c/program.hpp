@@ -6,6 +6,7 @@
 #include <tenon/analysis/pools.hpp>
 #include <tenon/sdk.hpp>
 #include <unordered_map>
+#include <unordered_set>
 #include <vector>
 
 #include "support/c_unit.hpp"
@@ -61,6 +62,7 @@ struct Program {
   std::vector<std::string> cpu_features;
   std::vector<WorkspacePool> workspaces;
   std::vector<ConstantData> constants;
+  std::unordered_set<Node> on_stack;
 
   std::unordered_map<std::string_view, Callee> callees;
   std::string functions;  // callees before their callers

@@ -57,7 +57,7 @@ Node inlined(Node module, Call call, int depth) {
   }
   analysis::solve(equations, unknowns, values);
   const Node body = seq({seq(scalars), seq(views), inline_calls(module, callee.body(), depth + 1)});
-  return clone(substitute(body, values));
+  return seq({seq(analysis::check_arguments(call, callee)), clone(substitute(body, values))});
 }
 
 // A func that only returns an expression of its scalar parameters; none for any other.

@@ -10,18 +10,6 @@
 namespace tenon::loops {
 namespace {
 
-Node layout_check(Buffer param, Node is_free, Node stated, Node actual) {
-  const std::string message = fmt::format(
-      "'{}' states a stride or an offset that its tensor, which is compact, does not have",
-      param.text());
-  const Node holds = binary<Or>(is_free, binary<Eq>(cast(kInt64, stated), cast(kInt64, actual)));
-  analysis::Bounds bounds;
-  if (bounds.proves(holds)) return seq();
-  if (bounds.proves(make(Not::kKind, {holds}))) throw Error(param.location(), message);
-  const At at(param.location());
-  return make(Assert::kKind, {holds, str(message)});
-}
-
 // The entry's tensors are compact. That gives the symbols in its strides and offsets their values,
 // and what else those state is checked.
 Func with_compact_params(Func entry) {
@@ -43,9 +31,14 @@ Func with_compact_params(Func entry) {
     const size_t rank = param.shape().size();
     for (size_t at = rank; at < all.size(); ++at) {
       const bool is_stride = at - rank < param.strides().size();
-      const Node is_free = is_stride ? binary<Le>(param.shape()[at - rank], 1) : boolean(false);
-      checks.push_back(
-          layout_check(param, is_free, substitute(all[at].first, values), all[at].second));
+      const At where(param.location());
+      const Node check = analysis::check_equal(
+          substitute(all[at].first, values), all[at].second,
+          fmt::format("'{}' states a stride or an offset that its tensor, which is compact, does "
+                      "not have",
+                      param.text()),
+          is_stride ? binary<Le>(param.shape()[at - rank], 1) : Node());
+      if (check) checks.push_back(check);
     }
   }
   if (values.empty()) return entry;
@@ -139,9 +132,11 @@ class Flattener {
 }  // namespace
 
 Node flatten(Node module) {
-  return map_funcs(module, [](Func function) {
-    return Flattener().flatten(function.entry().integer() != 0 ? with_compact_params(function)
-                                                               : function);
+  std::unordered_map<std::string_view, Node> funcs;
+  for (const Node function : module) funcs[function.text()] = function;
+  return map_funcs(module, [&](Func function) {
+    if (function.entry().integer() != 0) function = with_compact_params(function);
+    return Flattener().flatten(Func(with_calls_checked(function, funcs)));
   });
 }
 

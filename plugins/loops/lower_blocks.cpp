@@ -57,21 +57,24 @@ class BlockLowering {
 
     Nodes unknowns = analysis::layout_symbols(declared);
     std::erase_if(unknowns, [&](Node symbol) { return seen_.contains(symbol); });
-    analysis::Equations equations = analysis::match_layout(declared, window);
+    const analysis::Equations equations = analysis::match_layout(declared, window);
+    analysis::Equations open = equations;
     Substitution values;
-    analysis::solve(equations, unknowns, values);
-    for (const auto& [stated, given] : equations) {
-      const Node wanted = values.contains(stated) ? values.at(stated) : stated;
-      if (!wanted.is<Int>() || !given.is<Int>() || wanted.integer() == given.integer() ||
-          stated == declared.elem_offset()) {
-        continue;
-      }
-      throw Error(fmt::format("'{}' has an extent or stride of {} where its window has {}",
-                              declared.text(), wanted.integer(), given.integer()));
-    }
+    analysis::solve(open, unknowns, values);
 
     Nodes statements;
     for (const Node symbol : unknowns) statements.push_back(let(symbol, values.at(symbol)));
+    for (const auto& [stated, given] : equations) {
+      if (stated == declared.elem_offset() || !is_pure(given)) continue;
+      const Node wanted = substitute(stated, values);
+      const std::string message =
+          wanted.is<Int>() && given.is<Int>()
+              ? fmt::format("'{}' has an extent or stride of {} where its window has {}",
+                            declared.text(), wanted.integer(), given.integer())
+              : fmt::format("'{}' has another extent or stride than its window", declared.text());
+      if (const Node check = analysis::check_equal(wanted, given, message))
+        statements.push_back(check);
+    }
     const bool takes_offset = values.contains(declared.elem_offset());
     statements.push_back(
         let(declared.data(), takes_offset ? parent.data() : address_of(parent, starts)));
@@ -106,9 +109,6 @@ class BlockLowering {
     for (const Node declaration : node.decls()) statements.push_back(declaration);
     if (node.init()) statements.push_back(is_first ? if_then(is_first, node.init()) : node.init());
     statements.push_back(node.body());
-    if (node.annotations()) {
-      remark(node.location(), fmt::format("the hints of block '{}' end here", node.name().text()));
-    }
     const Node instance = node.where() ? if_then(node.where(), seq(statements)) : seq(statements);
     return values.empty() ? instance : substitute(instance, values);
   }
@@ -151,12 +151,20 @@ class BlockLowering {
 
 }  // namespace
 
+Node without_blocks(Func function) {
+  const bool has_blocks =
+      contains_statement(function, [](Node node) { return node.is<Block, MatchBuffer>(); });
+  return has_blocks ? BlockLowering().lower(function) : function;
+}
+
 Node lower_blocks(Node module) {
-  return map_funcs(module, [](Func function) -> Node {
-    const bool has_blocks =
-        contains_statement(function, [](Node node) { return node.is<Block, MatchBuffer>(); });
-    return has_blocks ? BlockLowering().lower(function) : function;
+  visit(module, [](Node node) {
+    if (const Block block{node}; block.annotations()) {
+      remark(node.location(), fmt::format("the hints of block '{}' end here", block.name().text()));
+    }
+    return !node.is<Store, Let, List>();
   });
+  return map_funcs(module, without_blocks);
 }
 
 }  // namespace tenon::loops

@@ -112,7 +112,9 @@ class GraphLowering {
     const bool is_named = tensor.name && named_params_.insert(tensor.name).second;
     const Node plain = buffer(is_named ? tensor.name.text() : std::string_view(fallback),
                               tensor.type[0], tensor.type.dtype());
-    params_.push_back(is_named ? plain.with_attr("label", tensor.name.attr("label")) : plain);
+    params_.push_back(is_named ? plain.with_attr("label", tensor.name.attr("label"))
+                                     .with_attr("partial", tensor.name.attr("partial"))
+                               : plain);
     return Buffer(params_.back());
   }
 
@@ -144,7 +146,7 @@ class GraphLowering {
     switch (node.kind()) {
       case Blob::kKind: return values_[node] = fresh(node.type(), node);
       case TupleGet::kKind: return value(node[0]).items.at(node[1].integer());
-      case Reshape::kKind: return {node.type(), value(node[0]).storage, {}, {}};
+      case Reshape::kKind: return reshaped(node);
       case Tuple::kKind: {
         Value tuple{node.type(), 0, {}, {}};
         for (const Node item : node) tuple.items.push_back(value(item));
@@ -166,6 +168,15 @@ class GraphLowering {
     const Node expanded = node.kind() >= TENON_CORE_KIND_COUNT ? expand(node) : Node();
     if (!expanded || expanded.kind() == node.kind()) reject(node);
     return value(expanded);
+  }
+
+  Value reshaped(Node node) {
+    const size_t storage = value(node[0]).storage;
+    const Node check = analysis::check_equal(analysis::element_count(shape_of(node)),
+                                             analysis::element_count(shape_of(node[0])),
+                                             "a reshape must keep the number of elements");
+    if (check) steps_.push_back({check, {}});
+    return {node.type(), storage, {}, {}};
   }
 
   Value read_state(Node node) {

@@ -9,6 +9,7 @@
 
 namespace tenon::loops {
 
+Node check_loops(Node module);
 Node lower_graph(Node module);
 Node lower_blocks(Node module);
 Node compact_buffers(Node module);
@@ -16,6 +17,12 @@ Node flatten(Node module);
 Node hoist_allocations(Node module);
 Node vectorize(Node module);
 Node parallelize(Node module);
+
+// What `lower-blocks` makes of one func. Variables and loop counters stay the same nodes.
+Node without_blocks(Func function);
+
+// The statement behind assertions that its calls' buffers have the layouts that the callees state.
+Node with_calls_checked(Node statement, const std::unordered_map<std::string_view, Node>& funcs);
 
 template <typename Change>
 Node map_funcs(Node module, Change&& change) {

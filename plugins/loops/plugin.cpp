@@ -17,6 +17,9 @@ name = "loops"
 version = "0.1.0"
 help = "Lowers graphs and blocks to flat loops, and makes those fast."
 
+[pass.check-loops]
+help = "Refuses indices that are surely out of bounds, drops marks that may be wrong, and finds outputs that are not wholly written."
+
 [pass.lower-graph]
 help = "Turns each graph into a func that allocates its values and calls other funcs."
 provides = ["funcs"]
@@ -63,6 +66,7 @@ signature = "state: var, next: value"
 spellings = ["R.state.write"]
 help = "Gives `next`, and keeps it for the state.read that `state` is bound to."
 )toml",
+             tenon::pass<tenon::loops::check_loops>("check-loops"),
              tenon::pass<tenon::loops::lower_graph>("lower-graph"),
              tenon::pass<tenon::loops::lower_blocks>("lower-blocks"),
              tenon::pass<tenon::loops::compact_buffers>("compact-buffers"),

@@ -1,6 +1,7 @@
 // Turns a loop into one over whole vectors, and a scalar one for the rest. Each lane does exactly
 // what its iteration did, so sums are never reordered and no bit of any result changes.
-// A marked loop promises that its iterations are independent; for any other that is proved.
+// A marked loop's iterations are taken to be independent, which check-loops has looked into. For
+// any other that is proved here.
 #include <fmt/core.h>
 
 #include <algorithm>
@@ -267,15 +268,8 @@ class Vectorizer {
     const bool is_marked = node.mode().text() == "vectorized";
     try {
       node = without_guard(node);
-      const Bounds::Scope scope(bounds_);
-      bounds_.enter(node);
       const int lanes = choose_lanes(node, is_marked);
-      const Node body = Widener(node, lanes, strides, bounds_).statement(node.body());
-      if (!is_marked) {
-        if (auto reason = dependences_.between_iterations(function_, node, bounds_)) {
-          throw Refusal{*std::move(reason)};
-        }
-      }
+      const Node body = widened_body(node, lanes, strides);
       remark(node.location(), fmt::format("the loop over '{}' is vectorized, with {} lanes",
                                           node.var().text(), lanes));
       return split(node, lanes, body, strides);
@@ -285,6 +279,18 @@ class Vectorizer {
                                           node.var().text(), refusal.reason));
       return {};
     }
+  }
+
+  // Only in here may the bounds know that the loop runs: the code around it cannot count on that.
+  Node widened_body(For node, int lanes, Strides strides) {
+    const Bounds::Scope scope(bounds_);
+    bounds_.enter(node);
+    const Node body = Widener(node, lanes, strides, bounds_).statement(node.body());
+    if (node.mode().text() == "vectorized") return body;
+    if (auto reason = dependences_.between_iterations(function_, node, bounds_)) {
+      throw Refusal{*std::move(reason)};
+    }
+    return body;
   }
 
   // A split that does not divide leaves `if outer * 8 + i < n` around the body. That is a stop.
@@ -322,7 +328,7 @@ class Vectorizer {
       throw Refusal{"the target has no vectors of 16-bit floats"};
     }
     const analysis::Interval trips = bounds_.difference(node.stop(), node.start());
-    if (!analysis::is_index_type(node.var().dtype()) || !trips.fits(kInt64)) {
+    if (!analysis::is_index_type(node.var().dtype()) || trips.hi > INT64_MAX) {
       throw Refusal{"its count may not fit its counter's dtype"};
     }
     const Wide most = std::min<Wide>(vector_bytes_ / widest_value(node.body()), trips.hi);
@@ -341,14 +347,12 @@ class Vectorizer {
     };
     const Node start = once("start", node.start());
     const Node stop = once("stop", node.stop());
-    const DType wide = trips.fits(dtype) ? dtype : kInt64;
-    const Node count = cast(wide, stop) - cast(wide, start);
-    const Node chunks =
-        trips.is_point()
-            ? integer(static_cast<int64_t>(trips.lo / lanes), dtype)
-            : once("vectors",
-                   cast(dtype,
-                        binary<FloorDiv>(trips.lo < 0 ? binary<Max>(count, 0) : count, lanes)));
+    const DType wide = analysis::Interval::of(dtype).contains(trips.hi) ? dtype : kInt64;
+    const Node count =
+        cast(wide, trips.lo < 0 ? binary<Max>(stop, start) : stop) - cast(wide, start);
+    const Node chunks = trips.is_point()
+                            ? integer(static_cast<int64_t>(trips.lo / lanes), dtype)
+                            : once("vectors", cast(dtype, binary<FloorDiv>(count, lanes)));
     const Node chunk = var(fmt::format("{}_vector", node.var().text()), dtype);
     if (chunks.constant() == 1) {
       statements.push_back(seq({let(node.var(), start), body}));

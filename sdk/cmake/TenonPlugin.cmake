@@ -14,7 +14,7 @@ if(CMAKE_CXX_COMPILER_LOADED)
   target_compile_features(tenon::sdk INTERFACE cxx_std_20)
 
   # From source, so that it suits whichever compiler and standard library the plugin uses.
-  file(GLOB tenon_analysis_sources "${tenon_ANALYSIS_DIR}/*.cpp")
+  file(GLOB tenon_analysis_sources CONFIGURE_DEPENDS "${tenon_ANALYSIS_DIR}/*.cpp")
   add_library(tenon_analysis STATIC EXCLUDE_FROM_ALL ${tenon_analysis_sources})
   add_library(tenon::analysis ALIAS tenon_analysis)
   target_link_libraries(tenon_analysis PUBLIC tenon::sdk)

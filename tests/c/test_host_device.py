@@ -135,10 +135,8 @@ def test_outputs_can_be_given_contents(tmp_path, pipeline):
         write(tmp_path, text.replace("T.float32(0)", "Y[i]")), inputs, pipeline=pipeline
     )
     np.testing.assert_array_equal(y, np.maximum(A, A[::-1]))
-    if pipeline == "mcu":
-        flags = [*harness.input_flags(inputs, tmp_path), "--output", tmp_path / "y.npy"]
-        done = harness.tenon("run", write(tmp_path, text), "-p", "mcu", *flags, status=1)
-        assert "'Y' lies in a pool and is only written" in done.stderr
+    (y,) = harness.run(write(tmp_path, text), inputs, pipeline=pipeline)
+    np.testing.assert_array_equal(y, np.maximum(A, 0))
 
 
 def test_missing_cpu_features_are_named_or_emulated(bench):

@@ -116,8 +116,13 @@ class ProgramWriter {
         statements.push_back(decl_buffer(call.back()));
       }
       for (const Node scalar : kernel.scalars) call.push_back(substitute(scalar, values));
-      statements.push_back(
-          evaluate(make(Call::kKind, call, {}, data_type(kernel.function.dtype()))));
+      // The shards lie apart in the arena, which no analysis can see. A func of the program's own
+      // may be handed one of them twice.
+      const bool is_apart =
+          std::set(step.shards.begin(), step.shards.end()).size() == step.shards.size() ||
+          !find_function(module_, kernel.function.text());
+      statements.push_back(evaluate(make(Call::kKind, call, {{"noalias", boolean(is_apart)}},
+                                         data_type(kernel.function.dtype()))));
       cases.push_back(if_then(binary<Eq>(step_number, step.number), seq(statements)));
     }
     functions_.push_back(make(

@@ -58,7 +58,8 @@ class Timeline {
                                 label_of(param)));
       }
       const size_t life = begin_life(param, scope);
-      if (!is_output(entry, index) || (accesses[index] & kRead) != 0) touch(life);
+      const bool has_contents = (accesses[index] & kRead) != 0 || param.attr("partial");
+      if (!is_output(entry, index) || has_contents) touch(life);
       if (is_output(entry, index) || params.preserves_inputs) outputs.push_back(life);
     }
     walk_function(entry, scope);

@@ -39,16 +39,24 @@ class Dependences {
   // `bounds` has entered the loop.
   std::optional<std::string> between_iterations(Func function, For loop, Bounds& bounds);
 
-  // Parameters are apart in the entry, under "tir.noalias", and where every call shows it.
+  // The same for a loop that is marked "parallel" or "vectorized". The mark is taken at its word
+  // for what calls and plugins' kinds do, and a vectorized loop may scatter.
+  std::optional<std::string> against_mark(Func function, For loop, Bounds& bounds);
+
+  // Parameters are apart where every call shows it, or has the attribute "noalias". With no call
+  // they are apart in the entry, and under "tir.noalias".
   bool may_overlap(Func function, Node pointer, Node other);
 
  private:
   Effects& effects();  // surveys the module on first use
   bool owners_may_overlap(Func function, Node owner, Node other);
+  std::optional<std::string> find_dependence(Func function, For loop, Bounds& bounds,
+                                             bool is_marked);
 
   Node module_;
   std::optional<Effects> effects_;
   std::unordered_map<std::string_view, std::vector<std::pair<Func, Call>>> calls_;
+  std::unordered_set<std::string_view> called_by_graphs_;
   std::unordered_set<Node> allocations_;
   std::map<std::tuple<TenonNode, TenonNode, TenonNode>, bool> overlaps_;
 };
