@@ -4,7 +4,7 @@
 
 #include <cmath>
 #include <cstring>
-#include <random>
+#include <tenon/module.hpp>
 #include <tenon/scalars.hpp>
 
 #include "driver/instance.hpp"
@@ -12,23 +12,25 @@
 namespace tenon::kernel {
 namespace {
 
-// Wide integers are often indices, so they stay small.
-void write_random(char* at, DType dtype, uint64_t random) {
-  if (dtype.is_float())
-    return store_float(at, dtype, static_cast<double>(random % 2001) / 1000 - 1);
-  store_integer(at, dtype,
-                static_cast<int64_t>(dtype.is_bool() || dtype.bits > 16 ? random % 2 : random));
+bool has_marked_loop(Node module) {
+  bool found = false;
+  visit(module, [&](Node node) {
+    const std::string_view mode = For(node).mode().text();
+    found = found || mode == "parallel" || mode == "vectorized";
+    return !found && !node.is<Store, Let>();
+  });
+  return found;
 }
 
 }  // namespace
 
 Checker::Tensor::Tensor(const Signature& signature, size_t index, const Extents& extents)
     : param(&signature.params()[index]), shape(signature.shape(index, extents)) {
-  bytes.resize(byte_size(argument(nullptr).tensor));
+  bytes.resize(byte_size(argument().tensor));
 }
 
-TenonArgument Checker::Tensor::argument(const char* name) {
-  return {name,
+TenonArgument Checker::Tensor::argument() {
+  return {nullptr,
           {bytes.data(),
            {kDLCPU, 0},
            static_cast<int>(shape.size()),
@@ -48,71 +50,137 @@ Checker::Checker(Compilation& compilation, const Signature& signature, Arguments
     fail(device_.place, "verifying needs a device that runs modules, such as an interpreter" +
                             compilation.registry.where_sought());
   }
-  if (inputs.empty()) {
-    seed_inputs();
-  } else {
+  if (!inputs.empty()) {
     extents_ = signature.solve(signature.assign(inputs, false));
+    return;
   }
-}
-
-void Checker::seed_inputs() {
   // Odd and unequal, so that tails run and swapped extents show.
   int64_t extent = 5;
   for (const std::string& symbol : signature_.symbols()) extents_[symbol] = extent += 2;
-  std::mt19937_64 random;
   seeded_.reserve(signature_.params().size());
   for (size_t index = 0; index < signature_.params().size(); ++index) {
-    const Param& param = signature_.params()[index];
-    if (!param.is_read) continue;
-    Tensor& tensor = seeded_.emplace_back(signature_, index, extents_);
-    for (size_t at = 0; at < tensor.bytes.size(); at += param.dtype.bytes()) {
-      write_random(&tensor.bytes[at], param.dtype, random());
-    }
-    if (!param.symbol.empty())
-      store_integer(tensor.bytes.data(), param.dtype, extents_[param.symbol]);
-    inputs_.push_back(tensor.argument(nullptr));
+    if (signature_.params()[index].is_read)
+      inputs_.push_back(seeded_.emplace_back(signature_, index, extents_).argument());
   }
 }
 
-void Checker::check(const std::string& step, Node module) {
-  const auto report = [&](bool checked, const std::string& reason = {}) {
-    compilation_.context->send(TENON_EVENT_VERIFY, step, reason, checked ? 1 : 0);
-  };
-  if (module == last_checked_) return report(true);
-  std::vector<Tensor> results;
+void Checker::seed(size_t input, Spread spread) {
+  Tensor& tensor = seeded_[input];
+  const Param& param = *tensor.param;
+  fill_randomly(tensor.bytes, param.dtype, spread, input);
+  if (!param.symbol.empty())
+    store_integer(tensor.bytes.data(), param.dtype, extents_[param.symbol]);
+}
+
+Checker::Outcome Checker::run(const Use& device, const std::function<Node()>& program) {
+  Outcome outcome;
   for (size_t index = 0; index < signature_.params().size(); ++index) {
-    if (signature_.params()[index].is_output) results.emplace_back(signature_, index, extents_);
+    if (signature_.params()[index].is_output)
+      outcome.results.emplace_back(signature_, index, extents_);
   }
   std::vector<TenonArgument> outputs;
-  outputs.reserve(results.size());
-  for (Tensor& result : results) outputs.push_back(result.argument(nullptr));
-  bool has_started = false;
+  outputs.reserve(outcome.results.size());
+  for (Tensor& result : outcome.results) outputs.push_back(result.argument());
   try {
-    Instance instance(compilation_, signature_, device_, module);
+    Instance instance(compilation_, signature_, device, program());
     instance.bind(inputs_, outputs);
-    has_started = true;
+    outcome.has_started = true;
     instance.run();
   } catch (const Failure& failure) {
     if (failure.status() == TENON_FAULT) throw;
-    if (has_started && first_failure_.empty()) first_failure_ = failure.what();
-    if (!has_started || !last_checked_) return report(false, failure.what());
-    fail({}, fmt::format("the program ran before '{}', and fails after it:\n  {}", step,
-                         failure.what()));
+    outcome.failure = failure.what();
   }
-  if (!last_checked_) {
-    expected_ = results;
-    first_checked_ = step;
-  }
-  for (size_t index = 0; index < results.size(); ++index)
-    compare(step, expected_[index], results[index]);
-  last_checked_ = module;
-  report(true);
+  return outcome;
 }
 
-void Checker::finish() const {
-  // Seeded inputs may just not be what the program expects.
-  if (!last_checked_ && seeded_.empty() && !first_failure_.empty())
-    throw Failure(TENON_BAD_INPUT, first_failure_);
+// If only the marks make it fail, that is kept apart: a later step may yet drop them.
+Checker::Outcome Checker::run(Node module) {
+  const auto plainly = [&] { return run(device_, [&] { return module; }); };
+  Outcome outcome =
+      has_marked_loop(module)
+          ? run(device_, [&] { return module.with_attr("checks_marks", boolean(true)); })
+          : plainly();
+  const std::string failure = outcome.failure;
+  if (outcome.has_started && !failure.empty() && has_marked_loop(module)) outcome = plainly();
+  if (outcome.failure.empty()) wrong_mark_ = failure;
+  return outcome;
+}
+
+// Narrows all integers until the program runs, and then widens those that it lets.
+Checker::Outcome Checker::run_with_widest_seeds(Node module) {
+  const std::vector<Param>& params = signature_.params();
+  // Huge terms would cancel in a float sum, whose order a pass may change.
+  const bool gives_floats = std::any_of(params.begin(), params.end(), [](const Param& each) {
+    return each.is_output && each.dtype.is_float();
+  });
+  const Spread widest = has_open_loops(module) ? Spread::kCounts
+                        : gives_floats         ? Spread::kSigned
+                                               : Spread::kAny;
+  std::vector<size_t> integers;
+  for (size_t input = 0; input < seeded_.size(); ++input) {
+    seed(input, widest);
+    if (seeded_[input].param->dtype.is_integer()) integers.push_back(input);
+  }
+  Outcome outcome = run(module);
+  Spread narrow = widest;
+  while (!outcome.failure.empty() && outcome.has_started && !integers.empty() &&
+         narrow != Spread::kBits) {
+    narrow = narrow == Spread::kIndices ? Spread::kBits : Spread::kIndices;
+    for (const size_t input : integers) seed(input, narrow);
+    outcome = run(module);
+  }
+  constexpr size_t kMostTried = 8;
+  if (narrow == widest || integers.size() == 1 || !outcome.failure.empty()) return outcome;
+  for (const size_t input : std::span(integers).first(std::min(integers.size(), kMostTried))) {
+    seed(input, widest);
+    if (Outcome wider = run(module); wider.failure.empty()) {
+      outcome = std::move(wider);
+    } else {
+      seed(input, narrow);
+    }
+  }
+  return outcome;
+}
+
+void Checker::check(const std::string& step, Node module) {
+  if (module == last_checked_) return judge(step, {expected_, "", true});
+  const bool had_true_marks = last_checked_ && wrong_mark_.empty();
+  const Outcome outcome = last_checked_ ? run(module) : run_with_widest_seeds(module);
+  if (had_true_marks && !wrong_mark_.empty()) {
+    fail({}, fmt::format("'{}' made a loop's mark wrong:\n  {}", step, wrong_mark_));
+  }
+  judge(step, outcome);
+  if (outcome.failure.empty()) last_checked_ = module;
+}
+
+void Checker::judge(const std::string& step, const Outcome& outcome) {
+  if (!outcome.failure.empty()) {
+    if (outcome.has_started && last_checked_) {
+      fail({}, fmt::format("the program ran before '{}', and fails after it:\n  {}", step,
+                           outcome.failure));
+    }
+    if (first_failure_.empty()) first_failure_ = outcome.failure;
+    return compilation_.context->send(TENON_EVENT_VERIFY, step, outcome.failure, 0);
+  }
+  if (checked_++ == 0) {
+    expected_ = outcome.results;
+    first_checked_ = step;
+  }
+  for (size_t index = 0; index < expected_.size(); ++index)
+    compare(step, expected_[index], outcome.results[index]);
+  compilation_.context->send(TENON_EVENT_VERIFY, step, {}, 1);
+}
+
+void Checker::finish(const std::function<Node()>& program) {
+  const Pipeline& pipeline = compilation_.pipeline;
+  if (last_checked_ && !pipeline.device.name.empty() && pipeline.device.name != device_.name) {
+    if (!wrong_mark_.empty())
+      fail({}, "the pipeline keeps a mark that is wrong:\n  " + wrong_mark_);
+    judge("device " + pipeline.device.name, run(pipeline.device, program));
+  }
+  if (checked_ < 2 && !first_failure_.empty()) {
+    fail({}, "nothing was verified, since no two stages could be run:\n  " + first_failure_);
+  }
 }
 
 void Checker::compare(const std::string& step, const Tensor& before, const Tensor& after) const {

@@ -185,6 +185,39 @@ Node with_pointers_as_buffers(Func function) {
        substitute(function.body(), removed)});
 }
 
+// What a func returns becomes its last output, "result", since a device is handed only tensors.
+Node with_result_as_output(Func function) {
+  const Buffer result = buffer("result", list(), function.dtype());
+  Draft draft(rewrite(function, [&](Node node) {
+    if (!node.is<Return>() || !node[0]) return node;
+    return seq({store(result, {}, cast(result.dtype(), node[0])), make(Return::kKind, {Node()})});
+  }));
+  Nodes params = function.params().operands();
+  params.push_back(result);
+  Nodes statements = draft.operands[Func::Slot::body].operands();
+  if (!statements.empty() && statements.back().is<Return>()) {
+    statements.pop_back();
+  } else {
+    statements.push_back(
+        make(Assert::kKind, {boolean(false), str("the function ended without a result")}));
+  }
+  draft.operands = {list(params), seq(statements)};
+  draft.type = {};
+  return draft.make();
+}
+
+// Calls of the function go to a hidden copy of it, which is added last.
+Node with_calls_diverted(Node module, Node function) {
+  std::string name(function.text());
+  while (find_function(module, name)) name += '_';
+  Nodes functions = module.operands();
+  functions.push_back(
+      function.with_text(name).with_attr("hidden", boolean(true)).with_attr("entry", {}));
+  return rewrite(module.with_operands(functions), [&](Node node) {
+    return node.is<Global>() && node.text() == function.text() ? global(name) : node;
+  });
+}
+
 Node with_outputs_marked(Node module, Func function) {
   std::vector<int64_t> outputs;
   const std::vector<Access> accesses = Effects(module).of_params(function);
@@ -200,8 +233,14 @@ Node with_outputs_marked(Node module, Func function) {
 
 Node prepare_entry(Node module, const std::string& name, const Names& outputs, Need need) {
   const At at({module.location().file, 0, 0});
-  const Node chosen = choose_entry(module, name, need);
+  Node chosen = choose_entry(module, name, need);
   if (!chosen) return module;
+  const bool returns_number =
+      chosen.is<Func>() && !chosen.dtype().is_void() && !chosen.dtype().is_handle();
+  if (returns_number && is_called(module, chosen)) {
+    module = with_calls_diverted(module, chosen);
+    chosen = find_function(module, chosen.text());
+  }
   Node entry = chosen;
   if (entry.is<Graph>()) {
     entry = with_results(with_tuples_spread(Graph(entry)), outputs);
@@ -210,6 +249,7 @@ Node prepare_entry(Node module, const std::string& name, const Names& outputs, N
                     [](Node param) { return param.is<Var>() && param.dtype().is_handle(); }) &&
         !is_called(module, entry))
       entry = with_pointers_as_buffers(Func(entry));
+    if (returns_number) entry = with_result_as_output(Func(entry));
     for (const std::string& output : outputs) entry = with_output(Func(entry), output);
     entry = with_outputs_marked(module, Func(entry));
   }

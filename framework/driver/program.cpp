@@ -207,7 +207,7 @@ void Program::run_steps(const Request& request) {
     }
     observe(step.alias);
   }
-  if (checker) checker->finish();
+  if (checker) checker->finish([&] { return runnable(); });
 }
 
 void Program::load(const Request& request) {
@@ -275,12 +275,16 @@ void Program::save(const std::string& folder, uint64_t flags) {
                 input_);
 }
 
-std::unique_ptr<Instance> Program::instantiate() {
+Node Program::runnable() {
   const Use& device = compilation.pipeline.device;
   if (device.name.empty()) fail({}, "the pipeline names no device to run on; add one under [run]");
   if (!params_) fail({}, "the module has no entry");
-  const Node program =
-      runs_modules(compilation.require(TENON_DEVICE, device)) ? module() : artifact();
+  return runs_modules(compilation.require(TENON_DEVICE, device)) ? module() : artifact();
+}
+
+std::unique_ptr<Instance> Program::instantiate() {
+  const Use& device = compilation.pipeline.device;
+  const Node program = runnable();
   return announced(compilation, TENON_DEVICE, device, [&] {
     return std::make_unique<Instance>(compilation, signature, device, program);
   });

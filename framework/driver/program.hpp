@@ -47,6 +47,7 @@ class Program {
   // Each is made on first use, so that a plugin is needed only by the work that needs it.
   Node module();
   Node artifact();
+  Node runnable();  // the one of those that the pipeline's device opens
 
   Node module_;
   Node artifact_;

@@ -6,6 +6,8 @@
 #include <tenon/effects.hpp>
 #include <tenon/scalars.hpp>
 
+#include "driver/first_reads.hpp"
+
 namespace tenon::kernel {
 namespace {
 
@@ -111,6 +113,19 @@ void check_layout(const DLTensor& tensor, const std::string& name) {
   }
 }
 
+// Tensors without names fill the first places, so an output that needs contents is the likelier
+// gap.
+[[noreturn]] void fail_missing(const std::vector<Param>& params, size_t index, bool outputs) {
+  std::string message =
+      fmt::format("the {} '{}' is missing", outputs ? "output" : "input", params[index].name);
+  for (const Param& param : std::span(params).first(outputs ? 0 : index + 1)) {
+    if (param.needs_contents)
+      message +=
+          fmt::format("; '{}' is read before it is written, so it is an input too", param.name);
+  }
+  fail({}, message);
+}
+
 }  // namespace
 
 DLDataType to_dlpack(DType dtype) {
@@ -122,14 +137,17 @@ Node Signature::describe(Node module) {
   const Node entry = entry_of(module);
   const Nodes values = tensors_of(entry);
   const size_t param_count = entry[0].size();
+  std::optional<Effects> effects;
   const std::vector<Access> accesses =
-      entry.is<Func>() ? Effects(module).of_params(Func(entry)) : std::vector<Access>();
+      entry.is<Func>() ? effects.emplace(module).of_params(Func(entry)) : std::vector<Access>();
   ShapeWriter writer(symbols_of(values));
   Nodes described;
   for (size_t index = 0; index < values.size(); ++index) {
     const Node value = values[index];
     const bool output = index >= param_count || is_output(Func(entry), index);
     const bool is_read = index < accesses.size() && (accesses[index] & kRead) != 0;
+    const bool needs_contents =
+        output && is_read && reads_before_writing(*effects, Func(entry), index);
     Nodes shape;
     for (const Node extent : shape_of(value)) shape.push_back(writer.write(extent));
     // To a caller, the lanes of a vector element are one more dimension.
@@ -141,6 +159,7 @@ Node Signature::describe(Node module) {
                              {"role", str(!output   ? "input"
                                           : is_read ? "inout"
                                                     : "output")},
+                             {"needs_contents", needs_contents ? boolean(true) : Node()},
                              {"symbol", writer.name_of(value)}}));
   }
   return list(described);
@@ -154,6 +173,7 @@ Signature::Signature(Node described) {
       throw Error("a parameter lacks its dtype or its shape");
     params_.push_back({std::string(entry.attr("name").text()), std::string(entry.attr("id").text()),
                        *dtype, entry.attr("shape"), role != "input", role != "output",
+                       entry.attr("needs_contents").integer() != 0,
                        std::string(entry.attr("symbol").text())});
     const auto note_symbols = [&](Node extent, const auto& recurse) -> void {
       if (extent.is<Str>() && std::count(symbols_.begin(), symbols_.end(), extent.text()) == 0) {
@@ -194,7 +214,8 @@ std::vector<const DLTensor*> Signature::assign(Arguments arguments, bool outputs
     tensors[index] = &argument.tensor;
   }
   const auto is_needed = [&](const Param& param) {
-    return outputs ? param.is_output : !param.is_output && param.symbol.empty();
+    return outputs ? param.is_output
+                   : param.needs_contents || (!param.is_output && param.symbol.empty());
   };
   // Tensors beyond those needed go to scalars that shapes imply, and to outputs that are read.
   auto spare = static_cast<ptrdiff_t>(unnamed.size());
@@ -207,7 +228,7 @@ std::vector<const DLTensor*> Signature::assign(Arguments arguments, bool outputs
     const bool is_free = tensors[index] == nullptr;
     if (is_free && (is_needed(param) || (!outputs && param.is_read && spare-- > 0))) {
       if (next == unnamed.size()) {
-        fail({}, fmt::format("the {} '{}' is missing", outputs ? "output" : "input", param.name));
+        fail_missing(params_, index, outputs);
       }
       tensors[index] = unnamed[next++];
     }

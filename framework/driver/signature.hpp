@@ -23,7 +23,8 @@ struct Param {
   Node shape;  // a list; an extent is an integer, a symbol's name, or [operation, a, b]
   bool is_output = false;
   bool is_read = false;
-  std::string symbol;  // that this scalar is, or empty
+  bool needs_contents = false;  // an output that is surely read first
+  std::string symbol;           // that this scalar is, or empty
 };
 
 // The values of symbols.

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include <tenon/analysis/layout.hpp>
+
 #include "translator.hpp"
 
 namespace tenon::interpreter {
@@ -54,7 +56,13 @@ Slot Translator::compute(Node node) {
     case Reinterpret::kKind: return reinterpret(node);
     case Call::kKind: return call(Call(node));
     case CallTir::kKind: return call_tir(CallTir(node));
-    case Reshape::kKind: return value(node[0]);
+    case Reshape::kKind: {
+      const Node check = analysis::check_equal(analysis::element_count(shape_of(node)),
+                                               analysis::element_count(shape_of(node[0])),
+                                               "a reshape must keep the number of elements");
+      if (check) statement(check);
+      return value(node[0]);
+    }
     case Blob::kKind: {
       const Slot data = reserve();
       emit([data, owner = naming_ ? naming_ : function_, bytes = node.text()](Thread& thread) {

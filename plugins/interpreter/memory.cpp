@@ -51,6 +51,7 @@ Pointer Memory::add(Node owner, int64_t bytes, Contents contents) {
   storage.is_written.assign(contents == Contents::kUnwritten ? bytes : 0, 0);
   storage.last_writer = nullptr;
   storage.watcher = nullptr;
+  storage.uses.clear();
   return number << kOffsetBits;
 }
 
@@ -119,9 +120,17 @@ Memory::Storage& Memory::checked(Pointer pointer, int64_t bytes, std::string_vie
                           offset, offset + bytes - 1, label_of(storage.owner), storage.size));
 }
 
+void Memory::note_uses(Storage& storage, int64_t offset, int64_t bytes, bool writes) const {
+  if (!iterations.are_watched() || storage.is_constant) return;
+  storage.uses.resize(storage.size);
+  for (Iterations::Use& byte : std::span(storage.uses).subspan(offset, bytes))
+    iterations.note(byte, writes, storage.owner);
+}
+
 const char* Memory::read(Pointer pointer, int64_t bytes) {
-  const Storage& storage = checked(pointer, bytes, "reads");
+  Storage& storage = checked(pointer, bytes, "reads");
   const int64_t offset = offset_of(pointer);
+  note_uses(storage, offset, bytes, false);
   if (storage.watcher != nullptr) storage.watcher->read(offset, bytes);
   for (int64_t at = offset; !storage.is_written.empty() && at < offset + bytes; ++at) {
     if (storage.is_written[at] == 0) {
@@ -141,6 +150,7 @@ char* Memory::write(Pointer pointer, int64_t bytes) {
   const int64_t offset = offset_of(pointer);
   if (storage.is_constant)
     throw Error(fmt::format("this writes '{}', which is read-only", label_of(storage.owner)));
+  note_uses(storage, offset, bytes, true);
   if (storage.watcher != nullptr) storage.watcher->write(offset, bytes);
   if (!storage.is_written.empty()) std::fill_n(storage.is_written.begin() + offset, bytes, 1);
   if (storage.last_writer != nullptr)

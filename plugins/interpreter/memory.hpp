@@ -13,6 +13,8 @@
 #include <unordered_map>
 #include <vector>
 
+#include "iterations.hpp"
+
 namespace tenon::interpreter {
 
 // A storage's number in the high bits, plus a signed offset. 0 is null.
@@ -77,6 +79,7 @@ class Memory {
   // The byte's place in its allocation, if that is in shared memory.
   std::optional<int64_t> shared_offset(Pointer pointer);
 
+  Iterations iterations;
   int64_t shared_passes = 0;  // see Banks
   int64_t bank_conflicts = 0;
   int64_t peak_shared = 0;  // see ThreadBlock::peak_live_bytes
@@ -96,6 +99,7 @@ class Memory {
     std::vector<char> is_written;      // empty if all of it is
     TenonNode* last_writer = nullptr;  // if it lies in a pool
     SharedBytes* watcher = nullptr;
+    std::vector<Iterations::Use> uses;  // empty until a watched loop touches it
   };
 
   static constexpr char kWritten[] = {1, 1, 1, 1, 1, 1, 1, 1};
@@ -104,7 +108,7 @@ class Memory {
   std::pair<Storage*, int64_t> plain_element(Pointer pointer, int64_t bytes) {
     const uint64_t number = static_cast<uint64_t>(pointer) >> kOffsetBits;
     const int64_t offset = pointer & ((int64_t{1} << kOffsetBits) - 1);
-    if (number >= storages_.size() || offset % bytes != 0) return {};
+    if (number >= storages_.size() || offset % bytes != 0 || iterations.are_watched()) return {};
     Storage& storage = storages_[number];
     const bool is_plain =
         storage.owner && storage.last_writer == nullptr && storage.watcher == nullptr;
@@ -112,6 +116,7 @@ class Memory {
   }
 
   Pointer add(Node owner, int64_t bytes, Contents contents);
+  void note_uses(Storage& storage, int64_t offset, int64_t bytes, bool writes) const;
   Storage& checked(Pointer pointer, int64_t bytes, std::string_view verb);
 
   States& states_;

@@ -4,6 +4,7 @@
 
 #include "block.hpp"
 #include "support/kernels.hpp"
+#include "support/search.hpp"
 #include "translator.hpp"
 
 namespace tenon::interpreter {
@@ -19,6 +20,13 @@ bool changes_meaning(Attr attr) {
 bool may_allocate(Node statement) {
   if (statement.is<Let>()) return !statement[0].type().is<DataType>();
   return !statement.is<Store, For, If, Block, DeclBuffer, MatchBuffer>();
+}
+
+// A loop that may return never gets threads or lanes.
+bool must_be_independent(Node module, For loop) {
+  const std::string_view mode = loop.mode().text();
+  return (mode == "parallel" || mode == "vectorized") && module.attr("checks_marks") &&
+         !support::contains(loop, [](Node node) { return node.is<Return>(); });
 }
 
 bool mentions_axis(Block block, Node condition) {
@@ -122,15 +130,25 @@ void Translator::loop(For loop) {
   const Slot stop = value(loop.stop());
   variables_[loop.var()] = counter;
   const Slot exit = reserve();
+  const auto watch = [&, is_watched = must_be_independent(library_.module(), loop)](auto step) {
+    if (!is_watched) return;
+    // GPU threads take turns, and have a check of their own.
+    emit([=](Thread& thread) {
+      if (thread.block == nullptr) step(thread.memory.iterations);
+    });
+  };
+  watch([=](Iterations& iterations) { iterations.enter(loop); });
   emit([=](Thread& thread) {
     if (thread.integer(counter) >= thread.integer(stop)) thread.next = thread.integer(exit);
   });
   const size_t top = routine_.code.size();
   statement(loop.body());
+  watch([](Iterations& iterations) { iterations.next(); });
   emit([=](Thread& thread) {
     if (++thread.integer(counter) < thread.integer(stop)) thread.next = top;
   });
   land(exit);
+  watch([](Iterations& iterations) { iterations.leave(); });
 }
 
 void Translator::branch(If branch) {

@@ -114,7 +114,7 @@ def test_recursion_and_while(tmp_path):
         ("Y[X[0, 0] - 1] = 1", "out of bounds: the index -1"),
         ("Y[0] = Wide[7]", "out of bounds: this reads bytes 28 to 31 of 'X'"),
         ("Y[0] = Scratch[1]", "uninitialised read: nothing has written byte 4 of 'Scratch'"),
-        ("Y[0] = Y[1]", "uninitialised read"),
+        ("Y[0] = 0; Y[0] = Y[1]", "uninitialised read"),
         ("Y[0] = 1 // X[0, 0]", "division by zero"),
         ("Y[0] = 1 << (X[0, 0] + 32)", "shift by 32"),
         ('Y[0] = T.Cast("int32", T.Cast("float32", X[0, 1]) * T.float32(1e20))', "does not fit"),

@@ -28,6 +28,9 @@ Node misbehave(Node module) {
     if (how == "invalid" && node.is<Store>())
       return node.with_operand(Store::Slot::value, var("stray"));
     if (how == "wrong" && node.is<Add>()) return binary<Sub>(node[0], node[1]);
+    if (how == "minimum" && node.is<Mul>()) return binary<Min>(node[0], node[1]);
+    if (how == "narrow" && node.is<Load>()) return cast(node.dtype(), cast(kInt16, node));
+    if (how == "parallel" && node.is<For>()) return node.with_attr("mode", str("parallel"));
     if (how == "overrun" && node.is<For>()) return node.with_operand(For::Slot::stop, node[2] + 1);
     return node;
   });
@@ -85,7 +88,7 @@ runs = "module"
 options.address = { type = "int" }
 
 [pass.misbehave]
-options.how = { type = "string", choices = ["throw", "crash", "lose-entry", "invalid", "wrong", "overrun"] }
+options.how = { type = "string", choices = ["throw", "crash", "lose-entry", "invalid", "wrong", "minimum", "narrow", "parallel", "overrun"] }
 
 [pass.escape]
 [pass.silent]

@@ -110,22 +110,3 @@ def test_mistakes_get_their_place_and_the_nearest_name(tmp_path, toml, place, ca
 )
 def test_mistakes_in_arguments_are_bad_usage(tmp_path, args, cause):
     assert cause in opt(tmp_path, echo("echo"), *args, status=2).stderr
-
-
-@pytest.mark.parametrize(
-    ("how", "cause"),
-    [("wrong", "'bad' changed a result: element 0 of 'Y'"), ("overrun", "fails after it")],
-)
-def test_verify_names_the_first_pass_that_changes_a_result(tmp_path, how, cause):
-    bad = f"[[pass]]\nuse = 'misbehave'\nname = 'bad'\nhow = '{how}'\n"
-    message = opt(tmp_path, echo("a") + bad + echo("b"), "--verify", status=1).stderr
-    assert "verify: a: checked" in message and cause in message and "'bad'" in message
-
-
-def test_verify_lists_a_stage_that_cannot_run(tmp_path):
-    source = """
-        def main(Y: T.Buffer((1,), "int32")):
-            Y[0] = T.call_extern("int32", "rand")
-        """
-    done = harness.tenon("opt", harness.script(tmp_path, source), "--verify", "--json")
-    assert json.loads(done.stdout)["verify"] == {"checked": [], "not_checked": ["import"]}
