@@ -1,8 +1,11 @@
 #include "builtins.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
+#include <cmath>
 #include <tenon/scalars.hpp>
+
+#include "sizes.hpp"
 
 namespace tflite {
 
@@ -12,21 +15,81 @@ Node type_of(const Tensor& tensor) {
                             tenon::DType::parse(tensor.type.name).value());
 }
 
+int64_t count_of(Node type) {
+  int64_t count = 1;
+  for (const Node extent : type[0]) count *= extent.integer();
+  return count;
+}
+
+void require_same_quantization(const Tensor& input, const Tensor& output) {
+  const auto is_quantized = [](const Tensor& tensor) {
+    return !tensor.type.name.starts_with("float") && !tensor.scales.empty() && tensor.scales[0] > 0;
+  };
+  if (!is_quantized(input) || !is_quantized(output)) return;
+  const double steps = std::ldexp(1.0, 8 * std::min(input.type.bytes, 2));
+  const auto is_close = [&](double a, double b) { return std::abs(a - b) * steps <= b; };
+  if (input.zero_points != output.zero_points ||
+      !std::equal(input.scales.begin(), input.scales.end(), output.scales.begin(), is_close)) {
+    throw Lack{"an input that is quantized otherwise than its output"};
+  }
+}
+
 Nodes Translator::translate() {
+  if (const std::optional<Node> sizes = fold_arithmetic(*this)) return {*sizes};
   for (const auto table : {layers(), movements()}) {
     for (const Builtin& builtin : table) {
-      if (op.is_custom || op.name != builtin.name) continue;
-      if (op.options && builtin.options_type != 0 && op.options_type != builtin.options_type) {
-        malformed("has the options of another operator");
-      }
-      return builtin.translate(*this);
+      if (!op.is_custom && op.name == builtin.name) return translate_as(builtin);
     }
   }
   throw Lack{};
 }
 
+Nodes Translator::translate_as(const Builtin& builtin) {
+  constexpr int kMostFields = 32;
+  if (op.options && builtin.options.type != 0) {
+    if (op.options_type != builtin.options.type) malformed("has the options of another operator");
+    for (int slot = builtin.options.fields; slot < kMostFields; ++slot) {
+      if (op.options.has(slot)) throw Lack{fmt::format("an unknown option, number {}", slot)};
+    }
+  }
+  inputs_read_.clear();
+  const Nodes results = builtin.translate(*this);
+  for (size_t position = 0; position < op.inputs.size(); ++position) {
+    if (has_input(position) && !inputs_read_.contains(position))
+      throw Lack{fmt::format("an unknown input, number {}", position)};
+  }
+  return results;
+}
+
 void Translator::malformed(std::string_view what) const {
   throw MalformedModel(fmt::format("{} {}", op.describe(), what));
+}
+
+void Translator::require_result(const Shape& shape, size_t position) const {
+  const Tensor& result = output(position);
+  if (result.shape == shape) return;
+  throw tenon::Error(fmt::format(
+      "{} gives the shape [{}], but the file stores [{}] for {}; shapes are not "
+      "inferred, so convert the model with fixed sizes",
+      op.describe(), fmt::join(shape, ", "), fmt::join(result.shape, ", "), result.describe()));
+}
+
+size_t Translator::axis_among(int64_t axis, size_t rank) const {
+  const auto count = static_cast<int64_t>(rank);
+  if (axis < -count || axis >= count) malformed(fmt::format("has no axis {}", axis));
+  return axis < 0 ? axis + count : axis;
+}
+
+void Translator::require_count(int slot, size_t count) const {
+  const int64_t stated = option<int32_t>(slot);
+  if (stated != 0 && stated != static_cast<int64_t>(count))
+    malformed(fmt::format("has {} parts, but its options say {}", count, stated));
+}
+
+void Translator::require_index_type(int slot) const {
+  const int code = option<uint8_t>(slot);
+  if (code != 0 && code != (output().type.name == "int64" ? kInt64Code : kInt32Code))
+    malformed("has a result of another type than its options say");
 }
 
 bool Translator::has_input(size_t position) const {
@@ -35,6 +98,7 @@ bool Translator::has_input(size_t position) const {
 
 const Tensor& Translator::input(size_t position) const {
   if (!has_input(position)) malformed(fmt::format("lacks input {}", position));
+  inputs_read_.insert(position);
   return model_.tensors[op.inputs[position]];
 }
 
@@ -65,7 +129,8 @@ Shape Translator::integers(size_t position, std::string_view role) const {
 }
 
 Node Translator::make(std::string_view kind, Nodes operands, Node type) {
-  return tenon::make(tenon::find_kind(kind), std::move(operands), std::exchange(attrs_, {}), type);
+  return fold_movement(
+      tenon::make(tenon::find_kind(kind), std::move(operands), std::exchange(attrs_, {}), type));
 }
 
 }  // namespace tflite

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <functional>
+#include <set>
 #include <string>
 #include <tenon/sdk.hpp>
 #include <vector>
@@ -14,15 +15,25 @@ using tenon::Node;
 using tenon::Nodes;
 using Shape = std::vector<int64_t>;
 
+inline constexpr int64_t kDropped = -1;  // in a shape, marks an axis that a result does not have
+inline constexpr int kInt32Code = 2, kInt64Code = 4;  // among the schema's tensor types
+
 // Why an operator has no translation. Empty if it is not known at all.
 struct Lack {
   std::string reason;
 };
 
 Node type_of(const Tensor& tensor);
+int64_t count_of(Node type);
 
-// One operator, and what translating it needs. Every check throws MalformedModel or Lack. That
-// shapes fit together is left to the kinds' own checks.
+// For operators that pass stored integers on as they are. Throws Lack unless those mean the same on
+// both sides, to within one step.
+void require_same_quantization(const Tensor& input, const Tensor& output);
+
+struct Builtin;
+
+// One operator, and what translating it needs. Checks throw MalformedModel or Lack. Where a kind's
+// operands and attributes determine its shape, the kind's own checks compare it.
 class Translator {
  public:
   Translator(const Model& model, const Operator& source, std::function<Node(int32_t)> values)
@@ -32,6 +43,11 @@ class Translator {
   Nodes translate();
 
   [[noreturn]] void malformed(std::string_view what) const;
+
+  // That the file stores this shape for a result. A valid model may hold a placeholder there, so
+  // this throws a plain tenon::Error.
+  void require_result(const Shape& shape, size_t position = 0) const;
+  [[nodiscard]] size_t axis_among(int64_t axis, size_t rank) const;
 
   [[nodiscard]] bool has_input(size_t position) const;
   [[nodiscard]] const Tensor& input(size_t position) const;
@@ -46,6 +62,10 @@ class Translator {
   // The elements of a constant input of int32 or int64, such as a permutation.
   [[nodiscard]] Shape integers(size_t position, std::string_view role) const;
 
+  // For options that repeat the number of operands, or the result's type. Files may omit them.
+  void require_count(int slot, size_t count) const;
+  void require_index_type(int slot) const;
+
   template <typename Scalar>
   [[nodiscard]] Scalar option(int slot, Scalar fallback = {}) const {
     return op.options.scalar<Scalar>(slot, fallback);
@@ -56,7 +76,7 @@ class Translator {
     set(key, tenon::boolean(option<uint8_t>(slot) != 0));
   }
 
-  // A node with the attributes set since the last one.
+  // A node with the attributes set since the last one; or a constant, if it works out a size.
   Node make(std::string_view kind, Nodes operands, Node type);
   Nodes finish(std::string_view kind, Nodes operands) {
     return {make(kind, std::move(operands), type_of(output()))};
@@ -66,14 +86,22 @@ class Translator {
   std::vector<int32_t> updated;  // variable tensors
 
  private:
+  Nodes translate_as(const Builtin& builtin);
+
   const Model& model_;
   std::function<Node(int32_t)> values_;
   tenon::Attrs attrs_;
+  mutable std::set<size_t> inputs_read_;
+};
+
+struct OptionsTable {
+  int type = 0;    // in the schema's union; 0 if the operator has no options
+  int fields = 0;  // whose meaning is known; an operator that has a later one is refused
 };
 
 struct Builtin {
   std::string_view name;
-  int options_type;  // in the schema's union; 0 if the options are not read
+  OptionsTable options;
   Nodes (*translate)(Translator&);
 };
 

@@ -16,29 +16,22 @@ namespace {
 
 using namespace tenon;
 
-// Whether an input says no more than the result's shape does.
-bool repeats_shape(const Operator& op, size_t position) {
-  if (op.is_custom) return false;
-  if (op.name == "TRANSPOSE_CONV" || op.name == "FILL") return position == 0;
-  return position == 1 &&
-         (op.name == "RESHAPE" || op.name == "BROADCAST_TO" || op.name.starts_with("RESIZE_"));
-}
-
-// Which operators matter. Shapes are static, so what only computes one for a RESHAPE does not.
+// Which operators matter: not those whose results are integers that nothing reads, or that have no
+// elements, such as the shape of a scalar.
 std::vector<bool> find_needed(const Model& model) {
   std::vector<bool> is_read(model.tensors.size());
   for (const int32_t index : model.outputs) is_read[index] = true;
   std::vector<bool> needed(model.operators.size());
   for (auto op = model.operators.rbegin(); op != model.operators.rend(); ++op) {
     const auto matters = [&](int32_t index) {
-      const std::string_view type = model.tensors[index].type.name;
-      return is_read[index] || (type != "int32" && type != "int64");
+      const Tensor& tensor = model.tensors[index];
+      const std::string_view type = tensor.type.name;
+      return (is_read[index] && tensor.elements() != 0) || (type != "int32" && type != "int64");
     };
     needed[op->index] = op->is_custom || op->outputs.empty() || op->name.starts_with("ARG_") ||
                         std::any_of(op->outputs.begin(), op->outputs.end(), matters);
-    for (size_t position = 0; needed[op->index] && position < op->inputs.size(); ++position) {
-      const int32_t index = op->inputs[position];
-      if (index != kAbsentTensor && !repeats_shape(*op, position)) is_read[index] = true;
+    for (const int32_t index : op->inputs) {
+      if (needed[op->index] && index != kAbsentTensor) is_read[index] = true;
     }
   }
   return needed;
@@ -56,8 +49,15 @@ class GraphBuilder {
       if (can_hold({index})) params.push_back(define(index));
     }
     const std::vector<bool> needed = find_needed(model_);
-    for (const Operator& op : model_.operators) {
-      if (needed[op.index]) append(op);
+    try {
+      for (const Operator& op : model_.operators) {
+        if (needed[op.index]) append(op);
+      }
+    } catch (const std::runtime_error& fault) {
+      // After an operator that is not supported, even a valid model may hold placeholders.
+      if (!lacks_an_operator_) throw;
+      lacks_.add(fmt::format("what follows from these: {}", fault.what()));
+      lacks_.report(where);
     }
     if (!can_hold(model_.outputs) || !is_whole_) lacks_.report(where);
     Nodes results;
@@ -126,6 +126,7 @@ class GraphBuilder {
           op.is_for_npu() ? translate_for_npu(translator) : variables_.translate(translator);
       bind_results(op, special ? *special : translator.translate(), translator.updated);
     } catch (const Lack& lack) {
+      lacks_an_operator_ = true;
       const bool holds_inputs = can_hold(op.inputs);
       // An opaque operator could not hand on what it does to a variable.
       for (const int32_t index : op.inputs) {
@@ -219,6 +220,7 @@ class GraphBuilder {
   support::Lacks lacks_;
   std::unordered_set<int32_t> reported_;
   bool is_whole_ = true;
+  bool lacks_an_operator_ = false;
 };
 
 Node read(std::string_view path, std::string_view contents) {

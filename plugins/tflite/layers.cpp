@@ -3,6 +3,8 @@
 
 #include <algorithm>
 #include <array>
+#include <cmath>
+#include <tenon/scalars.hpp>
 
 #include "builtins.hpp"
 
@@ -15,7 +17,7 @@ using tenon::str;
 
 // The options of windows all start with these.
 constexpr int kPadding = 0, kStrideWidth = 1, kStrideHeight = 2;
-constexpr int kInt32Code = 2;  // among the schema's tensor types
+constexpr uint8_t kRelu = 1, kTanh = 4;  // among the fused activations
 
 using Pair = std::array<int64_t, 2>;  // height, width
 
@@ -53,7 +55,8 @@ void quantization(Translator& it, const Tensor& tensor, std::string_view scale,
     throw Lack{fmt::format("{} tensors that do not have one scale", tensor.type.name)};
   }
   it.set(scale, tenon::real(tensor.scales.front()));
-  if (!zero_point.empty()) it.set(zero_point, integer(tensor.zero_points.front()));
+  if (!zero_point.empty()) return it.set(zero_point, integer(tensor.zero_points.front()));
+  if (tensor.zero_points.front() != 0) throw Lack{"a zero point in its weights or its cell state"};
 }
 
 void input_and_output(Translator& it, size_t input = 0) {
@@ -71,8 +74,18 @@ void activation(Translator& it, int slot) {
   constexpr std::array kNames{"none", "relu", "relu_n1_to_1", "relu6"};
   const size_t code = it.option<uint8_t>(slot);
   if (code < kNames.size()) return it.set("activation", str(kNames[code]));
-  tenon::warn({}, fmt::format("{}: fused activation {} is ignored, as it is by TFLite Micro",
-                              it.op.describe(), code));
+  throw Lack{code == kTanh ? "a fused TANH" : fmt::format("the fused activation {}", code)};
+}
+
+// For the options that keep dimensions. TFLite Micro does not read them, so models that were
+// written for it leave them out; extents of 1 in front are let through, as broadcasting ignores
+// them.
+void require_dimensions(const Translator& it, const Shape& shape) {
+  const auto trimmed = [](const Shape& extents) {
+    const auto is_one = [](int64_t extent) { return extent == 1; };
+    return Shape(std::find_if_not(extents.begin(), extents.end(), is_one), extents.end());
+  };
+  if (trimmed(shape) != trimmed(it.output().shape)) it.require_result(shape);
 }
 
 void choose_product(Translator& it) {
@@ -92,6 +105,26 @@ void require_symmetric(const Tensor& filter) {
   }
 }
 
+// A bias is added to the sums as it is stored, so it must have their scale. Converters share a bias
+// of zeros among layers, so another scale passes unless it moves a result by more than `step`.
+void require_scale_of_sums(const Translator& it, size_t position, const Tensor& input,
+                           const Tensor& filter, double step) {
+  if (!it.has_input(position) || is_real(input) || it.input(position).scales.empty()) return;
+  const Tensor& bias = it.input(position);
+  if (std::count(bias.zero_points.begin(), bias.zero_points.end(), 0) != std::ssize(bias.scales))
+    throw Lack{"a bias with a zero point"};
+  if (!bias.is_constant() || !type_of(bias).dtype().is_integer()) return;
+  const tenon::DType dtype = type_of(bias).dtype();
+  for (int64_t channel = 0; channel < bias.elements(); ++channel) {
+    const double stated = bias.scales[channel % bias.scales.size()];
+    const double used = double{input.scales[0]} * filter.scales[channel % filter.scales.size()];
+    const double stored = tenon::load_number(&bias.data[channel * dtype.bytes()], dtype);
+    const bool differs = stated != 0 && std::abs(stated - used) > used / 256;
+    if (differs && std::abs(stored * (stated - used)) > step)
+      throw Lack{"a bias whose scale is not the input's times the weights'"};
+  }
+}
+
 // Gives input, filter and bias. The bias follows the other two, and the filter is input 1.
 Nodes weighted(Translator& it, int channel_axis, int bias_type_slot, size_t source = 0) {
   const Tensor& input = it.input(source);
@@ -99,7 +132,8 @@ Nodes weighted(Translator& it, int channel_axis, int bias_type_slot, size_t sour
   require_types(it, kAll, source);
   require_pair(input, filter, weight_type(input));
   input_and_output(it, source);
-  Node bias = it.optional_value(std::max<size_t>(source, 1) + 1);
+  const size_t bias_position = std::max<size_t>(source, 1) + 1;
+  Node bias = it.optional_value(bias_position);
   if (!filter.is_constant() || (bias && !bias.is<tenon::Blob>())) {
     throw Lack{"weights that are not constant"};
   }
@@ -120,6 +154,8 @@ Nodes weighted(Translator& it, int channel_axis, int bias_type_slot, size_t sour
     if (filter.scales.size() > 1 && filter.quantized_axis != channel_axis) {
       throw Lack{"weight scales along another axis than the output channels"};
     }
+    require_symmetric(filter);
+    require_scale_of_sums(it, bias_position, input, filter, it.output().scales[0]);
     filter_scales(it, filter.scales);
   }
   return {it.value(source), it.value(1), bias};
@@ -168,6 +204,7 @@ Nodes convolution(Translator& it) {
 // Its padding is that of the convolution that would take the result back to the input.
 Nodes transpose_conv(Translator& it) {
   const Nodes operands = weighted(it, 0, -1, 2);
+  it.require_result(it.integers(0, "a size"));
   window(it, it.output().shape, filter_taps(it));
   activation(it, 3);
   return it.finish("nn.transpose_conv2d", operands);
@@ -176,7 +213,14 @@ Nodes transpose_conv(Translator& it) {
 Nodes fully_connected(Translator& it) {
   const Nodes operands = weighted(it, 0, 4);
   if (it.option<int8_t>(1) != 0) throw Lack{"shuffled weights"};
-  require_symmetric(it.input(1));
+  const Shape& filter = it.input(1).shape;
+  if (filter.size() != 2) it.malformed("needs a filter of 2 dimensions");
+  Shape result{it.input(0).elements() / filter[1], filter[0]};
+  if (const bool keeps = it.option<uint8_t>(2) != 0; keeps && !it.input(0).shape.empty()) {
+    result = it.input(0).shape;
+    result.back() = filter[0];
+  }
+  require_dimensions(it, result);
   if (it.input(1).scales.size() == 1) choose_product(it);
   activation(it, 0);
   return it.finish("nn.fully_connected", operands);
@@ -194,6 +238,7 @@ Nodes batch_matmul(Translator& it) {
 
 Nodes pool(Translator& it) {
   require_types(it, kAll);
+  require_same_quantization(it.input(0), it.output());
   input_and_output(it);
   const Pair taps{it.option<int32_t>(4), it.option<int32_t>(3)};
   it.set("window", integer_list({taps[0], taps[1]}));
@@ -233,7 +278,12 @@ Nodes binary(Translator& it) {
   const Tensor& a = it.input(0);
   require_types(it, name == "DIV" ? kReal : kAll);
   require_pair(a, it.input(1), name == "PRELU" ? weight_type(a) : a.type.name);
-  if (name != "MINIMUM" && name != "MAXIMUM") operands_and_output(it);
+  if (name == "MINIMUM" || name == "MAXIMUM") {
+    require_same_quantization(a, it.output());
+    require_same_quantization(it.input(1), it.output());
+  } else {
+    operands_and_output(it);
+  }
   if (name == "ADD" || name == "SUB" || name == "MUL" || name == "DIV") activation(it, 0);
   if (name == "SUB") choose_product(it);
   const bool is_tuned = name == "ADD" && a.type.name != "int16";
@@ -243,14 +293,23 @@ Nodes binary(Translator& it) {
 
 Nodes reduce(Translator& it) {
   const std::string& name = it.op.name;
-  if (name.starts_with("ARG_")) {
+  const bool finds = name.starts_with("ARG_");
+  if (finds) {
     require_type(it.input(0), "int8 uint8 int16 int32 float32");
+    it.require_index_type(0);
   } else {
     require_types(it, kAll);
   }
   if (name == "MEAN" || name == "SUM") input_and_output(it);
+  if (name.starts_with("REDUCE_")) require_same_quantization(it.input(0), it.output());
   name_function(it, name.starts_with("REDUCE_") ? name.substr(name.find('_') + 1) : name);
-  it.set("axes", integer_list(it.integers(1, "an axis")));
+  const Shape axes = it.integers(1, "an axis");
+  const bool keeps = !finds && it.option<uint8_t>(0) != 0;
+  Shape result = it.input(0).shape;
+  for (const int64_t axis : axes) result[it.axis_among(axis, result.size())] = keeps ? 1 : kDropped;
+  std::erase(result, kDropped);
+  require_dimensions(it, result);
+  it.set("axes", integer_list(axes));
   return it.finish("nn.reduce", {it.value(0)});
 }
 
@@ -270,6 +329,13 @@ Nodes log_softmax(Translator& it) {
 Nodes resize(Translator& it) {
   const bool is_bilinear = it.op.name == "RESIZE_BILINEAR";
   require_types(it, is_bilinear ? kNoInt16 : kAll);
+  require_same_quantization(it.input(0), it.output());
+  const Shape& image = it.input(0).shape;
+  const Shape size = it.integers(1, "a size");
+  if (image.size() != 4 || size.size() != 2) it.malformed("needs an image, a height and a width");
+  it.require_result({image[0], size[0], size[1], image[3]});
+  if (is_bilinear && it.option<uint8_t>(2) != 0 && it.option<uint8_t>(3) != 0)
+    it.malformed("has both align_corners and half_pixel_centers");
   it.set("bilinear", tenon::boolean(is_bilinear));
   it.set_flag("align_corners", is_bilinear ? 2 : 0);
   it.set_flag("half_pixel_centers", is_bilinear ? 3 : 1);
@@ -301,17 +367,19 @@ Nodes svdf(Translator& it) {
   quantization(it, it.input(kState), "state_scale", "state_zero_point");
   choose_product(it);
   it.set("rank", integer(it.option<int32_t>(0)));
-  // In int8, TFLite Micro leaves the activation to the output's range.
   if (is_real(it.input(0))) {
-    if (it.option<uint8_t>(1) > 3) throw Lack{"an activation that is not a clamp"};
     activation(it, 1);
+  } else {
+    // The int8 form is always marked RELU, and both runtimes leave that to the output's range.
+    if (it.option<uint8_t>(1) > kRelu) throw Lack{"int8 and a fused activation other than RELU"};
+    require_scale_of_sums(it, kBias, it.input(kState), it.input(kTime), it.output().scales[0]);
   }
   return recurrent(it, "nn.svdf", {kState}, {kFeatures, kTime, kBias});
 }
 
 Nodes lstm(Translator& it) {
-  constexpr size_t kHidden = 18, kCell = 19, kFilters = 8;
-  constexpr int kTanh = 4;
+  constexpr size_t kHidden = 18, kCell = 19, kFilters = 8, kBiases = 12;
+  constexpr double kGateStep = 0x1p-12;
   const std::vector<size_t> weights{1, 2, 3, 4, 5, 6, 7, 8, 12, 13, 14, 15};
   require_types(it, kAll);
   for (size_t position = 1; position < std::max(it.op.inputs.size(), kHidden); ++position) {
@@ -321,6 +389,7 @@ Nodes lstm(Translator& it) {
     }
   }
   if (it.option<uint8_t>(0) != kTanh) throw Lack{"an activation other than tanh"};
+  if (it.option<uint8_t>(5) != 0) throw Lack{"diagonal recurrent weights"};
   std::vector<float> scales;
   for (size_t position = 1; position <= kFilters; ++position) {
     const Tensor& filter = it.input(position);
@@ -334,6 +403,9 @@ Nodes lstm(Translator& it) {
   quantization(it, it.input(0), "input_scale", "input_zero_point");
   quantization(it, it.input(kHidden), "hidden_scale", "hidden_zero_point");
   quantization(it, it.input(kCell), "cell_scale");
+  require_same_quantization(it.input(kHidden), it.output());
+  for (size_t gate = 0; gate < kFilters / 2; ++gate)
+    require_scale_of_sums(it, kBiases + gate, it.input(0), it.input(1 + gate), kGateStep);
   it.set("cell_clip", tenon::real(it.option<float>(1)));
   it.set_flag("time_major", 3);
   choose_product(it);
@@ -341,48 +413,48 @@ Nodes lstm(Translator& it) {
 }
 
 constexpr auto kLayers = std::to_array<Builtin>({
-    {"ABS", 0, unary<kReal>},
-    {"ADD", 11, binary},
-    {"ARG_MAX", 0, reduce},
-    {"ARG_MIN", 0, reduce},
-    {"AVERAGE_POOL_2D", 5, pool},
-    {"BATCH_MATMUL", 101, batch_matmul},
-    {"CONV_2D", 1, convolution},
-    {"DEPTHWISE_CONV_2D", 2, convolution},
-    {"DEQUANTIZE", 0, convert},
-    {"DIV", 29, binary},
-    {"EXP", 0, unary<kReal>},
-    {"FULLY_CONNECTED", 8, fully_connected},
-    {"HARD_SWISH", 0, unary<kNoInt16>},
-    {"LEAKY_RELU", 75, unary<kAll>},
-    {"LOG", 0, unary<kReal>},
-    {"LOGISTIC", 0, unary<kAll>},
-    {"LOG_SOFTMAX", 0, log_softmax},
-    {"MAXIMUM", 0, binary},
-    {"MAX_POOL_2D", 5, pool},
-    {"MEAN", 0, reduce},
-    {"MINIMUM", 0, binary},
-    {"MUL", 21, binary},
-    {"NEG", 0, unary<kReal>},
-    {"PRELU", 0, binary},
-    {"QUANTIZE", 0, convert},
-    {"REDUCE_MAX", 0, reduce},
-    {"REDUCE_MIN", 0, reduce},
-    {"RELU", 0, unary<kAll>},
-    {"RELU6", 0, unary<kAll>},
-    {"RESIZE_BILINEAR", 15, resize},
-    {"RESIZE_NEAREST_NEIGHBOR", 74, resize},
-    {"RSQRT", 0, unary<kReal>},
-    {"SOFTMAX", 9, softmax},
-    {"SQRT", 0, unary<kReal>},
-    {"SQUARE", 0, unary<kReal>},
-    {"SQUARED_DIFFERENCE", 0, binary},
-    {"SUB", 28, binary},
-    {"SUM", 0, reduce},
-    {"SVDF", 6, svdf},
-    {"TANH", 0, unary<kAll>},
-    {"TRANSPOSE_CONV", 49, transpose_conv},
-    {"UNIDIRECTIONAL_SEQUENCE_LSTM", 71, lstm},
+    {"ABS", {}, unary<kReal>},
+    {"ADD", {11, 2}, binary},
+    {"ARG_MAX", {40, 1}, reduce},
+    {"ARG_MIN", {57, 1}, reduce},
+    {"AVERAGE_POOL_2D", {5, 6}, pool},
+    {"BATCH_MATMUL", {101, 3}, batch_matmul},
+    {"CONV_2D", {1, 7}, convolution},
+    {"DEPTHWISE_CONV_2D", {2, 7}, convolution},
+    {"DEQUANTIZE", {}, convert},
+    {"DIV", {29, 1}, binary},
+    {"EXP", {}, unary<kReal>},
+    {"FULLY_CONNECTED", {8, 5}, fully_connected},
+    {"HARD_SWISH", {}, unary<kNoInt16>},
+    {"LEAKY_RELU", {75, 1}, unary<kAll>},
+    {"LOG", {}, unary<kReal>},
+    {"LOGISTIC", {}, unary<kAll>},
+    {"LOG_SOFTMAX", {}, log_softmax},
+    {"MAXIMUM", {}, binary},
+    {"MAX_POOL_2D", {5, 6}, pool},
+    {"MEAN", {27, 1}, reduce},
+    {"MINIMUM", {}, binary},
+    {"MUL", {21, 1}, binary},
+    {"NEG", {}, unary<kReal>},
+    {"PRELU", {}, binary},
+    {"QUANTIZE", {}, convert},
+    {"REDUCE_MAX", {27, 1}, reduce},
+    {"REDUCE_MIN", {27, 1}, reduce},
+    {"RELU", {}, unary<kAll>},
+    {"RELU6", {}, unary<kAll>},
+    {"RESIZE_BILINEAR", {15, 4}, resize},
+    {"RESIZE_NEAREST_NEIGHBOR", {74, 2}, resize},
+    {"RSQRT", {}, unary<kReal>},
+    {"SOFTMAX", {9, 1}, softmax},
+    {"SQRT", {}, unary<kReal>},
+    {"SQUARE", {}, unary<kReal>},
+    {"SQUARED_DIFFERENCE", {}, binary},
+    {"SUB", {28, 2}, binary},
+    {"SUM", {27, 1}, reduce},
+    {"SVDF", {6, 3}, svdf},
+    {"TANH", {}, unary<kAll>},
+    {"TRANSPOSE_CONV", {49, 5}, transpose_conv},
+    {"UNIDIRECTIONAL_SEQUENCE_LSTM", {71, 6}, lstm},
 });
 
 }  // namespace

@@ -1,12 +1,14 @@
-// The builtin operators that only move elements. Shapes are static, so an operand that just repeats
-// the result's shape is dropped. Plain numbers are slots of the schema's options tables.
+// The builtin operators that only move elements. Each works out its result's shape, and compares it
+// with the one that the file stores. Plain numbers are slots of the schema's options tables.
 #include <fmt/core.h>
 
 #include <algorithm>
 #include <array>
+#include <numeric>
 #include <tenon/scalars.hpp>
 
 #include "builtins.hpp"
+#include "sizes.hpp"
 
 namespace tflite {
 namespace {
@@ -19,12 +21,7 @@ void require_same_type(const Translator& it, const Tensor& input, const Tensor& 
   if (input.type.name.starts_with("float") && input.type.bytes != 4) {
     throw Lack{fmt::format("{} activations", input.type.name)};
   }
-}
-
-size_t axis_among(const Translator& it, int64_t axis, size_t rank) {
-  const auto count = static_cast<int64_t>(rank);
-  if (axis < -count || axis >= count) it.malformed(fmt::format("has no axis {}", axis));
-  return axis < 0 ? axis + count : axis;
+  require_same_quantization(input, output);
 }
 
 Shape integers(const Translator& it, size_t position, std::string_view role, size_t count) {
@@ -34,18 +31,12 @@ Shape integers(const Translator& it, size_t position, std::string_view role, siz
 }
 
 Node reshaped(Node value, Node type) {
-  return tenon::make(tenon::Reshape::kKind, {value}, {}, type);
-}
-
-int64_t count_of(Node type) {
-  int64_t count = 1;
-  for (const Node extent : type[0]) count *= extent.integer();
-  return count;
+  return fold_movement(tenon::make(tenon::Reshape::kKind, {value}, {}, type));
 }
 
 // What PAD fills with.
 Node stored_zero(const Tensor& tensor) {
-  return integer(tensor.type.bytes == 1 && !tensor.zero_points.empty() ? tensor.zero_points[0] : 0);
+  return integer(tensor.type.bytes <= 2 && !tensor.zero_points.empty() ? tensor.zero_points[0] : 0);
 }
 
 // A box of a tensor's elements, in any order of its axes.
@@ -98,45 +89,92 @@ struct View {
   }
 };
 
-Nodes reshape(Translator& it) {
+Nodes reshape_to(Translator& it, const Shape& shape) {
+  it.require_result(shape);
   if (it.input(0).type.name != it.output().type.name ||
       it.input(0).elements() != it.output().elements()) {
     it.malformed("changes the type or the number of elements");
   }
+  require_same_quantization(it.input(0), it.output());
   return {reshaped(it.value(0), type_of(it.output()))};
+}
+
+// As in LiteRT, an operand of one dimension comes before the option, in which [0] is a scalar.
+Shape stated_shape(const Translator& it) {
+  const std::vector<int32_t> option = it.op.options.scalars<int32_t>(0);
+  if (it.has_input(1) && (it.input(1).shape.size() == 1 || option.empty()))
+    return it.integers(1, "a size");
+  if (option.empty()) return it.output().shape;  // nothing else states it
+  return option == std::vector{0} ? Shape() : Shape(option.begin(), option.end());
+}
+
+Nodes reshape(Translator& it) {
+  Shape shape = stated_shape(it);
+  if (const auto open = std::find(shape.begin(), shape.end(), -1); open != shape.end()) {
+    int64_t rest = it.input(0).elements();
+    *open = 1;
+    for (const int64_t extent : shape) {
+      if (extent < 1 || rest % extent != 0) it.malformed("has a size that its input cannot fill");
+      rest /= extent;
+    }
+    *open = rest;
+  }
+  return reshape_to(it, shape);
+}
+
+Nodes squeeze(Translator& it) {
+  Shape shape = it.input(0).shape;
+  const std::vector<int32_t> axes = it.op.options.scalars<int32_t>(0);
+  for (const int32_t named : axes) {
+    const size_t axis = it.axis_among(named, shape.size());
+    if (it.input(0).shape[axis] != 1) it.malformed("drops an axis whose extent is not 1");
+    shape[axis] = kDropped;
+  }
+  std::erase(shape, axes.empty() ? 1 : kDropped);
+  return reshape_to(it, shape);
+}
+
+Nodes expand_dims(Translator& it) {
+  Shape shape = it.input(0).shape;
+  const size_t axis = it.axis_among(integers(it, 1, "an axis", 1)[0], shape.size() + 1);
+  shape.insert(shape.begin() + static_cast<int64_t>(axis), 1);
+  return reshape_to(it, shape);
 }
 
 Nodes shape(Translator& it) {
   const Shape& extents = it.input(0).shape;
   const Node type = type_of(it.output());
   const tenon::DType dtype = type.dtype();
-  if (it.output().elements() != std::ssize(extents) || !dtype.is_signed() || dtype.bits < 32) {
-    it.malformed("needs an int32 or int64 for each dimension");
-  }
-  std::vector<char> bytes(extents.size() * dtype.bytes());
-  for (size_t axis = 0; axis < extents.size(); ++axis) {
-    tenon::store_integer(&bytes[axis * dtype.bytes()], dtype, extents[axis]);
-  }
-  return {tenon::blob(type, std::span<const char>(bytes))};
+  if (!dtype.is_signed() || dtype.bits < 32) it.malformed("needs a result of int32 or int64");
+  it.require_index_type(0);
+  it.require_result({std::ssize(extents)});
+  return {integer_constant(type, extents)};
 }
 
 Nodes transpose(Translator& it) {
   const Shape& input = it.input(0).shape;
   Shape order = integers(it, 1, "a permutation", input.size());
-  for (int64_t& axis : order) axis = static_cast<int64_t>(axis_among(it, axis, input.size()));
+  for (int64_t& axis : order) axis = static_cast<int64_t>(it.axis_among(axis, input.size()));
   for (const int64_t axis : order) {
     if (std::count(order.begin(), order.end(), axis) != 1) it.malformed("repeats an axis");
   }
-  return {View(input).permuted(order).read(it)};
+  const View view = View(input).permuted(order);
+  it.require_result(view.extents);
+  return {view.read(it)};
 }
 
 Nodes exchange_space_and_depth(Translator& it) {
   const bool to_depth = it.op.name == "SPACE_TO_DEPTH";
-  const Shape& image = (to_depth ? it.input(0) : it.output()).shape;
+  const Shape input = type_of(it.input(0))[0].integers();
   const int64_t block = it.option<int32_t>(0);
-  if (image.size() != 4 || block < 1 || image[1] % block != 0 || image[2] % block != 0) {
+  if (input.size() != 4 || block < 1 ||
+      (to_depth ? input[1] % block + input[2] % block : input[3] % (block * block)) != 0) {
     it.malformed("needs images that its blocks divide");
   }
+  it.require_result(
+      to_depth ? Shape{input[0], input[1] / block, input[2] / block, input[3] * block * block}
+               : Shape{input[0], input[1] * block, input[2] * block, input[3] / (block * block)});
+  const Shape& image = to_depth ? input : it.output().shape;
   const int64_t rows = image[0] * image[1] / block;
   const int64_t columns = image[2] / block;
   const View view(
@@ -189,8 +227,11 @@ Nodes exchange_space_and_batch(Translator& it) {
 
 Nodes reverse(Translator& it) {
   View view(it.input(0).shape);
+  it.require_result(view.extents);
+  std::set<size_t> axes;
   for (const int64_t named : it.integers(1, "an axis")) {
-    const size_t axis = axis_among(it, named, view.extents.size());
+    const size_t axis = it.axis_among(named, view.extents.size());
+    if (!axes.insert(axis).second) it.malformed("repeats an axis");
     view.slice(it, axis, view.extents[axis] - 1, view.extents[axis], -1);
   }
   return {view.read(it)};
@@ -199,7 +240,8 @@ Nodes reverse(Translator& it) {
 // BROADCAST_TO, and FILL, which broadcasts its second input.
 Nodes broadcast(Translator& it) {
   const size_t source = it.op.name == "FILL" ? 1 : 0;
-  const Shape& result = it.output().shape;
+  const Shape result = it.integers(1 - source, "a size");
+  it.require_result(result);
   Shape input = it.input(source).shape;
   if (input.size() > result.size()) it.malformed("drops dimensions");
   input.insert(input.begin(), result.size() - input.size(), 1);
@@ -207,6 +249,7 @@ Nodes broadcast(Translator& it) {
   for (size_t axis = 0; axis < result.size(); ++axis) {
     if (input[axis] == 1) view.slice(it, axis, 0, result[axis], 0);
   }
+  if (view.extents != result) it.malformed("has an input that does not broadcast to its size");
   return {view.read(it, source)};
 }
 
@@ -218,6 +261,7 @@ Nodes slice(Translator& it) {
     view.slice(it, axis, begins[axis],
                sizes[axis] == -1 ? view.extents[axis] - begins[axis] : sizes[axis]);
   }
+  it.require_result(view.extents);
   return {view.read(it)};
 }
 
@@ -232,6 +276,7 @@ Nodes strided_slice(Translator& it) {
   const Shape ends = integers(it, 2, "an end", begins.size());
   const Shape steps = integers(it, 3, "a stride", begins.size());
   if (begins.size() > view.extents.size()) it.malformed("slices more axes than there are");
+  Shape result = view.extents;
   for (size_t axis = 0; axis < begins.size(); ++axis) {
     const auto is_set = [&](int mask) { return (it.option<uint32_t>(mask) >> axis & 1) != 0; };
     const int64_t extent = view.extents[axis];
@@ -248,24 +293,45 @@ Nodes strided_slice(Translator& it) {
     const int64_t end = is_set(kEndMask) ? stop : inside(base + ends[axis]);
     const int64_t count = (end - first + step + (step > 0 ? -1 : 1)) / step;
     view.slice(it, axis, first, is_set(kShrinkMask) ? 1 : count, step);
+    result[axis] = is_set(kShrinkMask) ? kDropped : count;
   }
+  std::erase(result, kDropped);
+  it.require_result(result);
   return {view.read(it)};
 }
 
-// SPLIT, SPLIT_V and UNPACK. The results' shapes say where to cut.
+// The parts are equal, except in SPLIT_V, where one of them may be -1 and take the rest.
+Shape part_sizes(const Translator& it, int64_t extent) {
+  const int64_t count = std::ssize(it.op.outputs);
+  if (count == 0) it.malformed("has no outputs");
+  it.require_count(0, count);
+  Shape sizes(count, it.op.name == "UNPACK" ? 1 : extent / count);
+  if (it.op.name == "SPLIT_V") sizes = integers(it, 1, "a size", count);
+  const auto total = [&] { return std::accumulate(sizes.begin(), sizes.end(), int64_t{0}); };
+  if (const auto open = std::find(sizes.begin(), sizes.end(), -1); open != sizes.end())
+    *open += extent - total();
+  if (total() != extent) it.malformed(fmt::format("has parts that do not add up to {}", extent));
+  return sizes;
+}
+
+// SPLIT, SPLIT_V and UNPACK.
 Nodes split(Translator& it) {
   const bool unpacks = it.op.name == "UNPACK";
   const size_t source = it.op.name == "SPLIT" ? 1 : 0;
   const Tensor& input = it.input(source);
   const int64_t named =
       unpacks ? it.option<int32_t>(1) : integers(it, source == 1 ? 0 : 2, "an axis", 1)[0];
-  const size_t axis = axis_among(it, named, input.shape.size());
+  const size_t axis = it.axis_among(named, input.shape.size());
   Nodes parts;
-  for (int64_t first = 0; first < input.shape[axis];) {
+  for (int64_t first = 0; const int64_t size : part_sizes(it, input.shape[axis])) {
+    Shape part = input.shape;
+    part[axis] = unpacks ? kDropped : size;
+    std::erase(part, kDropped);
+    it.require_result(part, parts.size());
+    if (size == 0) throw Lack{it.output(parts.size()).unsupported};
     View view(input.shape);
-    const Shape& part = it.output(parts.size()).shape;
-    view.slice(it, axis, first, unpacks || axis >= part.size() ? 1 : part[axis]);
-    first += view.extents[axis];
+    view.slice(it, axis, first, size);
+    first += size;
     parts.push_back(view.read(it, source, parts.size()));
   }
   return parts;
@@ -275,16 +341,13 @@ Nodes split(Translator& it) {
 Nodes join(Translator& it) {
   const bool packs = it.op.name == "PACK";
   const Tensor& output = it.output();
-  const size_t axis = axis_among(it, it.option<int32_t>(packs ? 1 : 0), output.shape.size());
+  const size_t axis = it.axis_among(it.option<int32_t>(packs ? 1 : 0), output.shape.size());
   if (!packs && it.option<uint8_t>(1) != 0) throw Lack{"a fused activation"};
+  if (packs) it.require_count(0, it.op.inputs.size());
   Nodes parts;
   for (size_t position = 0; position < it.op.inputs.size(); ++position) {
     Tensor input = it.input(position);
     require_same_type(it, input, output);
-    if (!packs && input.type.bytes == 1 && !input.scales.empty() && !output.scales.empty() &&
-        (input.scales != output.scales || input.zero_points != output.zero_points)) {
-      throw Lack{"inputs that are quantized differently"};
-    }
     if (input.elements() == 0) continue;
     parts.push_back(it.value(position));
     if (!packs) continue;
@@ -312,6 +375,7 @@ Nodes pad(Translator& it) {
     if (!given.is<tenon::Blob>()) throw Lack{"a value that is not constant"};
     if (given.dtype() != dtype || it.input(2).elements() != 1)
       it.malformed("needs one value of its type");
+    require_same_quantization(it.input(2), output);
     value = dtype.is_float() ? tenon::real(tenon::load_number(given.text().data(), dtype))
                              : integer(tenon::load_integer(given.text().data(), dtype));
   }
@@ -322,35 +386,40 @@ Nodes pad(Translator& it) {
 Nodes gather(Translator& it) {
   require_same_type(it, it.input(0), it.output());
   if (it.option<int32_t>(1) != 0) throw Lack{"batch dimensions"};
-  if (it.input(1).type.name != "int32")
+  Node indices = it.value(1);
+  if (indices.is<tenon::Blob>() && indices.dtype() == tenon::kInt64) {
+    indices =
+        integer_constant(tensor_type(indices.type()[0], tenon::kInt32), it.integers(1, "an index"));
+  }
+  if (indices.dtype() != tenon::kInt32)
     throw Lack{fmt::format("{} indices", it.input(1).type.name)};
   it.set("axis", integer(it.option<int32_t>(0)));
-  return it.finish("nn.gather", {it.value(0), it.value(1)});
+  return it.finish("nn.gather", {it.value(0), indices});
 }
 
 constexpr auto kMovements = std::to_array<Builtin>({
-    {"BATCH_TO_SPACE_ND", 0, exchange_space_and_batch},
-    {"BROADCAST_TO", 0, broadcast},
-    {"CONCATENATION", 10, join},
-    {"DEPTH_TO_SPACE", 94, exchange_space_and_depth},
-    {"EXPAND_DIMS", 0, reshape},
-    {"FILL", 0, broadcast},
-    {"GATHER", 23, gather},
-    {"PACK", 59, join},
-    {"PAD", 0, pad},
-    {"PADV2", 0, pad},
-    {"RESHAPE", 0, reshape},
-    {"REVERSE_V2", 0, reverse},
-    {"SHAPE", 0, shape},
-    {"SLICE", 0, slice},
-    {"SPACE_TO_BATCH_ND", 0, exchange_space_and_batch},
-    {"SPACE_TO_DEPTH", 19, exchange_space_and_depth},
-    {"SPLIT", 0, split},
-    {"SPLIT_V", 0, split},
-    {"SQUEEZE", 0, reshape},
-    {"STRIDED_SLICE", 32, strided_slice},
-    {"TRANSPOSE", 0, transpose},
-    {"UNPACK", 64, split},
+    {"BATCH_TO_SPACE_ND", {}, exchange_space_and_batch},
+    {"BROADCAST_TO", {}, broadcast},
+    {"CONCATENATION", {10, 2}, join},
+    {"DEPTH_TO_SPACE", {94, 1}, exchange_space_and_depth},
+    {"EXPAND_DIMS", {}, expand_dims},
+    {"FILL", {}, broadcast},
+    {"GATHER", {23, 2}, gather},
+    {"PACK", {59, 2}, join},
+    {"PAD", {}, pad},
+    {"PADV2", {}, pad},
+    {"RESHAPE", {17, 1}, reshape},
+    {"REVERSE_V2", {}, reverse},
+    {"SHAPE", {55, 1}, shape},
+    {"SLICE", {}, slice},
+    {"SPACE_TO_BATCH_ND", {}, exchange_space_and_batch},
+    {"SPACE_TO_DEPTH", {19, 1}, exchange_space_and_depth},
+    {"SPLIT", {35, 1}, split},
+    {"SPLIT_V", {79, 1}, split},
+    {"SQUEEZE", {30, 1}, squeeze},
+    {"STRIDED_SLICE", {32, 6}, strided_slice},
+    {"TRANSPOSE", {}, transpose},
+    {"UNPACK", {64, 2}, split},
 });
 
 }  // namespace

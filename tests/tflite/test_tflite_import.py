@@ -10,7 +10,8 @@ import numpy as np
 import pytest
 from ai_edge_litert import schema_py_generated as schema
 from random_graphs import OPERATORS, RandomGraph
-from tflite_models import SAME, TANH, ModelWriter, run_on_tflite_micro
+from tflite_models import SAME, ModelWriter, run_on_tflite_micro
+from tflite_tools import error_of
 
 EXAMPLE = harness.ROOT / "examples/model"
 WINDOW = {"padding": SAME, "strideH": 1, "strideW": 1}
@@ -24,14 +25,6 @@ def convolution(dtype=np.int8, filter_dtype=np.int8, result_shape=(1, 4, 4, 2), 
     result = model.tensor(result_shape, dtype, scale)
     model.operator("CONV_2D", [image, filters, -1], [result], **WINDOW | options)
     return model
-
-
-def error_of(model, folder, *arguments):
-    path = model.write(folder / "model.tflite")
-    message = harness.tenon("build", path, "-o", folder / "out", *arguments, status=1).stderr
-    assert not (folder / "out").exists()
-    assert "model.tflite" in message
-    return message
 
 
 @pytest.mark.parametrize("pipeline", ["host", "interpret", "mcu"])
@@ -110,11 +103,6 @@ def test_short_weights(tmp_path):
     model = convolution()
     model.model.buffers[1].data = np.zeros(17, np.uint8)
     assert "needs 18 bytes, but its buffer holds 17" in error_of(model, tmp_path)
-
-
-def test_unknown_activation_is_ignored_with_a_warning(tmp_path):
-    path = convolution(fusedActivationFunction=TANH).write(tmp_path / "model.tflite")
-    assert "fused activation 4 is ignored" in harness.tenon("opt", path).stderr
 
 
 def test_weights_after_the_flatbuffer(tmp_path):
