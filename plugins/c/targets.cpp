@@ -41,9 +41,15 @@ std::vector<std::string> thread_flags(const std::vector<std::string>& features) 
   return flags;
 }
 
+// The Thumb kernels load words from any address, and take their bytes as little-endian.
 std::string_view condition_of(std::string_view isa) {
-  if (isa == "dsp") return "defined(__GNUC__) && defined(__thumb2__) && defined(__ARM_FEATURE_DSP)";
-  return isa == "helium" ? "defined(__GNUC__) && defined(__ARM_FEATURE_MVE)" : "";
+  if (isa == "dsp") {
+    return "defined(__GNUC__) && defined(__thumb2__) && defined(__ARM_FEATURE_DSP) && "
+           "defined(__ARM_FEATURE_UNALIGNED) && !defined(__ARM_BIG_ENDIAN)";
+  }
+  if (isa != "helium") return "";
+  return "defined(__GNUC__) && defined(__ARM_FEATURE_MVE) && "
+         "defined(__ARM_FEATURE_UNALIGNED) && !defined(__ARM_BIG_ENDIAN)";
 }
 
 bool cpu_has([[maybe_unused]] std::string_view feature) {

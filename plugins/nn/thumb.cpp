@@ -7,13 +7,33 @@ namespace {
 
 constexpr int64_t kLargestImmediate = 4095;
 
-constexpr std::string_view kLongStrings = R"(#if TENON_HAS_ISA
+// A naked function has no frame, and its arguments are still in their registers. Compilers would
+// all the same put a canary, a hook or a counter ahead of its assembly, unless they are told not
+// to.
+constexpr std::string_view kPrelude = R"(#if TENON_HAS_ISA
 #pragma GCC diagnostic ignored "-Woverlength-strings"
+#if __has_attribute(no_stack_protector)
+#define TENON_NO_CANARY no_stack_protector,
+#else
+#define TENON_NO_CANARY optimize("no-stack-protector"),
+#endif
+#if __has_attribute(no_profile_instrument_function)
+#define TENON_NO_COUNTERS no_profile_instrument_function,
+#else
+#define TENON_NO_COUNTERS
+#endif
+#if __has_attribute(no_sanitize_coverage)
+#define TENON_NO_TRACE no_sanitize_coverage,
+#else
+#define TENON_NO_TRACE
+#endif
+#define TENON_NAKED \
+  __attribute__((TENON_NO_CANARY TENON_NO_COUNTERS TENON_NO_TRACE no_instrument_function, naked))
 #endif)";
 
 // Being naked, it may use every register, whatever the compiler's flags reserve for its own code.
 constexpr std::string_view kFunction = R"(#if TENON_HAS_ISA
-__attribute__((naked)) static void {}(void* to __attribute__((unused)),
+TENON_NAKED static void {}(void* to __attribute__((unused)),
     const void* from __attribute__((unused)), const void* table __attribute__((unused))) {{
   __asm__({});
 }}
@@ -126,7 +146,7 @@ Emission convolve(Core core, Node node, const Operands& operands) {
   (core == Core::kDsp ? write_for_dsp : write_for_helium)(kernel, code);
   const std::string name = code.name(kernel.is_depthwise() ? "tile_depthwise" : "tile_dense");
   return tenon::Emitted{fmt::format("{}({}, {}, {})", name, operands[0], operands[1], operands[2]),
-                        {std::string(kLongStrings), fmt::format(kFunction, name, code.text())}};
+                        {std::string(kPrelude), fmt::format(kFunction, name, code.text())}};
 }
 
 Emission copy(Core core, Node node, const Operands& operands) {
