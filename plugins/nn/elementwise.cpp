@@ -67,8 +67,16 @@ class Unary {
   }
 
   [[nodiscard]] UnaryFormula requantization(double ratio) const {
-    return [zero = input_.zero_point, multiplier = reader_.multiplier(ratio)](
-               Steps&, const Number& x) { return rescaled(x - zero, multiplier); };
+    // An int32 with no zero point is left as it is, so it cannot overflow before its shift.
+    const int64_t reach =
+        from_ == kInt32 && input_.zero_point == 0 ? INT32_MAX : reach_of(from_, input_.zero_point);
+    return [zero = input_zero(), multiplier = reader_.multiplier(ratio), reach](
+               Steps&, const Number& x) { return rescaled(x - zero, multiplier, reach); };
+  }
+
+  // In a type that holds any input less it.
+  [[nodiscard]] Number input_zero() const {
+    return {input_.zero_point, from_ == kInt32 && input_.zero_point != 0 ? kInt64 : kInt32};
   }
 
   [[nodiscard]] UnaryFormula conversion() const {
@@ -79,8 +87,8 @@ class Unary {
                         (from_.is_float() && is_stored(to_) && to_.bits < 32),
                     "{} cannot be converted to {}", from_.name(), to_.name());
     if (to_.is_float()) {
-      return [input = input_](Steps&, const Number& x) {
-        return (x - input.zero_point) * input.scale;
+      return [zero = input_zero(), scale = input_.scale](Steps&, const Number& x) {
+        return (x - zero) * scale;
       };
     }
     if (!from_.is_float()) return requantization(static_cast<double>(input_.scale) / output_.scale);
@@ -111,14 +119,11 @@ class Unary {
   }
 
   UnaryFormula of_integers() {
-    const auto zero = static_cast<float>(input_.zero_point);
-    if (function_ == "relu") {
+    if (function_ == "relu" || function_ == "relu6") {
       finish_.low = static_cast<float>(output_.zero_point);
+      if (function_ == "relu6")
+        finish_.high = std::min(finish_.low + std::round(6 / output_.scale), finish_.high);
       return requantization(reader_.quotient(input_.scale, output_.scale));
-    }
-    if (function_ == "relu6") {  // keeps the input's quantization, whatever the output claims
-      finish_ = {0, zero, std::min(zero + std::round(6 / input_.scale), finish_.high)};
-      return [](Steps&, const Number& x) { return x; };
     }
     is_tabulated_ = to_ == kInt8;
     if (function_ == "leaky_relu") {
@@ -143,7 +148,13 @@ class Unary {
   void read_sigmoid() {
     const bool is_tanh = function_ == "tanh";
     if (to_ == kInt8) {
-      reader_.require(is_tanh || output_.zero_point == INT8_MIN, "output_zero_point must be -128");
+      // Some converters divide the range into 255 steps, not 256, which is at most one step off.
+      const int steps_in_one = is_tanh ? 128 : 256;
+      const int zero_point = is_tanh ? 0 : INT8_MIN;
+      reader_.require(std::abs(output_.scale * steps_in_one - 1) <= 1.0 / 254 &&
+                          output_.zero_point == zero_point,
+                      "the output must have the scale 1/{} and the zero point {}", steps_in_one,
+                      zero_point);
       is_tabulated_ = true;
       finish_ = whole_range(kInt8);
       formula_ = [is_tanh, input = input_](Steps&, const Number& x) {
@@ -199,16 +210,20 @@ BinaryFormula plain_formula(std::string_view function) {
 }
 
 // Its arguments have had their zero points taken off.
-BinaryFormula quantized_formula(const Reader& reader, std::string_view function, double a_scale,
-                                double b_scale) {
+BinaryFormula quantized_formula(const Reader& reader, std::string_view function, DType b_type) {
   reader.require(function != "div", "'div' needs float32");
+  const double a_scale = reader.quantization("a").scale;
+  const double b_scale = reader.quantization("b", b_type).scale;
+  const int64_t a_reach = reach_of(reader.dtype(), reader.quantization("a").zero_point);
+  const int64_t b_reach = reach_of(b_type, reader.quantization("b", b_type).zero_point);
   const double output_scale = reader.quantization("output").scale;
   if (function == "mul" || function == "prelu") {
-    return [is_prelu = function == "prelu", of_a = reader.multiplier(a_scale / output_scale),
+    reader.require(a_reach * b_reach <= INT32_MAX, "int16 needs zero points of 0");
+    return [=, is_prelu = function == "prelu", of_a = reader.multiplier(a_scale / output_scale),
             of_both = reader.multiplier(a_scale * b_scale / output_scale)](
                Steps& steps, const Number& a, const Number& b) {
-      const Number product = rescaled(steps.bind("product", a * b), of_both);
-      return is_prelu ? choose(a < 0, product, rescaled(a, of_a)) : product;
+      const Number product = rescaled(steps.bind("product", a * b), of_both, a_reach * b_reach);
+      return is_prelu ? choose(a < 0, product, rescaled(a, of_a, a_reach)) : product;
     };
   }
   // Both sides are shifted up, and brought to a common scale.
@@ -220,13 +235,17 @@ BinaryFormula quantized_formula(const Reader& reader, std::string_view function,
   const auto multiplier = [&](double ratio) {
     return reader.multiplier(function == "sub" ? reader.quotient(ratio, 1) : ratio);
   };
-  return [headroom, combine = plain_formula(function), of_a = multiplier(a_scale / common),
+  // At that scale, each side is at most half of what it was.
+  const int64_t apart = ((a_reach + b_reach) << headroom) / 2 + 1;
+  const int64_t reach = is_squared ? apart * apart : apart;
+  reader.require(reach <= INT32_MAX, "int16 needs zero points of 0");
+  return [headroom, reach, combine = plain_formula(function), of_a = multiplier(a_scale / common),
           of_b = multiplier(b_scale / common),
           of_result = multiplier((is_squared ? unit * unit : unit) / output_scale)](
              Steps& steps, const Number& a, const Number& b) {
     const Number left = steps.bind("left", rescaled(a << headroom, of_a));
     const Number right = steps.bind("right", rescaled(b << headroom, of_b));
-    return rescaled(steps.bind("both", combine(steps, left, right)), of_result);
+    return rescaled(steps.bind("both", combine(steps, left, right)), of_result, reach);
   };
 }
 
@@ -284,7 +303,7 @@ Recipe recipe::binary(Node node) {
   const Finish finish = is_raw ? whole_range(dtype) : reader.finish();
   const BinaryFormula formula = is_raw || dtype.is_float()
                                     ? plain_formula(function)
-                                    : quantized_formula(reader, function, a.scale, b.scale);
+                                    : quantized_formula(reader, function, b_type);
   return [=](Steps& steps) {
     steps.walk(axes_over(shape, {a_shape, b_shape, shape}), 3, true, [&](const Steps::Spans& at) {
       const Number x = steps.bind("a", steps.input(0).at(at[0]) - a.zero_point);

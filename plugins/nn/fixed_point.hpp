@@ -15,6 +15,9 @@ struct Multiplier {
   static Multiplier from_ratio(double ratio);
   int left_shift() const { return std::max(exponent, 0); }
   int right_shift() const { return std::max(-exponent, 0); }
+
+  // Whether a value of this size overflows an int32, as it is or after the left shift.
+  bool overflows(int64_t reach) const { return reach > (INT32_MAX >> left_shift()); }
 };
 
 // a * b / 2^31, with ties rounded up. The operands are not both -2^31.

@@ -46,6 +46,10 @@ bool is_integer(const Number& number, int64_t value) {
   return number.is_known() && !number.dtype().is_float() && number.integer() == value;
 }
 
+Number saturated_to_int32(const Number& wide) {
+  return clamped(wide, INT32_MIN, INT32_MAX).to(kInt32.with_lanes(wide.dtype().lanes));
+}
+
 }  // namespace
 
 Number::Number(Node node) : dtype_(node.dtype()) {
@@ -165,13 +169,33 @@ Number rescaled(const Number& value, const Number& mantissa, const Number& left_
   }
   const Number short_mantissa = least(((mantissa >> 15) + 1) >> 1, INT16_MAX);
   const Number all_but_one = clamped(right_shift - left_shift + 14, 0, 62);
-  return ((((value * short_mantissa) >> all_but_one) + 1) >> 1).to(kInt32);
+  return saturated_to_int32((((value * short_mantissa) >> all_but_one) + 1) >> 1);
 }
 
 Number rescaled(const Number& value, Multiplier multiplier) {
   const bool is_one = multiplier.mantissa == 1 << 30 && multiplier.exponent == 1;
   if (value.dtype().is_float() || (is_one && value.dtype().bits == 32)) return value;
   return rescaled(value, multiplier.mantissa, multiplier.left_shift(), multiplier.right_shift());
+}
+
+Number rescaled_widely(const Number& value, const Number& mantissa, const Number& left_shift,
+                       const Number& right_shift) {
+  const Number one(1, kInt64);
+  const Number left = clamped(left_shift, 0, 31);
+  const Number right = clamped(right_shift, 0, 31);
+  // Whatever this clamp changes would saturate anyway.
+  const Number bound = one << (61 - left);
+  const Number shifted = clamped(value, 0 - bound, bound) << left;
+  // The product has up to 92 bits, so it is taken in two parts.
+  const Number high =
+      (shifted >> 31) * mantissa + (((shifted & INT32_MAX) * mantissa + (1 << 30)) >> 31);
+  return saturated_to_int32((high + (((one << right) + (value >> 63)) >> 1)) >> right);
+}
+
+Number rescaled(const Number& value, Multiplier multiplier, int64_t reach) {
+  if (value.dtype().is_float() || !multiplier.overflows(reach)) return rescaled(value, multiplier);
+  return rescaled_widely(value.to(kInt64.with_lanes(value.dtype().lanes)), multiplier.mantissa,
+                         multiplier.left_shift(), multiplier.right_shift());
 }
 
 Number rounded_shift(const Number& value, int shift) {
@@ -183,7 +207,11 @@ Number finished(const Number& value, const Finish& finish, DType element) {
     return Number(finished(value.node(), finish));
   }
   if (element.is_float()) return clamped(value, finish.low, finish.high);
-  if (element.bits == 32) return value + finish.zero_point;
+  if (element.bits == 32) {
+    const int32_t zero = finish.zero_point;
+    if (zero == 0) return value;
+    return (zero < 0 ? most(value, INT32_MIN - zero) : least(value, INT32_MAX - zero)) + zero;
+  }
   const Number inside = clamped(value, static_cast<int>(finish.low) - finish.zero_point,
                                 static_cast<int>(finish.high) - finish.zero_point);
   return (inside + finish.zero_point).to(element.with_lanes(value.dtype().lanes));

@@ -68,6 +68,14 @@ Number rescaled(const Number& value, const Number& mantissa, const Number& left_
                 const Number& right_shift);
 Number rescaled(const Number& value, Multiplier multiplier);
 
+// For an int64 that stands in for an int32 which might overflow. It is rounded twice, as that would
+// be, and the result saturates.
+Number rescaled_widely(const Number& value, const Number& mantissa, const Number& left_shift,
+                       const Number& right_shift);
+
+// Rounds twice. It takes 64 bits only if a value as large as `reach` needs them.
+Number rescaled(const Number& value, Multiplier multiplier, int64_t reach);
+
 // value / 2^shift, with ties away from zero.
 Number rounded_shift(const Number& value, int shift);
 

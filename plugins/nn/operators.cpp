@@ -19,6 +19,34 @@ Shape filter_shape(const Reader& reader, Node node, size_t rank) {
   return reader.shape(node[1], "filter", reader.is_quantized() ? tenon::kInt8 : kFloat32, rank);
 }
 
+// The worst inputs lie at one end of their range under the positive weights, and at the other end
+// under the negative ones.
+bool can_overflow(const Convolution& conv) {
+  const int64_t half = int64_t{1} << (conv.dtype.bits - 1);
+  const int64_t above = half - 1 - conv.input_zero_point;
+  const int64_t below = half + conv.input_zero_point;
+  const std::string_view filter = conv.filter.text();
+  const int64_t terms = std::ssize(filter) / conv.channels;
+  const int64_t stride = conv.filter_has_channels_last ? conv.channels : 1;
+  std::vector<int32_t> bias = elements_of<int32_t>(conv.bias);
+  bias.resize(conv.channels);
+  for (int64_t channel = 0; channel < conv.channels; ++channel) {
+    const int64_t first = conv.filter_index(channel, 0, 0, 0);
+    int64_t positive = 0;
+    int64_t negative = 0;
+    for (int64_t term = 0; term < terms; ++term) {
+      const auto weight = static_cast<int8_t>(filter[first + term * stride]);
+      positive += std::max<int>(weight, 0);
+      negative += std::max<int>(-weight, 0);
+    }
+    const int64_t highest = bias[channel] + positive * above + negative * below;
+    const int64_t lowest = bias[channel] - positive * below - negative * above;
+    // An int32 reaches one further below zero than above it.
+    if (conv.multipliers[channel].overflows(std::max(highest, -1 - lowest))) return true;
+  }
+  return false;
+}
+
 void read_weights(const Reader& reader, Node node, Convolution& conv) {
   conv.dtype = reader.dtype();
   conv.filter = node[1];
@@ -48,6 +76,7 @@ void read_weights(const Reader& reader, Node node, Convolution& conv) {
     const double product = reader.product(input.scale, scales[single ? 0 : channel]);
     conv.multipliers.push_back(reader.multiplier(product / output_scale));
   }
+  conv.overflows = conv.sum_type == kInt32 && can_overflow(conv);
 }
 
 Convolution read_convolution(Node node, bool depthwise) {
@@ -146,6 +175,8 @@ Addition read_add(Node node) {
   add.sides[0].multiplier = reader.multiplier(a.scale / common);
   add.sides[1].multiplier = reader.multiplier(b.scale / common);
   add.multiplier = reader.multiplier(common / std::ldexp(output_scale, Addition::kHeadroomBits));
+  reader.require(!add.multiplier.overflows(int64_t{UINT8_MAX} << Addition::kHeadroomBits),
+                 "output_scale is too fine for a sum of 32 bits");
   return add;
 }
 

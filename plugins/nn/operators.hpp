@@ -65,9 +65,12 @@ struct Convolution : Window {
   tenon::Node bias;  // a blob, or none
   int32_t input_zero_point = 0;
   std::vector<Multiplier> multipliers;  // one per channel; none for float32
+  bool overflows = false;  // some input would overflow sums of int32, so they are taken in 64 bits
   Finish finish;
 
-  [[nodiscard]] bool has_tuned_nests() const { return !is_transposed && dtype != tenon::kInt16; }
+  [[nodiscard]] bool has_tuned_nests() const {
+    return !is_transposed && dtype != tenon::kInt16 && !overflows;
+  }
   [[nodiscard]] int64_t input_channels() const { return groups * depth; }
   [[nodiscard]] int64_t filter_index(int64_t channel, int64_t row, int64_t column,
                                      int64_t level) const {

@@ -1,5 +1,5 @@
-// Sums of products that have no tuned nest: int16 and transposed convolutions, and products of two
-// activations. The recurrent layers are in recurrent.cpp.
+// Sums of products that have no tuned nest: convolutions that are int16, transposed or too deep for
+// 32 bits, and products of two activations. The recurrent layers are in recurrent.cpp.
 #include <algorithm>
 
 #include "reader.hpp"
@@ -18,6 +18,7 @@ class PlainConvolution {
         steps_(steps),
         per_channel_(conv.groups == conv.channels && conv.depth == 1),
         groups_(per_channel_ ? 1 : conv.groups),
+        sum_type_(conv.overflows ? kInt64 : conv.sum_type),
         weights_(conv.dtype.is_float() ? pack<float>() : pack<int8_t>()) {
     if (conv.bias) {
       bias_ = conv.dtype.is_float()     ? copy_of_bias<float>()
@@ -41,7 +42,7 @@ class PlainConvolution {
       steps_.loop("y", conv_.rows.output, [&](const Number& y) {
         steps_.loop("x", conv_.columns.output, [&](const Number& x) {
           steps_.loop("group", groups_, [&](const Number& group) {
-            steps_.lanewise(width, conv_.sum_type.bits == 32, [&](const Span& c) {
+            steps_.lanewise(width, sum_type_.bits == 32, [&](const Span& c) {
               write_channels(n, y, x, group, {group * width + c.first, c.lanes});
             });
           });
@@ -89,7 +90,7 @@ class PlainConvolution {
                       const Span& c) {
     const Slide& rows = conv_.rows;
     const Slide& columns = conv_.columns;
-    Variable sum = steps_.variable("sum", zero_of(conv_.sum_type), c.lanes);
+    Variable sum = steps_.variable("sum", zero_of(sum_type_), c.lanes);
     for_each_tap(rows, y, [&](const Number& i, const Number& row) {
       for_each_tap(columns, x, [&](const Number& j, const Number& column) {
         const Number pixel =
@@ -106,7 +107,10 @@ class PlainConvolution {
     Number result = steps_.bind("total", bias_ ? sum.get() + bias_.at(c) : sum.get());
     if (mantissas_) {
       const Number exponent = steps_.bind("exponent", exponents_.at(c));
-      result = rescaled(result, mantissas_.at(c), most(exponent, 0), most(0 - exponent, 0));
+      const Number left = most(exponent, 0);
+      const Number right = most(0 - exponent, 0);
+      result = conv_.overflows ? rescaled_widely(result, mantissas_.at(c), left, right)
+                               : rescaled(result, mantissas_.at(c), left, right);
     }
     const Number target = ((n * rows.output + y) * columns.output + x) * conv_.channels;
     steps_.output().set({target + c.first, c.lanes}, result, conv_.finish);
@@ -116,6 +120,7 @@ class PlainConvolution {
   Steps& steps_;
   bool per_channel_;  // each output channel reads its own input channel
   int64_t groups_;
+  DType sum_type_;
   Array weights_;
   Array bias_;
   Array mantissas_;
@@ -164,7 +169,14 @@ Recipe recipe::batch_matmul(Node node) {
   const Quantization right = reader.quantization("b");
   const Multiplier multiplier = reader.multiplier(reader.product(left.scale, right.scale) /
                                                   reader.quantization("output").scale);
-  const Number zero = zero_of(reader.dtype() == kInt16 ? kInt64 : reader.dtype());
+  const bool is_int8 = reader.dtype() == kInt8;
+  const int64_t reach =
+      is_int8 ? a.columns * reach_of(kInt8, left.zero_point) * reach_of(kInt8, right.zero_point)
+              : 0;
+  const Number zero =
+      zero_of(reader.dtype() == kInt16 || multiplier.overflows(reach) ? kInt64 : reader.dtype());
+  reader.require(reader.dtype() != kInt16 || (left.zero_point == 0 && right.zero_point == 0),
+                 "int16 needs zero points of 0");
   return [=, finish = reader.finish()](Steps& steps) {
     const bool in_vectors = b.column_step == 1 && zero.dtype().bits == 32;
     steps.walk(axes_over(batch, {a.batch, b.batch, batch}), 3, false, [&](const Steps::Spans& at) {
@@ -178,7 +190,7 @@ Recipe recipe::batch_matmul(Node node) {
                     (steps.input(1).at({in_b, c.lanes}) - right.zero_point));
           });
           steps.output().set({(at[2].first * a.rows + row) * b.columns + c.first, c.lanes},
-                             rescaled(sum.get(), multiplier), finish);
+                             rescaled(sum.get(), multiplier, reach), finish);
         });
       });
     });

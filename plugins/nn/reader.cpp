@@ -17,6 +17,12 @@ Finish whole_range(DType element, int32_t zero_point) {
   return {zero_point, low, low + std::ldexp(1.0F, element.bits) - 1};
 }
 
+int64_t reach_of(DType element, int32_t zero_point) {
+  const int64_t count = int64_t{1} << element.bits;
+  const int64_t low = element.is_signed() ? -count / 2 : 0;
+  return std::max(zero_point - low, low + count - 1 - zero_point);
+}
+
 void Reader::fail(const std::string& message) const {
   throw Error(node_.location(), fmt::format("{}: {}", node_.kind_name(), message));
 }

@@ -75,6 +75,9 @@ class Reader {
   tenon::Node node_;
 };
 
+// The largest size that an integer of this type has, less its zero point.
+int64_t reach_of(tenon::DType element, int32_t zero_point = 0);
+
 // With no activation: the zero point, and all that the type holds.
 Finish whole_range(tenon::DType element, int32_t zero_point = 0);
 

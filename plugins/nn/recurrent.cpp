@@ -1,6 +1,7 @@
 // SVDF and LSTM. Both are functions: they take a state, and give the next one after their output.
 #include <array>
 #include <cmath>
+#include <tenon/scalars.hpp>
 
 #include "reader.hpp"
 #include "recipes.hpp"
@@ -35,6 +36,36 @@ Number dot_product(Steps& steps, const Number& start, const Operand& a, const Op
   steps.loop("k", vectors * lanes, count, [&](const Number& k) { sum.add(product(k, 1)); });
   return sum.get();
 }
+
+// The most that the sizes of `count` consecutive weights add up to. It is 0 for floats and int64,
+// which do not overflow, and for an operand that is absent.
+int64_t heaviest_row(Node weights, int64_t count) {
+  const DType type = weights.dtype();
+  if (!weights || type.is_float() || type == kInt64) return 0;
+  if (!weights.is<Blob>()) return count * reach_of(type);
+  const std::string_view bytes = weights.text();
+  int64_t heaviest = 0;
+  int64_t sum = 0;
+  for (int64_t index = 0; index < std::ssize(bytes) / type.bytes(); ++index) {
+    if (index % count == 0) sum = 0;
+    sum += std::abs(load_integer(&bytes[index * type.bytes()], type));
+    heaviest = std::max(heaviest, sum);
+  }
+  return heaviest;
+}
+
+// A sum of products that is rescaled as an int32 is, but takes 64 bits if it might overflow those.
+struct Sum {
+  Multiplier multiplier;
+  int64_t reach = 0;
+
+  [[nodiscard]] Number start(const Number& value) const {
+    return multiplier.overflows(reach) ? value.to(kInt64) : value;
+  }
+  [[nodiscard]] Number rescale(const Number& total) const {
+    return rescaled(total, multiplier, reach);
+  }
+};
 
 void require_results(const Reader& reader, Node node, const Nodes& states) {
   reader.require(node.type().is<TupleType>() && node.type().size() == 1 + states.size(),
@@ -115,8 +146,14 @@ class Lstm {
     reader.require(stored.dtype() == kFloat32 && scales.size() == 2 * kGates,
                    "it needs 8 filter_scales of float32");
     for (size_t filter = 0; filter < scales.size(); ++filter) {
-      const double scale = (filter < kGates ? input : hidden).scale;
-      to_gate_.at(filter) = reader.multiplier(reader.product(scale, scales[filter]) * 0x1p12);
+      const bool is_fresh = filter < kGates;
+      const Quantization source = is_fresh ? input : hidden;
+      Sum& sum = to_gate_.at(filter);
+      sum.multiplier = reader.multiplier(reader.product(source.scale, scales[filter]) * 0x1p12);
+      if (sum_type_ == kInt64) continue;
+      sum.reach = heaviest_row(node[kFilters + filter], is_fresh ? depth_ : units_) *
+                      reach_of(kInt8, source.zero_point) +
+                  (is_fresh ? heaviest_row(node[kBiases + filter], 1) : 0);
     }
     input_zero_point_ = input.zero_point;
     hidden_range_.zero_point = hidden.zero_point;
@@ -125,6 +162,8 @@ class Lstm {
     to_hidden_ = reader.multiplier(0x1p-30 / hidden.scale);
     cell_shift_ = static_cast<int>(std::lround(std::log2(cell_scale))) + 12;
     reader.require(std::abs(cell_shift_) <= 14, "cell_scale is out of range");
+    reader.require(std::abs(std::log2(cell_scale) + 12 - cell_shift_) < 1e-3,
+                   "cell_scale must be a power of two");
     if (clip > 0) {
       const auto limit =
           static_cast<float>(std::trunc(std::min<double>(clip / cell_scale, INT16_MAX)));
@@ -144,14 +183,17 @@ class Lstm {
     };
     std::array<Number, kGates> gates;
     for (size_t gate = 0; gate < kGates; ++gate) {
-      const Number fresh = dot_product(steps, steps.input(kBiases + gate).at(unit),
+      const Sum& of_input = to_gate_.at(gate);
+      const Sum& of_hidden = to_gate_.at(kGates + gate);
+      const Number fresh = dot_product(steps, of_input.start(steps.input(kBiases + gate).at(unit)),
                                        {steps.input(kInput), row * depth_, input_zero_point_},
                                        {steps.input(kFilters + gate), unit * depth_}, depth_);
-      const Number past = dot_product(
-          steps, zero_of(sum_type_), {steps.output(kHidden), state, hidden_range_.zero_point},
-          {steps.input(kFilters + kGates + gate), unit * units_}, units_);
-      const Number x = saturated(saturated(rescaled(fresh, to_gate_.at(gate))) +
-                                 saturated(rescaled(past, to_gate_.at(kGates + gate))));
+      const Number past =
+          dot_product(steps, of_hidden.start(zero_of(sum_type_)),
+                      {steps.output(kHidden), state, hidden_range_.zero_point},
+                      {steps.input(kFilters + kGates + gate), unit * units_}, units_);
+      const Number x =
+          saturated(saturated(of_input.rescale(fresh)) + saturated(of_hidden.rescale(past)));
       gates.at(gate) = steps.bind("gate", gate == 2  ? tanh(x, 0)
                                           : sigmoids ? sigmoids->logistic(x * 3)
                                                      : real_logistic(x));
@@ -173,7 +215,7 @@ class Lstm {
   int64_t depth_;
   int64_t units_;
   int32_t input_zero_point_ = 0;
-  std::array<Multiplier, 2 * kGates> to_gate_;
+  std::array<Sum, 2 * kGates> to_gate_;
   Multiplier of_kept_;
   Multiplier of_added_;
   Multiplier to_hidden_;
@@ -211,32 +253,35 @@ Recipe recipe::svdf(Node node) {
   const auto multiplier = [&](float a, float b, float result) {
     return reader.multiplier(reader.quotient(reader.product(a, b), result));
   };
-  const Multiplier to_state =
-      multiplier(source.scale, reader.quantization("feature").scale, state.scale);
-  const Multiplier to_output =
+  const Sum to_state{multiplier(source.scale, reader.quantization("feature").scale, state.scale),
+                     heaviest_row(node[2], input[1]) * reach_of(dtype, source.zero_point)};
+  const Sum to_output{
       multiplier(state.scale, reader.quantization("time", state_type).scale,
-                 reader.quantization("output").scale);
+                 reader.quantization("output").scale),
+      heaviest_row(node[3], rank * memory) * reach_of(state_type, state.zero_point) +
+          heaviest_row(node[4], 1)};
   return [=, finish = reader.finish()](Steps& steps) {
     const Array& next = steps.output(1);
     const auto write_unit = [&](const Number& n, const Number& unit) {
-      Variable total =
-          steps.variable("total", steps.input(4) ? steps.input(4).at(unit) : zero_of(dtype));
+      Variable total = steps.variable(
+          "total", to_output.start(steps.input(4) ? steps.input(4).at(unit) : zero_of(dtype)));
       steps.loop("filter", unit * rank, unit * rank + rank, [&](const Number& filter) {
         const Number first = (n * filters + filter) * memory;
         steps.loop("c", memory - 1, [&](const Number& c) {
           next.set(first + c, steps.input(1).raw(first + c + 1));
         });
-        const Number feature =
-            dot_product(steps, zero_of(dtype), {steps.input(0), n * input[1], source.zero_point},
-                        {steps.input(2), filter * input[1]}, input[1]);
+        const Number feature = dot_product(steps, to_state.start(zero_of(dtype)),
+                                           {steps.input(0), n * input[1], source.zero_point},
+                                           {steps.input(2), filter * input[1]}, input[1]);
         // The zero point comes after the clamp and may wrap, as in TensorFlow Lite Micro.
         const Number newest =
-            finished(rescaled(feature, to_state), whole_range(state_type), state_type);
+            finished(to_state.rescale(feature), whole_range(state_type), state_type);
         next.set(first + (memory - 1), newest + state.zero_point);
-        total.add(dot_product(steps, zero_of(dtype), {next, first, state.zero_point},
-                              {steps.input(3), filter * memory}, memory));
+        total.add(dot_product(steps, to_output.start(zero_of(dtype)),
+                              {next, first, state.zero_point}, {steps.input(3), filter * memory},
+                              memory));
       });
-      steps.output().set(n * units + unit, rescaled(total.get(), to_output), finish);
+      steps.output().set(n * units + unit, to_output.rescale(total.get()), finish);
     };
     steps.loop("n", input[0], [&](const Number& n) {
       steps.loop("unit", units, [&](const Number& unit) { write_unit(n, unit); });

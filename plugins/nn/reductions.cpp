@@ -215,12 +215,14 @@ Recipe recipe::reduce(Node node) {
   const int64_t divisor = function == "mean" ? terms : 1;
   const Quantization source = reader.quantization("input");
   const double ratio = static_cast<double>(source.scale) / reader.quantization("output").scale;
+  const int64_t reach =
+      reader.is_quantized() ? terms * reach_of(reader.dtype(), source.zero_point) : 0;
   return [=, multiplier = divided(reader.multiplier(ratio), divisor),
           finish = reader.finish()](Steps& steps) {
     fold_axes(steps, axes, fold, [&](const Span& at, const Number& total) {
       const Number result = total.dtype().is_float()
                                 ? total / divisor
-                                : rescaled(total - source.zero_point * terms, multiplier);
+                                : rescaled(total - source.zero_point * terms, multiplier, reach);
       steps.output().set(at, result, finish);
     });
   };

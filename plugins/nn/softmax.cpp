@@ -70,9 +70,16 @@ Number reciprocal(Steps& steps, const Number& half_divisor) {
   return steps.bind("inverse", doubled(estimate.get()));
 }
 
-// The natural logarithm of 1 or more, from 19 fraction bits to 26. The argument is split into a
-// power of 2^(1/2) and a rest near 2^(-1/4), of which a rational function is taken.
-Number logarithm(Steps& steps, const Number& x) {
+// A row's sum of exponentials, with 19 fraction bits, is `head << excess`.
+struct Total {
+  Number head;
+  Number excess = 0;
+};
+
+// The natural logarithm of 1 or more, with 26 fraction bits. The argument is split into a power of
+// 2^(1/2) and a rest near 2^(-1/4), of which a rational function is taken.
+Number logarithm(Steps& steps, const Total& total) {
+  const Number x = total.head;
   const auto fraction = [](double value) { return with_31_fraction_bits(value); };
   const double root = std::sqrt(std::sqrt(2.0));
   const int32_t root_of_half = fraction(std::sqrt(0.5));
@@ -81,7 +88,7 @@ Number logarithm(Steps& steps, const Number& x) {
   const Number spare = steps.bind("spare", leading_zeros(rescaled(x, root_of_half)) - 1);
   const Number even_rest = doubled(rescaled(x << (zeros - 1), root_of_half));
   const Number rest = steps.bind("rest", least(even_rest, x.to(kInt64) << spare).to(kInt32));
-  const Number quarters = most((12 - zeros) * 4 + 1, (12 - spare) * 4 - 1);
+  const Number quarters = most((12 - zeros) * 4 + 1, (12 - spare) * 4 - 1) + total.excess * 4;
   const Number mean = steps.bind("mean", ((rest.to(kInt64) + centre + 1) >> 1).to(kInt32));
   const Number offset = steps.bind("offset", (rest - centre) * 2);
   const Number square = steps.bind("square", rescaled(offset, offset));
@@ -121,12 +128,16 @@ struct BytePowers {
     return table.at(least(distance, table.size() - 1));
   }
 
-  // With 19 fraction bits.
-  static Number total(const Array& table, const Row& row) {
-    const Number sum = row.sum({0, kInt64}, [&](const Number& /*at*/, const Number& distance) {
+  static Total total(const Array& table, const Row& row) {
+    const auto term = [&](const Number& /*at*/, const Number& distance) {
       return ((at(table, distance) >> 11) + 1) >> 1;
-    });
-    return row.steps.bind("total", least(sum, INT32_MAX).to(kInt32));
+    };
+    // No term is above 2^19, so only a long row can outgrow 31 bits.
+    if (row.depth < 1 << 12) return {row.steps.bind("total", row.sum(0, term))};
+    const Number sum = row.sum({0, kInt64}, term);
+    const Number excess =
+        row.steps.bind("excess", 31 - leading_zeros((sum >> 31).to(kInt32) * 2 + 1));
+    return {row.steps.bind("total", (sum >> excess).to(kInt32)), excess};
   }
 };
 
@@ -141,11 +152,11 @@ Recipe softmax_of_bytes(const Reader& reader, const Rows& rows, float beta) {
   return [=, powers = BytePowers(reader, beta)](Steps& steps) {
     const Array table = powers.table(steps);
     rows.for_each(steps, [&](const Row& row) {
-      const Number total = BytePowers::total(table, row);
+      const auto [total, excess] = BytePowers::total(table, row);
       const Number zeros = steps.bind("zeros", leading_zeros(total));
       const Number inverse = reciprocal(steps, total << (zeros - 1));
       // A shift past 31 leaves nothing of any share. TensorFlow Lite Micro aborts there.
-      const Number wanted = 43 - bits - zeros;
+      const Number wanted = 43 - bits - zeros + excess;
       const Number shift = steps.bind("shift", clamped(wanted, 0, 31));
       const Number factor = steps.bind("factor", choose(31 < wanted, 0, inverse));
       row.for_each([&](const Number& at, const Number& distance) {
@@ -203,8 +214,8 @@ Recipe softmax_of_halfwords(const Reader& reader, const Rows& rows, float beta) 
                                    [](float x) { return 1 / (1 + x); });
     rows.for_each(steps, [&](const Row& row) {
       const Number total = row.sum(0, [&](const Number& at, const Number& distance) {
-        const Number power =
-            interpolated(steps, powers, rescaled(0 - distance, multiplier) + UINT16_MAX);
+        const Number power = interpolated(
+            steps, powers, rescaled(0 - distance, multiplier, UINT16_MAX) + UINT16_MAX);
         steps.output().set(at, power);
         return power;
       });
