@@ -2,6 +2,7 @@
 
 import csv
 import os
+import re
 import subprocess
 import zlib
 
@@ -10,10 +11,12 @@ import numpy as np
 import pytest
 from arm_tools import CORES, EXTREMES, TARGETS, arguments, compare
 from nn.random_operators import OPERATORS
+from nn.targets import assert_nests_are_for, interpreted_nests
 from random_graphs import DTYPES, RandomGraph
 
 SEEDS = range(int(os.environ.get("TENON_SEEDS", "1")))
 WEIGHTED = ["conv2d", "depthwise_conv2d", "fully_connected"]
+GCC, CLANG = "arm-none-eabi-gcc", "clang-19"
 WORKSPACE_BYTES = {"kws": 10000, "vww": 30000, "resnet8": 24000, "ad01": 1024}
 MODELS = [*WORKSPACE_BYTES, "hello_world", "micro_speech", "person_detect", "strww"]
 EVERY_LAYER = (
@@ -41,10 +44,9 @@ def test_float_layers(tmp_path, target):
 @pytest.mark.parametrize("seed", SEEDS)
 @pytest.mark.parametrize("isa", ["dsp", "helium", "neon"])
 def test_loop_nests_in_the_interpreter(tmp_path, isa, seed):
-    pipeline = tmp_path / "nests.toml"
-    pipeline.write_text('extends = "interpret"\n[[pass]]\nuse = "lower-nn"\nafter = "check-nn"\n')
-    flags = ["-p", pipeline, "--set", f"select-target.isa={isa}", "--round-trip"]
-    compare(tmp_path, WEIGHTED * 2 + EXTREMES, 1000 + seed, "int8", *flags)
+    flags = [*interpreted_nests(isa, tmp_path), "--round-trip"]
+    model = compare(tmp_path, WEIGHTED * 2 + EXTREMES, 1000 + seed, "int8", *flags)
+    assert_nests_are_for(isa, "int8", model, flags)
 
 
 @pytest.mark.parametrize(
@@ -52,6 +54,9 @@ def test_loop_nests_in_the_interpreter(tmp_path, isa, seed):
     [
         ("cortex-m4", "soft", "-O0"),
         ("cortex-m55", "softfp", "-Os,-fno-omit-frame-pointer"),
+        ("cortex-m4", "hard", "-Os,-fstack-protector-all"),
+        ("cortex-m55", "hard", "-Os,-fstack-protector-all"),
+        ("cortex-m4", "hard", "-Os,-mno-unaligned-access"),
         ("cortex-m55", "soft", "-O1"),  # which has no Helium
     ],
 )
@@ -63,6 +68,51 @@ def test_other_compiler_flags(tmp_path, core, abi, flags):
 def test_code_for_the_dsp_also_runs_here(tmp_path):
     flags = ["-p", "mcu", "--set", "select-target.isa=dsp"]
     compare(tmp_path, WEIGHTED * 2 + EXTREMES, 7, "int8", *flags)
+
+
+@pytest.fixture(scope="module", params=CORES)
+def assembly_of(request, tmp_path_factory):
+    """Compiles a few layers for a core, and gives the assembly."""
+    core, folder = request.param, tmp_path_factory.mktemp("artifact")
+    model = compare(folder, WEIGHTED, 6, "int8", "-p", "interpret")
+    harness.tenon("build", model, "-p", core, "-o", folder / "out")
+
+    def assemble(compiler, *flags):
+        target = ["--target=arm-none-eabi"] if compiler == CLANG else []
+        command = [compiler, *target, f"-mcpu={core}", "-mfloat-abi=hard", "-ffreestanding", *flags]
+        return subprocess.run(
+            [*command, "-S", "-o-", "model.c"], cwd=folder / "out", capture_output=True, text=True
+        )
+
+    return assemble
+
+
+def kernels_in(assembly):
+    """Each kernel's instructions, up to its return."""
+    bodies = re.findall(r"^tile_d\w+:$(.*?\bpop\b.*?pc)", assembly, re.MULTILINE | re.DOTALL)
+    return sorted(re.findall(r"^\s*([a-z][\w.]*)\s", body, re.MULTILINE) for body in bodies)
+
+
+@pytest.mark.parametrize(
+    ("compiler", "flags"),
+    [
+        (GCC, "-fstack-protector-all -finstrument-functions --coverage"),
+        (GCC, "-pg -fprofile-generate -fsanitize-coverage=trace-pc"),
+        (CLANG, "-fstack-protector-all -finstrument-functions --coverage"),
+        (CLANG, "-pg -fprofile-instr-generate -fsanitize-coverage=trace-pc"),
+    ],
+)
+def test_nothing_is_inserted_into_the_kernels(assembly_of, compiler, flags):
+    plain = kernels_in(assembly_of(compiler, "-O0").stdout)
+    assert plain
+    assert kernels_in(assembly_of(compiler, "-O0", *flags.split()).stdout) == plain
+
+
+@pytest.mark.parametrize("compiler", [GCC, CLANG])
+@pytest.mark.parametrize("flag", ["-mno-unaligned-access", "-mbig-endian"])
+def test_kernels_need_unaligned_little_endian_words(assembly_of, compiler, flag):
+    assert "tile_dense" in assembly_of(compiler, "-E").stdout
+    assert "tile_dense" not in assembly_of(compiler, "-E", flag).stdout
 
 
 @pytest.mark.parametrize("core", CORES)

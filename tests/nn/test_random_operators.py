@@ -66,7 +66,6 @@ def test_through_simde(tmp_path, isa, dtype):
 @pytest.mark.parametrize("dtype", DTYPES)
 @pytest.mark.parametrize("isa", targets.ISAS)
 def test_loop_nests_in_the_interpreter(tmp_path, isa, dtype, seed):
-    pipeline = tmp_path / "nests.toml"
-    pipeline.write_text('extends = "interpret"\n[[pass]]\nuse = "lower-nn"\nafter = "check-nn"\n')
-    arguments = ["-p", pipeline, "--set", f"select-target.isa={isa}"]
+    arguments = targets.interpreted_nests(isa, tmp_path)
     compare(tmp_path, OPERATORS * 2, 1000 + seed, dtype, *arguments)
+    targets.assert_nests_are_for(isa, dtype, tmp_path / "model.tflite", arguments)
