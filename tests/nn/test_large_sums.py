@@ -1,4 +1,4 @@
-"""Sums and rescalings that outgrow 32 bits. TFLite Micro wraps there, so formulas are the oracle."""
+"""Sums and rescalings that outgrow 32 bits. TFLite Micro wraps there, so formulas decide."""
 
 import harness
 import numpy as np
