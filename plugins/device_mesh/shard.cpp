@@ -9,6 +9,7 @@
 
 #include "device_mesh/annotations.hpp"
 #include "device_mesh/lower/kernels.hpp"
+#include "support/pool_limits.hpp"
 
 namespace tenon::mesh {
 namespace {
@@ -20,11 +21,26 @@ struct Outcome {
   int64_t memory = 0;
 };
 
+// The arena takes its bytes from the first workspace pool that has them, and leaves the rest to the
+// loops' scratch.
+Node with_arena_in_a_pool(Node module, int64_t bytes) {
+  Nodes pools = global_infos(module, "pools").operands();
+  for (Node& pool : pools) {
+    const Node size = pool.attr("size");
+    if (!support::is_workspace(pool) || (size && size.integer() < bytes)) continue;
+    if (size) pool = pool.with_attr("size", integer(size.integer() - bytes));
+    return with_global_infos(module, "pools", pools);
+  }
+  return module;
+}
+
 class Sharder {
  public:
-  explicit Sharder(Node module) : module_(module) {
+  explicit Sharder(Node module) : module_(module), pools_(support::workspace_limit(module)) {
     read_dataflow(module, flow_);
     if (const Node limit = option("memory")) limit_ = limit.integer();
+    if (pools_) limit_ = std::min(limit_.value_or(INT64_MAX), pools_->total);
+    arena_limit_ = pools_ ? std::min(limit_.value_or(INT64_MAX), pools_->largest) : limit_;
   }
 
   Node run() {
@@ -35,23 +51,26 @@ class Sharder {
     metric("mesh.bytes_predicted", best.traffic);
     metric("mesh.arena_bytes", static_cast<double>(best.scheduled.schedule.arena_bytes));
     if (limit_) metric("mesh.memory_bytes", static_cast<double>(best.memory));
-    return device_program(module_, flow_, best.plan, best.scheduled);
+    return with_arena_in_a_pool(device_program(module_, flow_, best.plan, best.scheduled),
+                                best.scheduled.schedule.arena_bytes);
   }
 
  private:
   [[nodiscard]] bool fits(const Outcome& outcome) const {
-    return !limit_ || outcome.memory <= *limit_;
+    return !limit_ ||
+           (outcome.memory <= *limit_ && outcome.scheduled.schedule.arena_bytes <= arena_limit_);
   }
 
   Outcome attempt(MemoryPrice price) {
     Outcome outcome{chooser_.choose(price), {}};
-    outcome.scheduled = make_schedule(flow_, router_, outcome.plan, limit_);
+    outcome.scheduled = make_schedule(flow_, router_, outcome.plan, arena_limit_);
     outcome.traffic = predicted_bytes(outcome.scheduled.schedule, flow_.layouts);
     outcome.memory = outcome.scheduled.schedule.arena_bytes;
     if (!limit_ || !fits(outcome)) return outcome;
     const Node planned =
         run_passes({"lower-blocks", "flatten", "simplify", "hoist-allocations", "plan-pools"},
-                   device_program(module_, flow_, outcome.plan, outcome.scheduled));
+                   device_program(support::with_unbounded_pools(module_), flow_, outcome.plan,
+                                  outcome.scheduled));
     for (const analysis::Pool& pool : analysis::planned_pools(planned)) {
       if (!pool.is_constant) outcome.memory += pool.bytes;
     }
@@ -85,11 +104,12 @@ class Sharder {
       }
     }
     if (best) return std::move(*best);
-    throw Error(
-        entry_of(module_).location(),
-        fmt::format("no layout was found that fits in {} bytes on each device; the smallest "
-                    "needs at least {}",
-                    *limit_, least_memory));
+    std::string message = fmt::format(
+        "no layout was found that fits in {} bytes on each device; the smallest needs at least {}",
+        *limit_, least_memory);
+    if (pools_)
+      message += "\n  a device's shards lie together in one of the pools: " + pools_->pools;
+    throw Error(entry_of(module_).location(), message);
   }
 
   void explain(const Outcome& outcome) const {
@@ -141,14 +161,16 @@ class Sharder {
                   fmt::format("Predicted, for the device that receives most: {} bytes in all.",
                               outcome.traffic));
     support::report_packing("Each device's arena", scheduled.names, scheduled.items,
-                            scheduled.packing, limit_);
+                            scheduled.packing, arena_limit_);
   }
 
   Node module_;
   Dataflow flow_;
   Router router_{flow_.layouts};
   Chooser chooser_{flow_, router_};
-  std::optional<int64_t> limit_;
+  std::optional<support::WorkspaceLimit> pools_;
+  std::optional<int64_t> limit_;  // of the arena and the loops' scratch together
+  std::optional<int64_t> arena_limit_;
 };
 
 }  // namespace

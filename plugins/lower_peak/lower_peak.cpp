@@ -11,6 +11,7 @@
 #include "lower_peak/emit.hpp"
 #include "lower_peak/order.hpp"
 #include "lower_peak/sweeps.hpp"
+#include "support/pool_limits.hpp"
 
 namespace tenon::peak {
 namespace {
@@ -24,21 +25,6 @@ Edges find_edges(Node module) {
                           {{"entry", boolean(true)}, {"outputs", list()}}, {}, "main");
   const Node param = Func(entry_of(planned(module.with_operands({probe})))).params()[0];
   return {analysis::placement_of(param).has_value(), analysis::is_preserved(param)};
-}
-
-bool is_workspace(Node pool) {
-  return pool.attr("kind").text() != "constant" && pool.attr("persistent").integer() == 0;
-}
-
-// What the workspace pools hold together; nothing if there is no end to it.
-std::optional<int64_t> limit_of(Node module) {
-  std::optional<int64_t> limit;
-  for (const Node pool : global_infos(module, "pools")) {
-    if (!is_workspace(pool)) continue;
-    if (!pool.attr("size")) return std::nullopt;
-    limit = limit.value_or(0) + std::min(pool.attr("size").integer(), INT64_MAX >> 16);
-  }
-  return limit;
 }
 
 std::string names_in(const Program& program, const Group& group) {
@@ -76,21 +62,17 @@ std::string tensors_in(const Program& program, const Group& group) {
 }
 
 // The planner's own error serves where the total is not at fault.
-void refuse_if_too_large(const Plan& plan, Node lowered, int64_t limit) {
-  Nodes unbounded;
-  for (const Node pool : global_infos(lowered, "pools"))
-    unbounded.push_back(pool.with_attr("size", {}));
+void refuse_if_too_large(const Plan& plan, Node lowered, const support::WorkspaceLimit& limit) {
   int64_t needed = 0;
-  for (const Node pool :
-       global_infos(planned(with_global_infos(lowered, "pools", unbounded)), "pools"))
-    needed += is_workspace(pool) ? pool.attr("used").integer() : 0;
-  if (needed <= limit) return;
+  for (const Node pool : global_infos(planned(support::with_unbounded_pools(lowered)), "pools"))
+    needed += support::is_workspace(pool) ? pool.attr("used").integer() : 0;
+  if (needed <= limit.total) return;
   const Group& peak = plan.fullest();
   throw Error(plan.program->stages[peak.first].statement.location(),
               fmt::format("the smallest plan needs {} bytes of workspace, {} more than the {} that "
-                          "the pools have\n  its peak is in {}\n  alive there: {}",
-                          needed, needed - limit, limit, names_in(*plan.program, peak),
-                          tensors_in(*plan.program, peak)));
+                          "the pools have: {}\n  its peak is in {}\n  alive there: {}",
+                          needed, needed - limit.total, limit.total, limit.pools,
+                          names_in(*plan.program, peak), tensors_in(*plan.program, peak)));
 }
 
 bool fits(Node module) {
@@ -153,7 +135,8 @@ Node lower_peak(Node module) {
        ++index) {
     if (std::optional<Program> other = reorder(programs[index])) programs.push_back(*other);
   }
-  const std::optional<int64_t> limit = limit_of(module);
+  const auto pools = support::workspace_limit(module);
+  const auto limit = pools ? std::optional(pools->total) : std::nullopt;
   std::vector<Plan> plans;
   for (const Program& program : programs) {
     if (program.stages.empty()) continue;
@@ -175,7 +158,7 @@ Node lower_peak(Node module) {
   const Plan& smallest = *std::min_element(
       plans.begin(), plans.end(), [](const Plan& a, const Plan& b) { return a.height < b.height; });
   const Node lowered = emit(smallest);
-  if (limit) refuse_if_too_large(smallest, lowered, *limit);
+  if (pools) refuse_if_too_large(smallest, lowered, *pools);
   explain(smallest);
   return lowered;
 }

@@ -19,6 +19,10 @@ options.place_io = { type = "bool", default = false, help = "Place the inputs an
 options.preserve_inputs = { type = "bool", default = false, help = "With place_io, keep the inputs intact. That takes more memory." }
 options.alignment = { type = "size", default = 0, help = "The least alignment. In a program, 0 means 64 on targets with wide vectors, else 4." }
 
+[pass.check-pools]
+help = "Fails unless the program would fit the pools that have a size, and changes nothing."
+options.lowering = { type = "strings", default = ["lower-nn", "lower-graph", "lower-blocks", "flatten", "simplify"], help = "The passes that prepare a copy for plan-pools." }
+
 [service."tenon.packer/1".packer]
 help = "Gives buffers offsets, so that those alive together never overlap."
 
@@ -47,6 +51,7 @@ spellings = ["I.buffer_table"]
 help = "Buffers to plan that belong to no program."
 )toml",
              tenon::pass<tenon::planner::plan_pools>("plan-pools"),
+             tenon::pass<tenon::planner::check_pools>("check-pools"),
              tenon::Component{TENON_PACKER, "packer", &tenon::packer::kService},
              tenon::importer<tenon::csv::read_buffers>("csv"),
              tenon::codegen<tenon::csv::write_plan>("csv"));

@@ -12,6 +12,7 @@
 #include <unordered_set>
 
 #include "support/overlap.hpp"
+#include "support/pool_limits.hpp"
 
 namespace tenon::planner {
 namespace {
@@ -370,9 +371,11 @@ class Timeline {
     std::erase_if(storages_, [&](const Storage& storage) {
       return unplanned_.contains(storage.node) || handed_over_.contains(storage.node);
     });
+    const auto limit = support::workspace_limit(module_);
     for (const auto& [node, reason] : unplanned_) {
-      remark(node.location(),
-             fmt::format("'{}' is allocated at run time: {}", node[0].text(), reason));
+      const std::string outside = limit ? ", outside the pools " + limit->pools : "";
+      (limit ? warn : remark)(node.location(), fmt::format("'{}' is allocated at run time{}: {}",
+                                                           node[0].text(), outside, reason));
     }
     return std::move(storages_);
   }

@@ -116,4 +116,24 @@ Node plan_pools(Node module) {
   return with_global_infos(planned, "pools", infos);
 }
 
+Node check_pools(Node module) {
+  const std::vector<Pool> pools = declared_pools(module);
+  const auto has_size = [](const Pool& pool) { return pool.capacity.has_value(); };
+  const auto bounded = std::find_if(pools.begin(), pools.end(), has_size);
+  if (bounded == pools.end()) return module;
+  Node lowered = module;
+  try {
+    for (const Node pass : option("lowering")) lowered = run_passes({pass.text()}, lowered);
+  } catch (const Reported& failure) {
+    if (failure.status != TENON_BAD_INPUT) throw;
+    // The interpreter runs more than can be lowered, such as a kind that has only an evaluator.
+    warn(
+        bounded->info.location(),
+        "the pools' sizes are not checked, as the program cannot be lowered:\n  " + last_failure());
+    return module;
+  }
+  run_passes({"plan-pools"}, lowered);
+  return module;
+}
+
 }  // namespace tenon::planner

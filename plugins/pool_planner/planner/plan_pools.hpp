@@ -9,4 +9,7 @@ namespace tenon::planner {
 // pool that holds something its `used` bytes. Candidate lists stay as they are.
 Node plan_pools(Node module);
 
+// For pipelines that plan nothing: fails unless a lowered copy fits, and leaves the module alone.
+Node check_pools(Node module);
+
 }  // namespace tenon::planner

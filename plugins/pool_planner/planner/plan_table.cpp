@@ -77,8 +77,8 @@ Node plan_table(Node module, support::PackOptions options, int64_t alignment) {
   }
   report_height(packing.height, packing.lower_bound);
   if (is_too_high)
-    throw Error(
-        fmt::format("the capacity is {} bytes, and the buffers {}", *options.capacity, excess));
+    throw Error(fmt::format("in pool '{}', the capacity is {} bytes, and the buffers {}", pool.name,
+                            *options.capacity, excess));
   support::report_packing("Buffers", table.names, table.items, packing, options.capacity);
   return with_global_infos(support::with_offsets(module, packing.offsets), "pools",
                            {pool.info.with_attr("used", integer(packing.height))});
