@@ -87,6 +87,7 @@ Node write_step(const Step& step) {
   return map({{"do", str(name)},
               {"shards", integer_list({step.shards.begin(), step.shards.end()})},
               {"number", moves ? Node() : integer(step.number)},
+              {"in_turn", step.number_in_turn ? integer(*step.number_in_turn) : Node()},
               {"axis", step.move.is_named() ? integer(step.move.axis) : Node()},
               {"saving", step.is_saving ? integer(1) : Node()},
               {"staging", step.staging.size() != 0 ? pair(step.staging) : Node()}});
@@ -107,6 +108,11 @@ Step read_step(Node written, const Schedule& schedule, const Layouts& layouts) {
     const auto* const type = std::find(kStepNames.begin(), kStepNames.end(), name);
     require(type != kStepNames.end() && name != "move");
     step.type = static_cast<Step::Type>(type - kStepNames.begin());
+    if (!written.attr("in_turn")) return step;
+    step.number_in_turn = written.attr("in_turn").integer();
+    const Shard* const share = partial_shard(schedule, step, layouts);
+    require(share != nullptr &&
+            step.staging.size() >= layouts.largest(share->layout) * share->dtype.bytes());
     return step;
   }
   step.type = Step::Type::kMove;
@@ -151,6 +157,13 @@ Schedule read_schedule(Node written, Layouts& layouts) {
   for (const Node step : written.attr("steps"))
     schedule.steps.push_back(read_step(step, schedule, layouts));
   return schedule;
+}
+
+const Shard* partial_shard(const Schedule& schedule, const Step& step, const Layouts& layouts) {
+  for (const size_t shard : step.shards) {
+    if (layouts[schedule.shards[shard].layout].partial != 0) return &schedule.shards[shard];
+  }
+  return nullptr;
 }
 
 double predicted_bytes(const Schedule& schedule, const Layouts& layouts) {

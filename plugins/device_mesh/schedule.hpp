@@ -26,6 +26,10 @@ struct Step {
   Move move{};
   bool is_saving = false;  // a move that only serves to write a result
   Range staging{};         // in the arena
+
+  // For a split minimum or maximum that forgets at a NaN. Its usual case only shows whether there
+  // is one. This case has the program's own meaning, if the devices run it in turn.
+  std::optional<int64_t> number_in_turn{};
 };
 
 struct Schedule {
@@ -38,6 +42,9 @@ struct Schedule {
 inline constexpr std::string_view kScheduleKey = "mesh_schedule";
 Node write_schedule(const Schedule& schedule, const Layouts& layouts);
 Schedule read_schedule(Node written, Layouts& layouts);
+
+// The first of a step's shards that is partial, or null.
+const Shard* partial_shard(const Schedule& schedule, const Step& step, const Layouts& layouts);
 
 // The most that any device receives, by the layouts alone.
 double predicted_bytes(const Schedule& schedule, const Layouts& layouts);

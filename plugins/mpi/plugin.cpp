@@ -42,8 +42,9 @@ struct Counts {
   }
 };
 
-// MPI's own operations serve float32 and float64. It has none for 16-bit floats, and its vectorized
-// ones saturate narrow integers, so all else is reduced here.
+// MPI's own operations serve sums and products of float32 and float64. It has none for 16-bit
+// floats, its vectorized ones saturate narrow integers, and its minimum and maximum may drop a NaN,
+// so all else is reduced here.
 struct OwnReduction {
   DType dtype;
   int32_t reduction = 0;
@@ -144,8 +145,9 @@ class Member {
 
   [[nodiscard]] MPI_Op operation_for(const TenonCollective& part) const {
     current = {support::dtype_of(part), part.reduction};
-    if (current.dtype != kFloat32 && current.dtype != kFloat64) return own_operation_;
-    return std::array{MPI_SUM, MPI_PROD, MPI_MIN, MPI_MAX}.at(part.reduction);
+    const bool is_native = current.dtype == kFloat32 || current.dtype == kFloat64;
+    if (!is_native || part.reduction >= TENON_REDUCE_MIN) return own_operation_;
+    return part.reduction == TENON_REDUCE_SUM ? MPI_SUM : MPI_PROD;
   }
 
   void exchange(const TenonCollective& part, const Counts& out, const Counts& in) const {

@@ -12,6 +12,7 @@
 #include <cstdlib>
 #include <memory>
 
+#include "nccl/ordered_keys.hpp"
 #include "support/collectives.hpp"
 
 namespace tenon::nccl {
@@ -150,22 +151,10 @@ class Member {
   }
 
   void run(support::Parts parts) {
-    const TenonCollective& part = *parts[0];
-    check(driver_.set_current(context_));
-    const std::vector<TenonMessage> out = on_gpu(support::sends_of(part), outbox_);
-    const std::vector<TenonMessage> in = on_gpu(support::receives_of(part), inbox_);
-    for (size_t index = 0; index < out.size(); ++index) {
-      if (out[index].bytes != 0)
-        check(driver_.upload(address_of(out[index]), part.sends[index].data, out[index].bytes));
-    }
-    check(nccl_.group_start());
-    issue(part, out, in);
-    check(nccl_.group_end());
-    check(driver_.synchronize(nullptr));
-    for (size_t index = 0; index < in.size(); ++index) {
-      if (in[index].bytes != 0)
-        check(driver_.download(part.receives[index].data, address_of(in[index]), in[index].bytes));
-    }
+    if (!OrderedKeys::are_needed_for(*parts[0])) return carry_out(*parts[0]);
+    const OrderedKeys keys(*parts[0]);
+    carry_out(keys.part());
+    keys.deliver();
   }
 
   void leave(bool in_step) {
@@ -184,6 +173,24 @@ class Member {
     CUdeviceptr start = 0;
     uint64_t bytes = 0;
   };
+
+  void carry_out(const TenonCollective& part) {
+    check(driver_.set_current(context_));
+    const std::vector<TenonMessage> out = on_gpu(support::sends_of(part), outbox_);
+    const std::vector<TenonMessage> in = on_gpu(support::receives_of(part), inbox_);
+    for (size_t index = 0; index < out.size(); ++index) {
+      if (out[index].bytes != 0)
+        check(driver_.upload(address_of(out[index]), part.sends[index].data, out[index].bytes));
+    }
+    check(nccl_.group_start());
+    issue(part, out, in);
+    check(nccl_.group_end());
+    check(driver_.synchronize(nullptr));
+    for (size_t index = 0; index < in.size(); ++index) {
+      if (in[index].bytes != 0)
+        check(driver_.download(part.receives[index].data, address_of(in[index]), in[index].bytes));
+    }
+  }
 
   static CUdeviceptr address_of(const TenonMessage& message) {
     return reinterpret_cast<CUdeviceptr>(message.data);

@@ -12,8 +12,10 @@ namespace tenon::support {
 
 inline constexpr std::array<std::string_view, 4> kReductionNames{"sum", "prod", "min", "max"};
 
+// A NaN on either side gives a NaN, so that the order of the ranks does not matter.
 template <typename Number>
 Number reduced(int32_t reduction, Number a, Number b) {
+  if (std::isnan(a)) return a;  // and a NaN in `b` fails each comparison below
   switch (reduction) {
     case TENON_REDUCE_SUM: return a + b;
     case TENON_REDUCE_PROD: return a * b;

@@ -20,6 +20,8 @@ needs_mpi = pytest.mark.skipif(
     not (harness.BUILD / "lib/tenon/mpi.so").exists(), reason="the plugin mpi was not built"
 )
 ON_MPI = pytest.param(MPI, marks=needs_mpi, id="mpi")
+STAND_IN = harness.BUILD / "tests/mesh/nccl_stand_in.so"
+needs_nccl = pytest.mark.skipif(not STAND_IN.exists(), reason="the plugin nccl was not built")
 
 
 def mpirun(ranks, *flags):
@@ -34,6 +36,17 @@ def mpirun(ranks, *flags):
         ranks,
         *flags,
     ]
+
+
+def on_stand_in(folder, ranks):
+    settings = [
+        "mesh.collectives=nccl",
+        f"nccl.library={STAND_IN}",
+        f"nccl.driver={STAND_IN}",
+        f"nccl.rendezvous={folder}/id",
+    ]
+    flags = (*MPI, *[f"--set={setting}" for setting in settings])
+    return {"flags": flags, "launcher": mpirun(ranks), "env": {"NCCL_STAND_IN_LOG": folder / "log"}}
 
 
 def tensor(shape, placement=None, dtype="int32", mesh=0):
@@ -67,8 +80,8 @@ def module(meshes, funcs, params, lines, header=""):
     return "@I.ir_module\nclass Module:\n" + textwrap.indent("\n".join(members), "    ")
 
 
-def run(program, inputs, flags=INTERPRETED, outputs=1, launcher=(), **options):
-    """Gives the outputs and the metrics. The traffic counted must be what was predicted."""
+def run(program, inputs, flags=INTERPRETED, outputs=1, launcher=(), has_nan=False, **options):
+    """Gives the outputs and the metrics. With no NaN, the traffic must be what was predicted."""
     with tempfile.TemporaryDirectory() as folder:
         if isinstance(program, str):
             program = harness.script(folder, program)
@@ -78,7 +91,7 @@ def run(program, inputs, flags=INTERPRETED, outputs=1, launcher=(), **options):
         metrics = json.loads(harness.tenon(*words[1:], binary=words[0], **options).stdout)[
             "metrics"
         ]
-        assert metrics.get("mesh.bytes_received") == pytest.approx(
+        assert has_nan or metrics.get("mesh.bytes_received") == pytest.approx(
             metrics.get("mesh.bytes_predicted")
         )
         return [np.load(path) for path in paths], metrics

@@ -49,6 +49,7 @@ MPI_Datatype type_for(ncclDataType_t type) {
   switch (type) {
     case ncclUint8: return MPI_UINT8_T;
     case ncclInt32: return MPI_INT32_T;
+    case ncclInt64: return MPI_INT64_T;
     case ncclFloat32: return MPI_FLOAT;
     case ncclFloat64: return MPI_DOUBLE;
     default: std::abort();

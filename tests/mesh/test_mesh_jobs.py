@@ -16,14 +16,14 @@ from mesh_tools import (
     module,
     mpirun,
     needs_mpi,
+    needs_nccl,
+    on_stand_in,
     run,
     tensor,
 )
 
 pytestmark = needs_mpi
 MATMUL = harness.PROGRAMS / "matmul_2d_mesh.py"
-STAND_IN = harness.BUILD / "tests/mesh/nccl_stand_in.so"
-needs_nccl = pytest.mark.skipif(not STAND_IN.exists(), reason="the plugin nccl was not built")
 
 
 def check_matmul(program=MATMUL, flags=MPI, **options):
@@ -144,17 +144,6 @@ def test_ranks_on_two_hosts(two_hosts, tmp_path):
     np.testing.assert_array_equal(y, x)
     assert metrics["mesh.bytes_received"] == x.nbytes * 3 / 4
     assert bytes_on_the_cable() >= x.nbytes
-
-
-def on_stand_in(folder, ranks):
-    settings = [
-        "mesh.collectives=nccl",
-        f"nccl.library={STAND_IN}",
-        f"nccl.driver={STAND_IN}",
-        f"nccl.rendezvous={folder}/id",
-    ]
-    flags = (*MPI, *[f"--set={setting}" for setting in settings])
-    return {"flags": flags, "launcher": mpirun(ranks), "env": {"NCCL_STAND_IN_LOG": folder / "log"}}
 
 
 @needs_nccl

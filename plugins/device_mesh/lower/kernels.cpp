@@ -99,31 +99,14 @@ class ProgramWriter {
       if (step.type != Step::Type::kCompute) continue;
       const Operation& operation = flow_.operations[scheduled.operations[index]];
       const At at(operation.location);
-      const Kernel& kernel = kernel_for(operation, plan.choices[scheduled.operations[index]]);
-      Nodes statements;
-      Substitution values;
-      for (size_t each = 0; each < kernel.variables.size(); ++each) {
-        const Node value = values[kernel.variables[each]] = Draft(kernel.variables[each]).make();
-        statements.push_back(let(value, load(tables_[kernel.tables[each]], {position})));
-      }
-      Nodes call{global(kernel.function.text())};
-      for (const size_t number : step.shards) {
-        const Shard& shard = schedule.shards[number];
-        const Node view = kernel.views[call.size() - 1];
-        call.push_back(buffer(view.text(), substitute(shape_of(view), values), shard.dtype));
-        statements.push_back(
-            let(Buffer(call.back()).data(), address_of(arena, {wide(shard.offset)})));
-        statements.push_back(decl_buffer(call.back()));
-      }
-      for (const Node scalar : kernel.scalars) call.push_back(substitute(scalar, values));
-      // The shards lie apart in the arena, which no analysis can see. A func of the program's own
-      // may be handed one of them twice.
-      const bool is_apart =
-          std::set(step.shards.begin(), step.shards.end()).size() == step.shards.size() ||
-          !find_function(module_, kernel.function.text());
-      statements.push_back(evaluate(make(Call::kKind, call, {{"noalias", boolean(is_apart)}},
-                                         data_type(kernel.function.dtype()))));
-      cases.push_back(if_then(binary<Eq>(step_number, step.number), seq(statements)));
+      const Choice& choice = plan.choices[scheduled.operations[index]];
+      const auto add_case = [&](int64_t number, bool keeps_nan) {
+        const Kernel& kernel = kernel_for(operation, choice, keeps_nan);
+        cases.push_back(if_then(binary<Eq>(step_number, number),
+                                call_of(kernel, schedule, step, arena, position)));
+      };
+      add_case(step.number, step.number_in_turn.has_value());
+      if (step.number_in_turn) add_case(*step.number_in_turn, false);
     }
     functions_.push_back(make(
         Func::kKind, {list({step_number, position, arena}), seq({seq(declarations_), seq(cases)})},
@@ -133,6 +116,34 @@ class ProgramWriter {
   }
 
  private:
+  Node call_of(const Kernel& kernel, const Schedule& schedule, const Step& step, Buffer arena,
+               Node position) const {
+    Nodes statements;
+    Substitution values;
+    for (size_t each = 0; each < kernel.variables.size(); ++each) {
+      const Node value = values[kernel.variables[each]] = Draft(kernel.variables[each]).make();
+      statements.push_back(let(value, load(tables_[kernel.tables[each]], {position})));
+    }
+    Nodes call{global(kernel.function.text())};
+    for (const size_t number : step.shards) {
+      const Shard& shard = schedule.shards[number];
+      const Node view = kernel.views[call.size() - 1];
+      call.push_back(buffer(view.text(), substitute(shape_of(view), values), shard.dtype));
+      statements.push_back(
+          let(Buffer(call.back()).data(), address_of(arena, {wide(shard.offset)})));
+      statements.push_back(decl_buffer(call.back()));
+    }
+    for (const Node scalar : kernel.scalars) call.push_back(substitute(scalar, values));
+    // The shards lie apart in the arena, which no analysis can see. A func of the program's own
+    // may be handed one of them twice.
+    const bool is_apart =
+        std::set(step.shards.begin(), step.shards.end()).size() == step.shards.size() ||
+        !find_function(module_, kernel.function.text());
+    statements.push_back(evaluate(make(Call::kKind, call, {{"noalias", boolean(is_apart)}},
+                                       data_type(kernel.function.dtype()))));
+    return seq(statements);
+  }
+
   size_t table_for(const Column& column) {
     const auto [known, is_new] = table_numbers_.try_emplace(column, tables_.size());
     if (!is_new) return known->second;
@@ -154,9 +165,9 @@ class ProgramWriter {
     });
   }
 
-  const Kernel& kernel_for(const Operation& operation, const Choice& choice) {
+  const Kernel& kernel_for(const Operation& operation, const Choice& choice, bool keeps_nan) {
     const auto [known, is_new] =
-        kernels_.try_emplace({operation.stage, choice.picks, choice.layouts});
+        kernels_.try_emplace({operation.stage, choice.picks, choice.layouts, keeps_nan});
     Kernel& kernel = known->second;
     if (!is_new) return kernel;
     const Stage& stage = *operation.stage;
@@ -173,7 +184,7 @@ class ProgramWriter {
       kernel.scalars = stage.scalars;
       keep_callees(global(stage.callee.text()));
     } else {
-      const Node body = local_body(stage, choice, mesh, kernel.views, geometry);
+      const Node body = local_body(stage, choice, mesh, kernel.views, geometry, keeps_nan);
       Nodes params = kernel.views;
       params.insert(params.end(), geometry.variables.begin(), geometry.variables.end());
       kernel.function =
@@ -223,7 +234,7 @@ class ProgramWriter {
 
   // Counters keep their global values, and only addresses are made relative to the shard.
   Node local_body(const Stage& stage, const Choice& choice, const Mesh& mesh, const Nodes& views,
-                  Geometry& geometry) {
+                  Geometry& geometry, bool keeps_nan) {
     const At at(stage.location);
     std::vector<Counter> counters;
     Substitution globals;
@@ -272,7 +283,7 @@ class ProgramWriter {
       return node.with_operands(operands);
     });
     const Node tiled = tile_product(counters, body, target_of(module_, Node()));
-    statements.push_back(tiled ? tiled : nest(counters, body));
+    statements.push_back(tiled ? tiled : nest(counters, keeps_nan ? keeping_nan(body) : body));
     return seq(statements);
   }
 
@@ -282,7 +293,7 @@ class ProgramWriter {
   std::set<std::string> names_;
   size_t clashes_ = 0;
   std::set<std::string_view> kept_;
-  std::map<std::tuple<const Stage*, Picks, std::vector<LayoutId>>, Kernel> kernels_;
+  std::map<std::tuple<const Stage*, Picks, std::vector<LayoutId>, bool>, Kernel> kernels_;
   std::map<Column, size_t> table_numbers_;
   Nodes tables_;
   Nodes declarations_;

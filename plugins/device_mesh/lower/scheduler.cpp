@@ -130,7 +130,18 @@ class Scheduler {
       shards[index] = add_shard(*ports[index].writes, layouts[index],
                                 ports[index].reads ? std::optional(shards[index]) : std::nullopt);
     }
-    if (!shards.empty()) add_step({Step::Type::kCompute, shards, computes_++});
+    if (!shards.empty()) add_compute(*operation.stage, shards);
+  }
+
+  void add_compute(const Stage& stage, const std::vector<size_t>& shards) {
+    Step step{Step::Type::kCompute, shards, computes_++};
+    const Shard* const share = partial_shard(result_.schedule, step, flow_.layouts);
+    if (share != nullptr && stage.update && stage.update->forgets_at_nan) {
+      step.number_in_turn = computes_++;
+      const int64_t bytes = flow_.layouts.largest(share->layout) * share->dtype.bytes();
+      stagings_.emplace_back(now(), add_item(share->name + " (staging)", bytes));
+    }
+    add_step(std::move(step));
   }
 
   Dataflow& flow_;

@@ -152,6 +152,22 @@ std::optional<Range> slab_domain(Index index, int64_t extent, size_t loop,
   return hull({slab_of(0), slab_of(0) + 1}, {slab_of(extent - 1), slab_of(extent - 1) + 1});
 }
 
+// Why devices cannot each reduce a part of this loop's iterations; empty if they can.
+std::string_view obstacle_to_reducing(const Stage& stage, size_t loop) {
+  if (!stage.update) return "and not just to sum, multiply, or take a minimum or maximum";
+  if (stage.update->reduction == TENON_REDUCE_PROD && stage.update->store[0].dtype().is_float())
+    return "and a part of a product of floats may overflow where the whole does not";
+  // Devices can keep the order of the terms only by taking turns, each with one stretch of them.
+  for (size_t outer = 0; stage.update->forgets_at_nan && outer < loop; ++outer) {
+    const Split& split = stage.splits[outer];
+    if (stage.loops[outer].range.size() > 1 && (split.reduces || !split.is_allowed)) {
+      return "as may those of a loop around it, in an order that matters if there is a NaN; with "
+             "the running minimum or maximum as the last argument, it would not";
+    }
+  }
+  return "";
+}
+
 Split split_of(Stage& stage, size_t loop) {
   Split split{true, false, stage.loops[loop].range, {}};
   for (const Operand& operand : stage.operands) {
@@ -167,12 +183,12 @@ Split split_of(Stage& stage, size_t loop) {
       split.domain = hull(split.domain, *domain);
       continue;
     }
-    if (stage.update) return {true, true, stage.loops[loop].range, {}};
+    const std::string_view obstacle = obstacle_to_reducing(stage, loop);
+    if (obstacle.empty()) return {true, true, stage.loops[loop].range, {}};
     if (stage.loops[loop].range.size() > 1) {
       stage.obstacles.push_back(fmt::format(
-          "loop '{}' is replicated: two of its iterations may touch one element of '{}', and not "
-          "just to sum, multiply, or take a minimum or maximum",
-          stage.loops[loop].counter.text(), operand.buffer.text()));
+          "loop '{}' is replicated: two of its iterations may touch one element of '{}', {}",
+          stage.loops[loop].counter.text(), operand.buffer.text(), obstacle));
     }
     return {};
   }
@@ -184,11 +200,14 @@ bool reads_any(Node tree, const Nodes& buffers) {
                      [&](Node each) { return mentions(tree, each); });
 }
 
-// Whether f(x + y) = f(x) + f(y), where x and y are contents of these buffers.
+// Whether f(x + y) = f(x) + f(y), where x and y are contents of these buffers. Integers wrap, so
+// that holds of their sums and products. Floats may only be moved: shares that cancel can be far
+// larger than their sum, so arithmetic on them may overflow where it would not on the sum.
 bool is_linear(Node value, const Nodes& buffers) {
   const auto scales = [&](Node part, Node factor) {
     return is_linear(part, buffers) && !reads_any(factor, buffers);
   };
+  if (value.dtype().is_float() && value.is<Add, Sub, Mul>()) return false;
   switch (value.kind()) {
     case Int::kKind:
     case Float::kKind: return value.integer() == 0 && value.real() == 0;
@@ -197,7 +216,6 @@ bool is_linear(Node value, const Nodes& buffers) {
     case Add::kKind:
     case Sub::kKind: return is_linear(value[0], buffers) && is_linear(value[1], buffers);
     case Mul::kKind: return scales(value[0], value[1]) || scales(value[1], value[0]);
-    case Div::kKind: return value.dtype().is_float() && scales(value[0], value[1]);
     case Select::kKind:
     case IfThenElse::kKind: return scales(value[1], value[0]) && is_linear(value[2], buffers);
     default: return false;
@@ -206,7 +224,11 @@ bool is_linear(Node value, const Nodes& buffers) {
 
 void find_linear_sets(Stage& stage) {
   const Store store = only_store(stage.body);
-  if (!store || (stage.update && stage.update->reduction != TENON_REDUCE_SUM)) return;
+  if (!store) return;
+  if (stage.update &&
+      (stage.update->reduction != TENON_REDUCE_SUM || store.value().dtype().is_float())) {
+    return;
+  }
   const Nodes terms = stage.update ? stage.update->terms : Nodes{store.value()};
   if (mentions(list(terms), store.buffer())) return;
   std::vector<Nodes> candidates;
@@ -262,12 +284,23 @@ std::optional<Update> update_in(Node body) {
   Update update{store, static_cast<int32_t>(found - std::begin(kOperators)), {}};
   collect_terms(store.value(), *found, update.terms);
   const Node previous = load(store.buffer(), store.indices());
+  update.forgets_at_nan = update.reduction >= TENON_REDUCE_MIN && previous.dtype().is_float() &&
+                          !equal(update.terms.back(), previous);
   if (std::erase_if(update.terms, [&](Node term) { return equal(term, previous); }) != 1 ||
       mentions(list({list(update.terms), list(store.indices()), If(body[0]).condition()}),
                store.buffer())) {
     return std::nullopt;
   }
   return update;
+}
+
+Node keeping_nan(Node body) {
+  const Store store = only_store(body);
+  Node value = store.value();
+  Nodes terms;
+  collect_terms(value, value.kind(), terms);
+  for (const Node term : terms) value = make(Select::kKind, {binary<Ne>(term, term), term, value});
+  return substitute(body, {{store, store.with_operand(1, value)}});
 }
 
 void derive_rules(Stage& stage, const Nodes& buffers) {

@@ -97,8 +97,10 @@ bool starts_once(Block block, const std::vector<Loop>& loops) {
   });
 }
 
-bool may_repeat(Node start_value, int32_t reduction) {
-  if (!start_value.is<Int, Float>()) return false;
+bool may_repeat(Node start_value, const Update& update) {
+  // Devices that take turns go on from each other's results, and must not start again.
+  if (!start_value.is<Int, Float>() || update.forgets_at_nan) return false;
+  const int32_t reduction = update.reduction;
   const double value =
       start_value.is<Int>() ? static_cast<double>(start_value.integer()) : start_value.real();
   return reduction >= TENON_REDUCE_MIN || value == (reduction == TENON_REDUCE_SUM ? 0 : 1);
@@ -258,7 +260,7 @@ class Stager {
         !is_injective(first.indices(), spatial) || !starts_once(block, reducing)) {
       return false;
     }
-    if (!written_.contains(first.buffer()) && may_repeat(first.value(), update->reduction)) {
+    if (!written_.contains(first.buffer()) && may_repeat(first.value(), *update)) {
       stage.start_value = first.value();
     } else {
       add_nest(spatial, substitute(init, starts));

@@ -47,6 +47,10 @@ struct Update {
   Node store;
   int32_t reduction = 0;
   Nodes terms;
+
+  // A float min(out, x) takes the x that follows a NaN, and so forgets all before that NaN: its
+  // result depends on the order of the terms. min(x, out) passes over a NaN instead.
+  bool forgets_at_nan = false;
 };
 
 struct Stage {
@@ -84,6 +88,10 @@ void derive_rules(Stage& stage, const Nodes& buffers);
 // A body that is one store, perhaps under a condition.
 Store only_store(Node body);
 std::optional<Update> update_in(Node body);
+
+// Makes an update's minimum or maximum a NaN from the first one that it meets.
+Node keeping_nan(Node body);
+
 bool mentions(Node tree, Node part);
 
 }  // namespace tenon::mesh

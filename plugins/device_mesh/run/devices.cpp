@@ -4,6 +4,7 @@
 #include <sys/mman.h>
 #include <tenon/draft/collectives.h>
 
+#include <cmath>
 #include <cstring>
 #include <memory>
 #include <tenon/device.hpp>
@@ -49,6 +50,13 @@ double bytes_received(const TenonCollective& part, int64_t group_size) {
   return part.type == TENON_ALL_REDUCE ? 2 * bytes / static_cast<double>(group_size) : bytes;
 }
 
+bool holds_nan(const char* data, int64_t count, DType dtype) {
+  for (int64_t index = 0; index < count; ++index) {
+    if (std::isnan(load_number(data + index * dtype.bytes(), dtype))) return true;
+  }
+  return false;
+}
+
 // Takes the ranks of this process through the schedule together.
 class Runner {
  public:
@@ -84,19 +92,10 @@ class Runner {
     metric("mesh.devices", static_cast<double>(ranks));
   }
 
+  // A run in which a split minimum or maximum meets a NaN is repeated, with those taken in turn.
   void run(const TenonArguments& arguments) {
-    job_->is_in_step = false;
-    failure_.reset();
     for (Rank& rank : ranks_) rank.bytes_received = 0;
-    for (size_t index = 0; index < schedule_.steps.size(); ++index) {
-      switch (schedule_.steps[index].type) {
-        case Step::Type::kLoad: load(index, whole(index, arguments)); break;
-        case Step::Type::kCompute: compute(index); break;
-        case Step::Type::kMove: move(index); break;
-        case Step::Type::kStore: store(index, whole(index, arguments)); break;
-      }
-    }
-    conclude();
+    if (!follow(arguments, false)) follow(arguments, true);
   }
 
  private:
@@ -110,6 +109,22 @@ class Runner {
     double precedence;  // unique, and highest for the earliest
     std::string message;
   };
+
+  // False if the results are not to be trusted, as some device met a NaN.
+  bool follow(const TenonArguments& arguments, bool takes_turns) {
+    job_->is_in_step = false;
+    failure_.reset();
+    has_met_nan_ = false;
+    for (size_t index = 0; index < schedule_.steps.size(); ++index) {
+      switch (schedule_.steps[index].type) {
+        case Step::Type::kLoad: load(index, whole(index, arguments)); break;
+        case Step::Type::kCompute: compute(index, takes_turns); break;
+        case Step::Type::kMove: move(index); break;
+        case Step::Type::kStore: store(index, whole(index, arguments)); break;
+      }
+    }
+    return conclude();
+  }
 
   [[nodiscard]] const Shard& shard_of(size_t step) const {
     return schedule_.shards[schedule_.steps[step].shards[0]];
@@ -164,19 +179,65 @@ class Runner {
   }
 
   // After a failure a process computes no more, but still joins each collective, with zeros.
-  void compute(size_t step) {
-    for (const Rank& rank : ranks_) {
-      const int64_t position = layouts_.mesh_of(shard_of(step).layout).position_of(rank.id);
-      if (position < 0 || failure_ ||
-          local_.compute(schedule_.steps[step].number, position, rank.arena.get(),
-                         schedule_.arena_bytes + 1) == TENON_OK) {
-        continue;
-      }
-      const auto later_steps = static_cast<int64_t>(schedule_.steps.size() - step);
-      failure_ = {static_cast<double>((later_steps << 20) - rank.id),
-                  fmt::format("device {} failed:\n  {}", rank.id, last_failure())};
-      std::memset(rank.arena.get(), 0, schedule_.arena_bytes);
+  void run_case(size_t step, int64_t number, const Rank& rank, int64_t position) {
+    if (failure_ ||
+        local_.compute(number, position, rank.arena.get(), schedule_.arena_bytes + 1) == TENON_OK) {
+      return;
     }
+    const auto later_steps = static_cast<int64_t>(schedule_.steps.size() - step);
+    failure_ = {static_cast<double>((later_steps << 20) - rank.id),
+                fmt::format("device {} failed:\n  {}", rank.id, last_failure())};
+    std::memset(rank.arena.get(), 0, schedule_.arena_bytes);
+  }
+
+  void compute(size_t index, bool takes_turns) {
+    const Step& step = schedule_.steps[index];
+    const Shard* const share =
+        step.number_in_turn ? partial_shard(schedule_, step, layouts_) : nullptr;
+    if (share != nullptr && takes_turns) return compute_in_turn(index, *share);
+    for (const Rank& rank : ranks_) {
+      const int64_t position = layouts_.mesh_of(shard_of(index).layout).position_of(rank.id);
+      if (position < 0) continue;
+      run_case(index, step.number, rank, position);
+      if (share == nullptr) continue;
+      has_met_nan_ =
+          has_met_nan_ || holds_nan(rank.arena.get() + share->offset,
+                                    volume(layouts_.box(share->layout, position)), share->dtype);
+    }
+  }
+
+  // Each device goes on from the result so far, while the others' shares are the identity.
+  void compute_in_turn(size_t index, const Shard& share) {
+    const Layout& layout = layouts_[share.layout];
+    const Mesh& mesh = layouts_.mesh_of(share.layout);
+    for (const int64_t turn : mesh.group(0, layout.partial)) {
+      for (int64_t axis = 0; axis < mesh.rank(); ++axis) {
+        if ((layout.partial & only(axis)) != 0) reduce_in_place(index, share, axis);
+      }
+      for (const Rank& rank : ranks_) {
+        const int64_t position = mesh.position_of(rank.id);
+        if (position < 0) continue;
+        if (mesh.agree(position, turn, layout.partial)) {
+          run_case(index, schedule_.steps[index].number_in_turn.value_or(0), rank, position);
+        } else {
+          support::fill_with_identity(rank.arena.get() + share.offset,
+                                      volume(layouts_.box(share.layout, position)), share.dtype,
+                                      layout.reduction);
+        }
+      }
+    }
+  }
+
+  void reduce_in_place(size_t index, const Shard& share, int64_t axis) {
+    const Move move{Motion::kAllReduce, share.layout, share.layout, axis};
+    partitions_[index] = job_->split(layouts_.mesh_of(share.layout), axis);
+    transfers_[index] = transfers_for(move, [&](const Rank& rank) {
+      char* const own = rank.arena.get() + share.offset;
+      char* const copy = rank.arena.get() + schedule_.steps[index].staging.start;
+      std::memcpy(copy, own, layouts_.largest(share.layout) * share.dtype.bytes());
+      return Transfer(layouts_, move, share.dtype, rank.id, copy, own, std::nullopt);
+    });
+    exchange(index, move, true);
   }
 
   using Transfers = std::vector<std::pair<Rank*, Transfer>>;
@@ -235,24 +296,28 @@ class Runner {
     exchange(step, gather, false);
   }
 
-  // All processes learn the traffic, and the first failure if there was one.
-  void conclude() {
+  // All processes learn the traffic, and the first failure if there was one. A NaN comes before
+  // any failure, which it may have caused.
+  bool conclude() {
     constexpr size_t kLongestMessage = 4096;
-    std::vector<double> own{failure_ ? failure_->precedence : 0, 0};
+    constexpr double kMetNan = HUGE_VAL;
+    std::vector<double> own{has_met_nan_ ? kMetNan : failure_ ? failure_->precedence : 0, 0};
     for (const Rank& rank : ranks_) own[1] = std::max(own[1], rank.bytes_received);
     const std::vector<double> all = job_->maximum(own, {kDLFloat, 64, 1});
+    if (all[0] != 0) std::fill(bound_.begin(), bound_.end(), nullptr);
+    if (all[0] == kMetNan) return false;
     std::vector<char> message;
     if (all[0] != 0) {
       if (all[0] == own[0]) message.assign(failure_->message.begin(), failure_->message.end());
       message.resize(kLongestMessage);
       message = job_->maximum(message, {kDLUInt, 8, 1});
       message.back() = 0;
-      std::fill(bound_.begin(), bound_.end(), nullptr);
     }
     job_->is_in_step = true;
     if (job_->local_ranks().start != 0) metric(TENON_METRIC_FOLLOWER, 1);
     if (!message.empty()) throw Error({}, message.data());
     metric("mesh.bytes_received", all[1]);
+    return true;
   }
 
   Layouts layouts_;
@@ -262,6 +327,7 @@ class Runner {
   std::optional<Job> job_;
   std::vector<Rank> ranks_;
   std::optional<Failure> failure_;
+  bool has_met_nan_ = false;
 
   // For each step.
   std::vector<int64_t> partitions_;

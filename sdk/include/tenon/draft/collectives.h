@@ -35,6 +35,7 @@ enum {
   TENON_POINT_TO_POINT = 4  /* any messages; those between two ranks match in order */
 };
 
+/* Each gives a NaN if any rank holds one. */
 enum { TENON_REDUCE_SUM = 0, TENON_REDUCE_PROD = 1, TENON_REDUCE_MIN = 2, TENON_REDUCE_MAX = 3 };
 
 /* One rank's part in a collective. What it sends never overlaps what it receives. */
