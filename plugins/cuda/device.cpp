@@ -6,6 +6,7 @@
 #include <array>
 
 #include "cuda/metadata.hpp"
+#include "support/kernels.hpp"
 
 namespace tenon::cuda {
 namespace {
@@ -173,6 +174,7 @@ void CudaInstance::launch(Node step, const HostValues& values) {
     if (meaning <= kSharedBytes) sizes[meaning] = values.evaluate(step.attr("values")[next++]);
   }
   if (*std::min_element(sizes.begin(), sizes.begin() + kSharedBytes) <= 0) return;
+  support::check_launch({sizes[0], sizes[1], sizes[2], sizes[3], sizes[4], sizes[5]});
   Function& kernel = function(step.attr("launch").text());
   opt_in(kernel, sizes[kSharedBytes], step, values);
   std::array<unsigned, kSharedBytes + 1> narrow{};

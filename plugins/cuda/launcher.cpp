@@ -13,7 +13,7 @@
 namespace tenon::cuda {
 namespace {
 
-// {0} is "cuda" or "hip", and {1} the opt-in.
+// {0} is "cuda" or "hip", {1} the opt-in, {2} a cast, and {3} the checks of the sizes.
 constexpr std::string_view kRuntime = R"(static thread_local char tenon_message[2048];
 
 static int tenon_fail(int status, const char* message) {{
@@ -34,10 +34,7 @@ static int tenon_launch(Kernel* kernel, void** arguments, const int64_t* sizes,
   for (int axis = 0; axis < 6; ++axis) {{
     if (sizes[axis] <= 0) return 0;
   }}
-  for (int axis = 0; axis < 7; ++axis) {{
-    if (sizes[axis] > INT32_MAX) return tenon_fail({0}ErrorInvalidValue, "a launch is too large");
-  }}
-  {0}Error_t status = {0}Success;
+{3}  {0}Error_t status = {0}Success;
 {1}
   const dim3 grid((unsigned)sizes[0], (unsigned)sizes[1], (unsigned)sizes[2]);
   const dim3 block((unsigned)sizes[3], (unsigned)sizes[4], (unsigned)sizes[5]);
@@ -100,6 +97,25 @@ const char* {0}_last_error(void);
 }}
 #endif
 )";
+
+// What `support::check_launch` does, for extents that are known only in the caller's process.
+std::string size_checks(std::string_view isa) {
+  std::string text;
+  const auto check = [&](std::string_view size, int64_t limit, std::string_view what) {
+    text += fmt::format(
+        "  if ({0} > {1}) return tenon_fail({2}ErrorInvalidValue, \"a launch may have {1} "
+        "{3}\");\n",
+        size, limit, isa, what);
+  };
+  const support::LaunchExtents& limits = isa == "hip" ? support::kHipLimits : support::kCudaLimits;
+  for (size_t axis = 0; axis < limits.size(); ++axis) {
+    check(fmt::format("sizes[{}]", axis), limits[axis],
+          fmt::format("along {}", support::kThreadTags[axis]));
+  }
+  check("sizes[3] * sizes[4] * sizes[5]", support::kLargestBlock, "threads in a block");
+  check("sizes[6]", INT32_MAX, "bytes of shared memory");
+  return text;
+}
 
 // What the kernels' accesses need of each pointer that they are given.
 std::unordered_map<Node, int64_t> alignments_in(Node module) {
@@ -276,7 +292,7 @@ Launcher print_launcher(support::CUnit& unit, Node module, const Workspace& work
                    .launch_function(module, prefix, launching, notes);
   const bool is_hip = unit.isa() == "hip";
   std::string source = fmt::format(kRuntime, unit.isa(), is_hip ? "  (void)buffers;" : kOptIn,
-                                   is_hip ? "(const void*)" : "");
+                                   is_hip ? "(const void*)" : "", size_checks(unit.isa()));
   if (functions.find("tenon_failures") != std::string::npos) {
     source += "static const char* const tenon_failures[] = {\n  \"\",\n";
     for (const std::string& failure : unit.failures())

@@ -56,16 +56,17 @@ class KernelPrinter : public DialectPrinter {
     }
     const support::Kernel kernel(function_.body()[0]);
     const Blank status = blank();
+    support::LaunchExtents known{};  // the launcher checks the others
+    for (size_t axis = 0; axis < known.size(); ++axis)
+      known[axis] = kernel.extent(axis).constant().value_or(1);
+    const At at(kernel.root.location());
+    support::check_launch(known, is_hip() ? support::kHipLimits : support::kCudaLimits);
     Node threads = integer(1, kInt64);
     for (size_t axis = 0; axis < kernel.axes.size(); ++axis) {
       if (!kernel.axes[axis]) continue;
       define(kernel.axes[axis].var(), std::string(support::kThreadTags[axis]));
       bounds_.enter(kernel.axes[axis]);
       if (axis >= support::kFirstThreadAxis) threads = threads * cast(kInt64, kernel.extent(axis));
-    }
-    if (threads.constant() > support::kLargestBlock) {
-      throw Error(fmt::format("a block may have {} threads, not {}", support::kLargestBlock,
-                              threads.integer()));
     }
     body(kernel.body);
     if (region().can_fail) fill(status, fmt::format("int {}[1] = {{0}};", region().fault));

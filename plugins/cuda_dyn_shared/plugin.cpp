@@ -6,6 +6,7 @@
 #include <tenon/analysis/simplify.hpp>
 
 #include "cuda_dyn_shared/barriers.hpp"
+#include "cuda_dyn_shared/global_stores.hpp"
 
 namespace tenon::dyn_shared {
 namespace {
@@ -37,11 +38,12 @@ std::vector<size_t> choose_merged(const Flow& flow, int64_t& static_bytes) {
 }
 
 void report_incurable(const Flow& flow, Hazards& hazards) {
-  if (flow.has_warp_barrier) return;  // the author orders the lanes of a warp
   std::set<std::pair<uint32_t, uint32_t>> told;
   for (const Hazard& hazard : hazards.incurable()) {
     const Site& first = flow.sites[hazard.first];
     const Site& second = flow.sites[hazard.second];
+    // With a warp barrier the author orders the lanes, though not within one statement.
+    if (flow.has_warp_barrier && first.step != second.step) continue;
     const auto message = [&](std::string_view race) {
       return fmt::format(
           "threads {} on '{}' between line {} and line {}, where no barrier can stand: {}", race,
@@ -49,9 +51,13 @@ void report_incurable(const Flow& flow, Hazards& hazards) {
           second.where.line,
           first.step == second.step ? "it is one statement" : "not all threads get there");
     };
-    if (hazards.verdict(hazard) == Verdict::kSurely) throw Error(second.where, message("race"));
+    if (!flow.has_warp_barrier && hazards.verdict(hazard) == Verdict::kSurely)
+      throw Error(second.where, message("race"));
     if (!told.emplace(std::minmax(first.where.line, second.where.line)).second) continue;
-    (first.step == second.step ? remark : warn)(second.where, message("may race"));
+    // Which lane stores which part of a wmma's tile is not known, so it always seems to meet
+    // itself.
+    const bool is_one_warp_action = first.step == second.step && first.is_collective;
+    (is_one_warp_action ? remark : warn)(second.where, message("may race"));
   }
   for (const Storage& storage : flow.storages) {
     if (!storage.escapes) continue;
@@ -75,6 +81,7 @@ class Merger {
 
   Node merge(Totals& totals) {
     report_incurable(flow_, hazards_);
+    warn_of_global_races(effects_, flow_.kernel);
     const int64_t room = option("limit").integer() - static_bytes_;
     Barriers barriers = barriers_for_data(flow_, hazards_, placer_);
     const bool fits = placer_.height(layout_with(barriers)) <= room;

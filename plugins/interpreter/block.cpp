@@ -10,9 +10,18 @@ namespace tenon::interpreter {
 
 using support::kWarpSize;
 
-ThreadBlock::ThreadBlock(const Thread& host, Triple position, Triple extents,
+namespace {
+
+Triple indices_of(int64_t number, Triple extents) {
+  return {number % extents[0], number / extents[0] % extents[1], number / extents[0] / extents[1]};
+}
+
+}  // namespace
+
+ThreadBlock::ThreadBlock(const Thread& host, uint32_t number, Triple grid, Triple extents,
                          const std::array<Slot, 6>& index_slots)
-    : memory_(host.memory), position_(position), extents_(extents) {
+    : memory_(host.memory), number_(number), grid_(grid), extents_(extents) {
+  const Triple position = indices_of(number, grid);
   const int64_t count = extents[0] * extents[1] * extents[2];
   members_.reserve(count);
   for (int64_t member = 0; member < count; ++member) {
@@ -23,7 +32,7 @@ ThreadBlock::ThreadBlock(const Thread& host, Triple position, Triple extents,
     thread.block = this;
     for (size_t axis = 0; axis < 3; ++axis) {
       thread.integer(index_slots[axis]) = position[axis];
-      thread.integer(index_slots[axis + 3]) = indices_of(member)[axis];
+      thread.integer(index_slots[axis + 3]) = indices_of(member, extents)[axis];
     }
   }
 }
@@ -32,12 +41,8 @@ ThreadBlock::~ThreadBlock() {
   for (const auto& [owner, pointer] : storage_) memory_.release(pointer);
 }
 
-Triple ThreadBlock::indices_of(int64_t member) const {
-  return {member % extents_[0], member / extents_[0] % extents_[1],
-          member / extents_[0] / extents_[1]};
-}
-
-void ThreadBlock::run() {
+void ThreadBlock::run(GlobalBytes& global) {
+  global.enter(*this);
   do {
     for (running_ = 0; running_ < members_.size(); ++running_) {
       Member& member = members_[running_];
@@ -46,6 +51,7 @@ void ThreadBlock::run() {
       member.thread.code = member.thread.frames.back().routine->code.data();
       try {
         member.thread.run();
+        global.settle();
       } catch (const Error& error) {
         if (has_race) throw;
         if (!first_error) first_error.emplace(error.where(), error.what());
@@ -129,19 +135,20 @@ bool ThreadBlock::release_barrier() {
 
 Touch ThreadBlock::now() const {
   const Member& member = members_[running_];
-  return {static_cast<int32_t>(running_), phase_, member.warp_phase,
+  return {static_cast<int32_t>(running_), phase_, member.warp_phase, number_,
           member.thread.code[member.thread.next - 1].location};
 }
 
 std::string ThreadBlock::describe(const Touch& touch) const {
-  const auto [x, y, z] = indices_of(touch.thread);
+  const auto [x, y, z] = indices_of(touch.thread, extents_);
+  const Triple block = indices_of(touch.block, grid_);
   const std::string thread = fmt::format("thread ({}, {}, {}) of block ({}, {}, {})", x, y, z,
-                                         position_[0], position_[1], position_[2]);
+                                         block[0], block[1], block[2]);
   return touch.where.line == 0 ? thread : fmt::format("{} at line {}", thread, touch.where.line);
 }
 
 std::string ThreadBlock::whereabouts(size_t member) const {
-  const std::string thread = describe({static_cast<int32_t>(member)});
+  const std::string thread = describe({.thread = static_cast<int32_t>(member), .block = number_});
   if (members_[member].state == State::kEnded) return thread + " has ended";
   return fmt::format("{} waits at line {}", thread, members_[member].waits_at->location.line);
 }

@@ -6,6 +6,7 @@
 #include <unordered_map>
 
 #include "banks.hpp"
+#include "global_bytes.hpp"
 #include "machine.hpp"
 #include "shared_bytes.hpp"
 
@@ -16,13 +17,13 @@ using Triple = std::array<int64_t, 3>;
 class ThreadBlock : public Witness {
  public:
   // The threads go on from where `host` is, each with a copy of its frame.
-  ThreadBlock(const Thread& host, Triple position, Triple extents,
+  ThreadBlock(const Thread& host, uint32_t number, Triple grid, Triple extents,
               const std::array<Slot, 6>& index_slots);
   ThreadBlock(const ThreadBlock&) = delete;
   ThreadBlock& operator=(const ThreadBlock&) = delete;
   ~ThreadBlock() override;
 
-  void run();
+  void run(GlobalBytes& global);
 
   // The most bytes of shared allocations that were live between two barriers.
   [[nodiscard]] int64_t peak_live_bytes() const;
@@ -69,14 +70,14 @@ class ThreadBlock : public Witness {
   [[nodiscard]] Touch now() const override;
   [[nodiscard]] std::string describe(const Touch& touch) const override;
   [[nodiscard]] std::string whereabouts(size_t member) const;
-  [[nodiscard]] Triple indices_of(int64_t member) const;
   void pause(State state);
   bool release_warps();
   bool release_group(size_t member);
   bool release_barrier();
 
   Memory& memory_;
-  Triple position_;
+  uint32_t number_;
+  Triple grid_;
   Triple extents_;
   std::vector<Member> members_;
   size_t running_ = 0;

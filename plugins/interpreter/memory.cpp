@@ -4,7 +4,7 @@
 
 #include <algorithm>
 
-#include "shared_bytes.hpp"
+#include "global_bytes.hpp"
 
 namespace tenon::interpreter {
 namespace {
@@ -107,6 +107,11 @@ void Memory::release(Pointer pointer) {
   free_numbers_.push_back(static_cast<int64_t>(number_of(pointer)));
 }
 
+void Memory::watch_all(GlobalBytes* watcher) {
+  for (Storage& storage : storages_)
+    storage.launch = storage.owner && !storage.is_constant ? watcher : nullptr;
+}
+
 Memory::Storage& Memory::checked(Pointer pointer, int64_t bytes, std::string_view verb) {
   const uint64_t number = number_of(pointer);
   if (number >= storages_.size() || !storages_[number].owner) {
@@ -132,6 +137,7 @@ const char* Memory::read(Pointer pointer, int64_t bytes) {
   const int64_t offset = offset_of(pointer);
   note_uses(storage, offset, bytes, false);
   if (storage.watcher != nullptr) storage.watcher->read(offset, bytes);
+  if (storage.launch != nullptr) storage.launch->read({storage.owner, storage.data, offset, bytes});
   for (int64_t at = offset; !storage.is_written.empty() && at < offset + bytes; ++at) {
     if (storage.is_written[at] == 0) {
       throw Error(fmt::format("uninitialised read: nothing has written byte {} of '{}'", at,
@@ -152,6 +158,8 @@ char* Memory::write(Pointer pointer, int64_t bytes) {
     throw Error(fmt::format("this writes '{}', which is read-only", label_of(storage.owner)));
   note_uses(storage, offset, bytes, true);
   if (storage.watcher != nullptr) storage.watcher->write(offset, bytes);
+  if (storage.launch != nullptr)
+    storage.launch->write({storage.owner, storage.data, offset, bytes});
   if (!storage.is_written.empty()) std::fill_n(storage.is_written.begin() + offset, bytes, 1);
   if (storage.last_writer != nullptr)
     std::fill_n(storage.last_writer + offset, bytes, storage.owner.handle());

@@ -21,6 +21,7 @@ namespace tenon::interpreter {
 using Pointer = int64_t;
 inline constexpr int kOffsetBits = 40;
 
+class GlobalBytes;
 class SharedBytes;
 
 class Memory {
@@ -43,6 +44,9 @@ class Memory {
   std::string& state(Node owner, Node initial);
 
   void release(Pointer pointer);
+
+  // For a launch: all storage that exists now and can be written is its global memory.
+  void watch_all(GlobalBytes* watcher);
 
   // Both throw unless the access is valid.
   const char* read(Pointer pointer, int64_t bytes);
@@ -100,6 +104,7 @@ class Memory {
     TenonNode* last_writer = nullptr;  // if it lies in a pool
     SharedBytes* watcher = nullptr;
     std::vector<Iterations::Use> uses;  // empty until a watched loop touches it
+    GlobalBytes* launch = nullptr;
   };
 
   static constexpr char kWritten[] = {1, 1, 1, 1, 1, 1, 1, 1};
@@ -110,8 +115,8 @@ class Memory {
     const int64_t offset = pointer & ((int64_t{1} << kOffsetBits) - 1);
     if (number >= storages_.size() || offset % bytes != 0 || iterations.are_watched()) return {};
     Storage& storage = storages_[number];
-    const bool is_plain =
-        storage.owner && storage.last_writer == nullptr && storage.watcher == nullptr;
+    const bool is_plain = storage.owner && storage.last_writer == nullptr &&
+                          storage.watcher == nullptr && storage.launch == nullptr;
     return {is_plain && offset + bytes <= storage.size ? &storage : nullptr, offset};
   }
 

@@ -7,22 +7,34 @@
 #include "support/kernels.hpp"
 
 namespace tenon::interpreter {
-namespace {
 
-bool share_warp(const Touch& a, const Touch& b) {
-  return a.thread / support::kWarpSize == b.thread / support::kWarpSize;
+bool are_of_one_thread(const Touch& a, const Touch& b) {
+  return a.block == b.block && a.thread == b.thread;
 }
 
-}  // namespace
+bool share_warp(const Touch& a, const Touch& b) {
+  return a.block == b.block && a.thread / support::kWarpSize == b.thread / support::kWarpSize;
+}
+
+bool are_ordered(const Touch& earlier, const Touch& now) {
+  if (earlier.thread < 0 || are_of_one_thread(earlier, now)) return true;
+  if (earlier.block != now.block) return false;
+  return earlier.phase != now.phase ||
+         (share_warp(earlier, now) && earlier.warp_phase != now.warp_phase);
+}
+
+void Witness::report_race(Node owner, int64_t at, const Touch& earlier, std::string_view did,
+                          const Touch& now, std::string_view does) {
+  has_race = true;
+  throw Error(now.where, fmt::format("race on byte {} of '{}': {} {} it and {} {} it, {}", at,
+                                     label_of(owner), describe(earlier), did, describe(now), does,
+                                     earlier.block == now.block ? "with no barrier between"
+                                                                : "and nothing orders two blocks"));
+}
 
 void SharedBytes::check(const Touch& earlier, const Touch& now, int64_t at, std::string_view did,
                         std::string_view does) const {
-  if (earlier.thread < 0 || earlier.thread == now.thread || earlier.phase != now.phase) return;
-  if (share_warp(earlier, now) && earlier.warp_phase != now.warp_phase) return;
-  witness_.has_race = true;
-  throw Error(fmt::format("race on byte {} of '{}': {} {} it and {} {} it, with no barrier between",
-                          at, label_of(owner_), witness_.describe(earlier), did,
-                          witness_.describe(now), does));
+  if (!are_ordered(earlier, now)) witness_.report_race(owner_, at, earlier, did, now, does);
 }
 
 void SharedBytes::check_arrived(int64_t at, const Touch& now, std::string_view does) const {

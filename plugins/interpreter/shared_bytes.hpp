@@ -15,8 +15,15 @@ struct Touch {
   int32_t thread = -1;
   uint32_t phase = 0;       // barriers that the block has passed
   uint32_t warp_phase = 0;  // and those of the warp
+  uint32_t block = 0;       // its number in the grid
   TenonLocation where{};
 };
+
+bool are_of_one_thread(const Touch& a, const Touch& b);
+bool share_warp(const Touch& a, const Touch& b);
+
+// True also if there was no earlier touch.
+bool are_ordered(const Touch& earlier, const Touch& now);
 
 // What a watcher needs from the block that runs.
 class Witness {
@@ -24,6 +31,9 @@ class Witness {
   virtual ~Witness() = default;
   [[nodiscard]] virtual Touch now() const = 0;
   [[nodiscard]] virtual std::string describe(const Touch& touch) const = 0;
+
+  [[noreturn]] void report_race(Node owner, int64_t at, const Touch& earlier, std::string_view did,
+                                const Touch& now, std::string_view does);
 
   // Reported at the next barrier, unless a race turns up first, which may be its cause.
   std::optional<Error> first_error;

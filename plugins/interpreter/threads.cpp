@@ -21,28 +21,21 @@ ThreadBlock& block_of(const Thread& thread) {
 void run_grid(Thread& host, const std::array<Slot, 6>& extents,
               const std::array<Slot, 6>& indices) {
   if (host.block != nullptr) throw Error("a kernel cannot launch another");
-  Triple grid{};
-  Triple size{};
-  int64_t threads = 1;
-  for (size_t axis = 0; axis < 3; ++axis) {
-    grid[axis] = host.integer(extents[axis]);
-    size[axis] = host.integer(extents[axis + 3]);
-    if (grid[axis] <= 0 || size[axis] <= 0) return;
-    threads *= std::min<int64_t>(size[axis], support::kLargestBlock + 1);
+  support::LaunchExtents sizes{};
+  for (size_t axis = 0; axis < sizes.size(); ++axis) sizes[axis] = host.integer(extents[axis]);
+  if (*std::min_element(sizes.begin(), sizes.end()) <= 0) return;
+  support::check_launch(sizes);
+  const Triple grid{sizes[0], sizes[1], sizes[2]};
+  const int64_t blocks = grid[0] * grid[1] * grid[2];
+  if (blocks > UINT32_MAX) throw Error("the interpreter runs fewer than 2^32 blocks in a launch");
+  GlobalBytes global;
+  host.memory.watch_all(&global);
+  for (uint32_t number = 0; number < blocks; ++number) {
+    ThreadBlock block(host, number, grid, {sizes[3], sizes[4], sizes[5]}, indices);
+    block.run(global);
+    host.memory.peak_shared = std::max(host.memory.peak_shared, block.peak_live_bytes());
   }
-  if (threads > support::kLargestBlock) {
-    throw Error(fmt::format("a block of {} x {} x {} threads has more than {}", size[0], size[1],
-                            size[2], support::kLargestBlock));
-  }
-  for (Triple at{}; at[2] < grid[2]; ++at[2]) {
-    for (at[1] = 0; at[1] < grid[1]; ++at[1]) {
-      for (at[0] = 0; at[0] < grid[0]; ++at[0]) {
-        ThreadBlock block(host, at, size, indices);
-        block.run();
-        host.memory.peak_shared = std::max(host.memory.peak_shared, block.peak_live_bytes());
-      }
-    }
-  }
+  host.memory.watch_all(nullptr);  // an error ends the run, and the memory with it
 }
 
 }  // namespace

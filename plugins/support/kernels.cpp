@@ -201,6 +201,19 @@ Node Kernel::with_body(Node statements) const {
 
 Node Kernel::extent(size_t axis) const { return axes[axis] ? axes[axis].extent() : integer(1); }
 
+void check_launch(const LaunchExtents& extents, const LaunchExtents& limits) {
+  int64_t threads = 1;
+  for (size_t axis = 0; axis < extents.size(); ++axis) {
+    if (extents[axis] > limits[axis]) {
+      throw Error(fmt::format("a launch may have {} along {}, not {}", limits[axis],
+                              kThreadTags[axis], extents[axis]));
+    }
+    if (axis >= kFirstThreadAxis) threads *= std::max<int64_t>(extents[axis], 0);
+  }
+  if (threads > kLargestBlock)
+    throw Error(fmt::format("a block may have {} threads, not {}", kLargestBlock, threads));
+}
+
 Func gather_kernels(Func function) {
   bool has_threads = false;
   visit(function.body(), [&](Node node) {

@@ -15,6 +15,14 @@ inline constexpr size_t kFirstThreadAxis = 3;
 inline constexpr int kWarpSize = 32;
 inline constexpr int kLargestBlock = 1024;
 
+using LaunchExtents = std::array<int64_t, kThreadTags.size()>;
+inline constexpr LaunchExtents kCudaLimits{INT32_MAX, 65535, 65535, 1024, 1024, 64};
+// An AMD GPU's differ from one to the next, and are left to its runtime.
+inline constexpr LaunchExtents kHipLimits{INT32_MAX, INT32_MAX, INT32_MAX, 1024, 1024, 1024};
+
+// Throws if an axis, or a block as a whole, is larger than a GPU launches.
+void check_launch(const LaunchExtents& extents, const LaunchExtents& limits = kCudaLimits);
+
 // The interpreter's manifest describes these kinds.
 namespace simt {
 inline constexpr std::string_view kLane = "simt.lane";

@@ -176,3 +176,8 @@ def test_refuses_memory_access_that_must_stay_on_the_host(tmp_path):
         Y[0] = T.call_extern("int32", "rand")"""
     done = harness.tenon("opt", harness.script(tmp_path, text), "-p", "cuda", status=1)
     assert "outside any kernel" in done.stderr
+
+
+def test_the_device_checks_each_axis(tmp_path):
+    path = save(tmp_path, launch_param_tags=TAGS)
+    assert "65535 along blockIdx.y, not 65540" in launch(path, ("64", "6554*n", "0"), status=1)
