@@ -54,7 +54,8 @@ void GlobalBytes::read(const Range& range) {
   const Mark here = mark(now);
   for_each_unit(range, [&](History& history, const Range& unit) {
     const Touch write = touch_of(history.writes.last);
-    if (!are_ordered(write, now) && !(history.is_agreed && write.block == now.block))
+    const bool may_read_back = history.is_agreed && write.block == now.block;
+    if (!are_ordered(write, now) && !may_read_back)
       witness_->report_race(unit.owner, unit.offset, write, "writes", now, "reads");
     extend(history.reads, here);
   });

@@ -2,7 +2,6 @@
 
 #include <fmt/format.h>
 
-#include <cmath>
 #include <tenon/scalars.hpp>
 
 #include "sizes.hpp"
@@ -19,19 +18,6 @@ int64_t count_of(Node type) {
   int64_t count = 1;
   for (const Node extent : type[0]) count *= extent.integer();
   return count;
-}
-
-void require_same_quantization(const Tensor& input, const Tensor& output) {
-  const auto is_quantized = [](const Tensor& tensor) {
-    return !tensor.type.name.starts_with("float") && !tensor.scales.empty() && tensor.scales[0] > 0;
-  };
-  if (!is_quantized(input) || !is_quantized(output)) return;
-  const double steps = std::ldexp(1.0, 8 * std::min(input.type.bytes, 2));
-  const auto is_close = [&](double a, double b) { return std::abs(a - b) * steps <= b; };
-  if (input.zero_points != output.zero_points ||
-      !std::equal(input.scales.begin(), input.scales.end(), output.scales.begin(), is_close)) {
-    throw Lack{"an input that is quantized otherwise than its output"};
-  }
 }
 
 Nodes Translator::translate() {

@@ -26,10 +26,6 @@ struct Lack {
 Node type_of(const Tensor& tensor);
 int64_t count_of(Node type);
 
-// For operators that pass stored integers on as they are. Throws Lack unless those mean the same on
-// both sides, to within one step.
-void require_same_quantization(const Tensor& input, const Tensor& output);
-
 struct Builtin;
 
 // One operator, and what translating it needs. Checks throw MalformedModel or Lack. Where a kind's

@@ -3,10 +3,9 @@
 
 #include <algorithm>
 #include <array>
-#include <cmath>
-#include <tenon/scalars.hpp>
 
 #include "builtins.hpp"
+#include "quantization.hpp"
 
 namespace tflite {
 namespace {
@@ -24,8 +23,6 @@ using Pair = std::array<int64_t, 2>;  // height, width
 constexpr std::string_view kAll = "int8 int16 float32";
 constexpr std::string_view kNoInt16 = "int8 float32";
 constexpr std::string_view kReal = "float32";
-
-bool is_real(const Tensor& tensor) { return tensor.type.name == "float32"; }
 
 void require_type(const Tensor& tensor, std::string_view types) {
   if (fmt::format(" {} ", types).find(fmt::format(" {} ", tensor.type.name)) == std::string::npos) {
@@ -96,33 +93,6 @@ void choose_product(Translator& it) {
 void filter_scales(Translator& it, const std::vector<float>& scales) {
   const Node type = tenon::tensor_type(integer_list({std::ssize(scales)}), tenon::kFloat32);
   it.set("filter_scales", tenon::blob(type, std::span(scales)));
-}
-
-void require_symmetric(const Tensor& filter) {
-  const Shape& zeros = filter.zero_points;
-  if (!is_real(filter) && std::count(zeros.begin(), zeros.end(), 0) != std::ssize(zeros)) {
-    throw Lack{"weights with a zero point"};
-  }
-}
-
-// A bias is added to the sums as it is stored, so it must have their scale. Converters share a bias
-// of zeros among layers, so another scale passes unless it moves a result by more than `step`.
-void require_scale_of_sums(const Translator& it, size_t position, const Tensor& input,
-                           const Tensor& filter, double step) {
-  if (!it.has_input(position) || is_real(input) || it.input(position).scales.empty()) return;
-  const Tensor& bias = it.input(position);
-  if (std::count(bias.zero_points.begin(), bias.zero_points.end(), 0) != std::ssize(bias.scales))
-    throw Lack{"a bias with a zero point"};
-  if (!bias.is_constant() || !type_of(bias).dtype().is_integer()) return;
-  const tenon::DType dtype = type_of(bias).dtype();
-  for (int64_t channel = 0; channel < bias.elements(); ++channel) {
-    const double stated = bias.scales[channel % bias.scales.size()];
-    const double used = double{input.scales[0]} * filter.scales[channel % filter.scales.size()];
-    const double stored = tenon::load_number(&bias.data[channel * dtype.bytes()], dtype);
-    const bool differs = stated != 0 && std::abs(stated - used) > used / 256;
-    if (differs && std::abs(stored * (stated - used)) > step)
-      throw Lack{"a bias whose scale is not the input's times the weights'"};
-  }
 }
 
 // Gives input, filter and bias. The bias follows the other two, and the filter is input 1.

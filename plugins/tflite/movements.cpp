@@ -8,6 +8,7 @@
 #include <tenon/scalars.hpp>
 
 #include "builtins.hpp"
+#include "quantization.hpp"
 #include "sizes.hpp"
 
 namespace tflite {

@@ -104,13 +104,13 @@ std::optional<Shape> computed(const Translator& it, const std::vector<Shape>& op
 DLTensor tensor_over(std::string& bytes, Node type, Shape& shape) {
   const DType dtype = type.dtype();
   shape = type[0].integers();
-  DLTensor tensor{};
-  tensor.data = bytes.data();
-  tensor.device = {kDLCPU, 0};
-  tensor.ndim = static_cast<int32_t>(shape.size());
-  tensor.dtype = {static_cast<uint8_t>(dtype.code), static_cast<uint8_t>(dtype.bits), 1};
-  tensor.shape = shape.data();
-  return tensor;
+  return {.data = bytes.data(),
+          .device = {kDLCPU, 0},
+          .ndim = static_cast<int32_t>(shape.size()),
+          .dtype = {static_cast<uint8_t>(dtype.code), static_cast<uint8_t>(dtype.bits), 1},
+          .shape = shape.data(),
+          .strides = nullptr,
+          .byte_offset = 0};
 }
 
 }  // namespace
