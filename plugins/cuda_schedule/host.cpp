@@ -256,7 +256,7 @@ Nest Host::nest_of(Node statement) {
     for (size_t index = 0; index < loops.size() && !loop; ++index) {
       const For moved = moved_outward(loops, index);
       const std::string_view mode = moved.mode().text();
-      const bool is_promised = index == 0 && (mode == "parallel" || mode == "vectorized");
+      const bool is_promised = index == 0 && mode == "parallel";
       if (is_promised || is_independent(moved)) loop = moved;
     }
     if (!loop) return in_order_of_results(nest, bounds);
