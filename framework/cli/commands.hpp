@@ -4,6 +4,7 @@
 #include <tenon/host.hpp>
 
 #include "arguments.hpp"
+#include "own_files.hpp"
 #include "report.hpp"
 #include "tensor_files.hpp"
 

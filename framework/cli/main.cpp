@@ -23,16 +23,7 @@ host::Program compile(const Arguments& arguments, const host::Context& context,
   return context.compile(options);
 }
 
-void execute(const Arguments& arguments, Report& report) {
-  if (arguments.command == "check") return check_plugin(arguments, report);
-  const host::Context context(arguments.plugin_paths,
-                              [&](const TenonEvent& event) { report.on_event(event); });
-  if (arguments.command == "plugins") return list_plugins(arguments, context, report);
-  if (arguments.command == "new") return make_plugin(arguments, context, report);
-  // A report may go into the folder that the build is about to make.
-  const bool is_in_artifact =
-      !arguments.destination.empty() && arguments.report_path.starts_with(arguments.destination);
-  if (!arguments.report_path.empty() && !is_in_artifact) require_writable(arguments.report_path);
+void compile_and_deliver(const Arguments& arguments, const host::Context& context, Report& report) {
   const Inputs inputs(arguments.inputs, arguments.sequence);
   const host::Program program = compile(arguments, context, inputs);
   if (arguments.command == "run") run(arguments, program, inputs, report);
@@ -41,6 +32,23 @@ void execute(const Arguments& arguments, Report& report) {
     program.save(arguments.destination, arguments.precompile ? TENON_SAVE_PRECOMPILED : 0);
   if (!arguments.report_path.empty() && !report.is_follower())
     write_all({{arguments.report_path, std::string(program.report())}});
+}
+
+void execute(const Arguments& arguments, Report& report) {
+  if (arguments.command == "check") return check_plugin(arguments, report);
+  OwnFiles files(arguments);
+  const host::Context context(arguments.plugin_paths, [&](const TenonEvent& event) {
+    if (!files.allows(event)) context.cancel();
+    report.on_event(event);
+  });
+  if (arguments.command == "plugins") return list_plugins(arguments, context, report);
+  if (arguments.command == "new") return make_plugin(arguments, context, report);
+  try {
+    compile_and_deliver(arguments, context, report);
+  } catch (const host::Failure&) {
+    files.require_no_clash();  // which is then why the library was cancelled
+    throw;
+  }
 }
 
 int execute_and_report(const Arguments& arguments) {
@@ -67,6 +75,7 @@ int execute_and_report(const Arguments& arguments) {
 int main(int count, char** words) {
   try {
     tenon::cli::blame_crashes_on("tenon");
+    tenon::cli::send_interrupts_to_main_thread();
     int exit_code = 0;
     const auto arguments = tenon::cli::parse_arguments(count, words, exit_code);
     return arguments ? tenon::cli::execute_and_report(*arguments) : exit_code;

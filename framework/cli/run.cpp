@@ -114,7 +114,6 @@ void run(const Arguments& arguments, const host::Program& program, const Inputs&
 
   std::vector<std::pair<std::string, std::string>> contents;
   contents.reserve(files.size());
-  contents.reserve(files.size());
   for (size_t file = 0; file < files.size(); ++file) {
     contents.emplace_back(files[file].path, results.at(indices[file]).to_npy());
   }

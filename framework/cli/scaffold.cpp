@@ -7,6 +7,7 @@
 #include <fstream>
 #include <map>
 #include <sstream>
+#include <tenon/draft/interrupts.hpp>
 
 #include "commands.hpp"
 
@@ -91,7 +92,8 @@ std::map<std::string, std::string> files_for(const Arguments& arguments) {
 void make_plugin(const Arguments& arguments, const host::Context& context, Report& report) {
   const std::string& name = arguments.plugin_name;
   require_good_name(name, context);
-  const fs::path staging = fmt::format(".{}-{}", name, getpid());
+  const HeldInterrupts held;
+  const fs::path staging = fmt::format(".tenon-{}-{}", name, getpid());
   try {
     std::vector<std::pair<std::string, std::string>> files;
     for (const auto& [path, text] : files_for(arguments)) {

@@ -6,6 +6,7 @@
 #include <csignal>
 #include <cstdio>
 #include <cstring>
+#include <tenon/draft/interrupts.hpp>
 
 namespace tenon::cli {
 namespace {
@@ -18,6 +19,20 @@ void handle(int signal, void (*handler)(int), int flags) {
   action.sa_handler = handler;
   action.sa_flags = flags;
   sigaction(signal, &action, nullptr);
+}
+
+// One that was ignored at the start, as under nohup, stays so.
+void handle_once(int signal, void (*handler)(int)) {
+  struct sigaction current{};
+  sigaction(signal, nullptr, &current);
+  if (current.sa_handler != SIG_IGN)
+    handle(signal, handler, static_cast<int>(SA_RESETHAND | SA_RESTART));
+}
+
+// The main thread gets the default action. Until it does, another signal must come this way too.
+void pass_to_main_thread(int signal) {
+  if (gettid() != getpid()) handle_once(signal, pass_to_main_thread);
+  tgkill(getpid(), getpid(), signal);
 }
 
 void on_crash(int /*signal*/) {
@@ -47,11 +62,16 @@ void blame_crashes_on(const std::string& culprit) {
                 culprit.c_str());
 }
 
-CancelOnInterrupt::CancelOnInterrupt(const host::Context& context) {
-  interruptible = &context;
-  handle(SIGINT, [](int) { interruptible->cancel(); }, static_cast<int>(SA_RESETHAND | SA_RESTART));
+void send_interrupts_to_main_thread() {
+  for (const int signal : kInterrupts) handle_once(signal, pass_to_main_thread);
 }
 
-CancelOnInterrupt::~CancelOnInterrupt() { handle(SIGINT, SIG_DFL, 0); }
+CancelOnInterrupt::CancelOnInterrupt(const host::Context& context) {
+  interruptible = &context;
+  sigaction(SIGINT, nullptr, &outer_);
+  handle_once(SIGINT, [](int) { interruptible->cancel(); });
+}
+
+CancelOnInterrupt::~CancelOnInterrupt() { sigaction(SIGINT, &outer_, nullptr); }
 
 }  // namespace tenon::cli

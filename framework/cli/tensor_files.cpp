@@ -70,15 +70,6 @@ NamedArrays read_arrays(const TensorFile& file) {
                  : parse_arrays(file, read_whole(path));
 }
 
-bool write_whole(const std::string& path, const std::string& contents, bool is_new) {
-  // In a shared folder, another user could have put a link at a new file's name.
-  if (is_new) unlink(path.c_str());
-  std::FILE* file = std::fopen(path.c_str(), is_new ? "wbex" : "wbe");
-  if (file == nullptr) return false;
-  const bool is_written = std::fwrite(contents.data(), 1, contents.size(), file) == contents.size();
-  return std::fclose(file) == 0 && is_written;
-}
-
 }  // namespace
 
 TensorFile::TensorFile(const std::string& argument) : path(argument) {
@@ -123,40 +114,6 @@ void Inputs::add(std::pair<std::string, Array> named, const std::string& path) {
     fail_file(path, fmt::format("it holds {} steps, but the first input {}", steps, calls_));
   }
   calls_ = steps;
-}
-
-void require_writable(const std::string& path) {
-  std::error_code ignored;
-  if (fs::is_directory(path, ignored)) fail_file(path, "cannot write it: it is a folder");
-  const fs::path needed =
-      fs::exists(path, ignored) ? fs::path(path) : fs::absolute(path).parent_path();
-  if (access(needed.c_str(), W_OK) != 0)
-    fail_file(path, fmt::format("cannot write it: {}", std::strerror(errno)));
-}
-
-void write_all(const std::vector<std::pair<std::string, std::string>>& files) {
-  std::vector<std::pair<std::string, fs::path>> renames;
-  std::error_code error;
-  const auto give_up = [&](const std::string& path, const std::string& cause) {
-    for (const auto& [staged, target] : renames) fs::remove(staged, error);
-    fail_file(path, "cannot write it: " + cause);
-  };
-  for (const auto& [path, contents] : files) {
-    // A device or a pipe must be written, not replaced.
-    const bool is_special = fs::exists(path, error) && !fs::is_regular_file(path, error);
-    if (!is_special) {
-      const fs::path target =
-          fs::is_symlink(path, error) ? fs::weakly_canonical(path, error) : fs::path(path);
-      renames.emplace_back(
-          target.parent_path() / fmt::format(".tenon-{}-{}", getpid(), renames.size()), target);
-    }
-    if (!write_whole(is_special ? path : renames.back().first, contents, !is_special))
-      give_up(path, std::strerror(errno));
-  }
-  for (const auto& [staged, target] : renames) {
-    fs::rename(staged, target, error);
-    if (error) give_up(target, error.message());
-  }
 }
 
 }  // namespace tenon::cli

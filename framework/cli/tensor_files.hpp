@@ -41,10 +41,4 @@ class Inputs {
   int64_t calls_ = 1;
 };
 
-// For a file that is written last, so that its failure would leave the others behind.
-void require_writable(const std::string& path);
-
-// Writes all of the files, each given as its path and contents, or none.
-void write_all(const std::vector<std::pair<std::string, std::string>>& files);
-
 }  // namespace tenon::cli

@@ -6,7 +6,7 @@
 
 #include <tenon/module.hpp>
 
-#include "driver/artifact_folder.hpp"
+#include "driver/artifact_manifest.hpp"
 #include "driver/call.hpp"
 #include "driver/json.hpp"
 

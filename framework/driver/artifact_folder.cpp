@@ -9,50 +9,18 @@
 
 #include <cstdio>
 #include <filesystem>
-#include <set>
 #include <tenon/build.hpp>
+#include <tenon/draft/interrupts.hpp>
+#include <tenon/draft/staged_file.hpp>
 
-#include "driver/json.hpp"
-#include "failure.hpp"
+#include "driver/artifact_manifest.hpp"
+#include "driver/artifact_ownership.hpp"
 #include "files.hpp"
 
 namespace tenon::kernel {
 namespace {
 
 namespace fs = std::filesystem;
-using Paths = std::set<fs::path>;
-
-constexpr std::string_view kManifest = "manifest.json";
-// Is there while the files are replaced one by one, so that a mixture of two builds is never run.
-constexpr std::string_view kUnfinished = ".tenon-unfinished";
-constexpr std::string_view kNotOurs =
-    "this file is not tenon's, and would be overwritten; choose another folder";
-
-Node read_manifest(const fs::path& folder) {
-  const std::string path = folder / kManifest;
-  const At at({str(path).handle(), 0, 0});
-  const Node manifest = from_json(read_file(path), path);
-  if (!manifest.attr("format").is<Int>() || !manifest.attr("files").is<List>()) {
-    throw Error("this is not the manifest of a tenon artifact");
-  }
-  for (const Node name : manifest.attr("files")) {
-    if (!is_artifact_path(name.text()))
-      throw Error(fmt::format("'{}' is not a plain path", name.text()));
-  }
-  return manifest;
-}
-
-// What an earlier build left, which the new one replaces.
-Paths earlier_files(const fs::path& folder) {
-  Paths paths{kManifest};
-  try {
-    for (const Node name : read_manifest(folder).attr("files")) paths.insert(name.text());
-  } catch (const Error&) {
-    fail({folder / kManifest}, kNotOurs);
-  } catch (const Failure&) {  // NOLINT(bugprone-empty-catch): there is none, or it is damaged.
-  }
-  return paths;
-}
 
 // Writers and readers of the artifacts in one folder take turns. They do without where the folder
 // cannot be locked, or stays locked: a build system that started this one may hold it.
@@ -97,21 +65,31 @@ class Staging {
   [[nodiscard]] const fs::path& folder() const { return root_; }
 
  private:
+  HeldInterrupts held_;
   fs::path root_;
 };
 
-Paths write_files(Node artifact, const fs::path& folder) {
+// Gives the paths that it wrote.
+Paths write_files(Node artifact, const Ownership& ownership, const fs::path& folder) {
   Paths paths{kManifest};
-  Nodes names;
   fs::create_directories(folder);
   for (const auto& [name, contents] : artifact.attr("files").attrs()) {
+    if (ownership.borrowed.contains(name)) continue;
     fs::create_directories((folder / name).parent_path());
     write_file(folder / name, contents.text());
-    names.push_back(str(name));
     paths.insert(name);
   }
-  write_file(folder / kManifest, to_json(artifact.with_attr("files", list(names))));
+  write_file(folder / kManifest, manifest_text(artifact, ownership));
   return paths;
+}
+
+// The new files get the modes of those that they replace, and until then nobody else sees them.
+Paths write_replacements(Node artifact, const Ownership& ownership, const fs::path& staging,
+                         const fs::path& folder) {
+  fs::permissions(staging, fs::perms::group_all | fs::perms::others_all, fs::perm_options::remove);
+  Paths written = write_files(artifact, ownership, staging);
+  for (const fs::path& path : written) keep_mode(folder / path, staging / path);
+  return written;
 }
 
 // Not for a folder that holds the user's files too, nor for the one that they work in.
@@ -124,9 +102,48 @@ bool can_swap(const fs::path& folder, const Paths& ours) {
                                                  fs::directory_options::skip_permission_denied);
   return std::all_of(begin(entries), end(entries), [&](const fs::directory_entry& entry) {
     const fs::path path = entry.path().lexically_relative(folder);
+    if (!fs::is_directory(entry.symlink_status())) return ours.contains(path);
     const auto next = ours.lower_bound(path);
-    return next != ours.end() && (next->string() + "/").starts_with(path.string() + "/");
+    return next != ours.end() && next->string().starts_with(path.string() + "/");
   });
+}
+
+// False if that cannot be done here, and nothing has changed then.
+bool swap_whole(Node artifact, const fs::path& folder, const Paths& ours, const Turn& turn) {
+  if (!can_swap(folder, ours)) return false;
+  const Staging staging(folder.parent_path(), turn);
+  write_replacements(artifact, {}, staging.folder(), folder);
+  for (const fs::path& path : ours) {
+    for (fs::path above = path.parent_path(); !above.empty(); above = above.parent_path())
+      keep_mode(folder / above, staging.folder() / above);
+  }
+  keep_mode(folder, staging.folder());
+  // Writing took time, in which the user may have put a file there.
+  return can_swap(folder, ours) && renameat2(AT_FDCWD, staging.folder().c_str(), AT_FDCWD,
+                                             folder.c_str(), RENAME_EXCHANGE) == 0;
+}
+
+void replace_one_by_one(Node artifact, const fs::path& folder, const Ownership& ownership,
+                        const Turn& turn) {
+  const Staging staging(folder, turn);
+  const Paths written = write_replacements(artifact, ownership, staging.folder(), folder);
+  Paths ours = ownership.ours;
+  ours.insert(written.begin(), written.end());
+  write_file(staging.folder() / kUnfinished, unfinished_text(ours));
+  for (const fs::path& path : written) fs::create_directories((folder / path).parent_path());
+  if (fs::is_directory(folder / kUnfinished)) fs::remove(folder / kUnfinished);
+  fs::rename(staging.folder() / kUnfinished, folder / kUnfinished);
+  for (const fs::path& path : ours) {
+    if (written.contains(path)) {
+      fs::rename(staging.folder() / path, folder / path);
+    } else {
+      fs::remove(folder / path);
+    }
+  }
+  for (const fs::path& path : ours) {
+    if (path.has_parent_path()) rmdir((folder / path).parent_path().c_str());  // if it is empty
+  }
+  fs::remove(folder / kUnfinished);
 }
 
 // The outermost folder on the way that has to be made, or else the folder itself.
@@ -135,88 +152,42 @@ fs::path first_missing(fs::path folder) {
   return folder;
 }
 
-void save_into(Node artifact, const fs::path& folder, const fs::path& input) {
+void save_into(Node artifact, const fs::path& folder, const FileSet& inputs) {
   const fs::path top = first_missing(folder);
-  const fs::path existing = top.parent_path();
-  const Turn turn(existing, LOCK_EX);
+  const Turn turn(top.parent_path(), LOCK_EX);
   if (!fs::exists(top)) {
-    const Staging staging(existing, turn);
-    write_files(artifact, staging.folder() / folder.lexically_relative(top));
+    if (fs::is_symlink(top)) fail({top}, "this link leads nowhere, so nothing can be built there");
+    const Staging staging(top.parent_path(), turn);
+    write_files(artifact, {}, staging.folder() / folder.lexically_relative(top));
     return fs::rename(staging.folder(), top);
   }
-  if (top != folder) return save_into(artifact, folder, input);  // another build made it meanwhile
-  Paths earlier = earlier_files(folder);
-  const bool knows_earlier =
-      !fs::exists(folder / kUnfinished) && (earlier.size() > 1 || !fs::exists(folder / kManifest));
-  const auto is_input = [&](const fs::path& path) {
-    std::error_code absent;
-    return fs::equivalent(folder / path, input, absent);
-  };
-  std::erase_if(earlier, is_input);
-  for (const auto& [name, contents] : artifact.attr("files").attrs()) {
-    if (is_input(name))
-      fail({input}, "the artifact would overwrite this input; choose another folder");
-    if (fs::is_directory(folder / name))
-      fail({folder / name}, "a folder is in the way of this file");
-    // Whoever names a folder expects its files to be written, but not those of a project below it.
-    if (knows_earlier && fs::path(name).has_parent_path() && !earlier.contains(name) &&
-        fs::exists(folder / name)) {
-      fail({folder / name}, kNotOurs);
-    }
-  }
-  if (can_swap(folder, earlier)) {
-    const Staging staging(existing, turn);
-    write_files(artifact, staging.folder());
-    fs::permissions(staging.folder(), fs::status(folder).permissions());
-    if (renameat2(AT_FDCWD, staging.folder().c_str(), AT_FDCWD, folder.c_str(), RENAME_EXCHANGE) ==
-        0)
-      return;
-  }
-  const Staging staging(folder, turn);
-  const Paths written = write_files(artifact, staging.folder());
-  for (const fs::path& path : written) fs::create_directories((folder / path).parent_path());
-  fs::create_directory(folder / kUnfinished);
-  for (const fs::path& path : written) {
-    if (path != kManifest) fs::rename(staging.folder() / path, folder / path);
-  }
-  fs::rename(staging.folder() / kManifest, folder / kManifest);
-  fs::remove(folder / kUnfinished);
-  for (const fs::path& path : earlier) {
-    if (written.contains(path)) continue;
-    fs::remove(folder / path);
-    if (path.has_parent_path()) rmdir((folder / path).parent_path().c_str());  // if it is empty
-  }
+  if (top != folder) return save_into(artifact, folder, inputs);  // another build made it meanwhile
+  const Ownership ownership = take_over(folder, artifact.attr("files"), inputs);
+  if (!swap_whole(artifact, folder, ownership.ours, turn))
+    replace_one_by_one(artifact, folder, ownership, turn);
 }
 
 }  // namespace
 
-bool is_artifact_path(std::string_view path) {
-  const std::string parts = fmt::format("/{}/", path);
-  return path != kManifest && parts.find("/.") == std::string::npos &&
-         parts.find("//") == std::string::npos && parts.find('\0') == std::string::npos;
-}
-
-void save_artifact(Node artifact, const std::string& folder, const std::string& input) {
+void save_artifact(Node artifact, const std::string& folder, const Names& inputs) {
+  FileSet spared;
+  for (const std::string& input : inputs) spared.add(input);
   try {
     const fs::path target = fs::weakly_canonical(fs::absolute(folder));
-    save_into(artifact, target.has_filename() ? target : target.parent_path(), input);
+    save_into(artifact, target.has_filename() ? target : target.parent_path(), spared);
   } catch (const fs::filesystem_error& error) {
     fail({folder}, "cannot write the artifact there: " + error.code().message());
   }
 }
 
 Node load_artifact(const std::string& folder) {
-  if (!fs::exists(fs::path(folder) / kManifest)) {
-    fail({folder}, fmt::format("this folder has no {}, so it is not a built artifact", kManifest));
-  }
   const Turn turn(fs::canonical(folder).parent_path(), LOCK_SH);
   if (fs::exists(fs::path(folder) / kUnfinished))
     fail({folder}, "the last build into this folder was interrupted; build it again");
-  const Node manifest = read_manifest(folder);
-  if (manifest.attr("format").integer() > kArtifactFormat) {
-    fail({folder}, fmt::format("this artifact has format {}, and this tenon reads up to {}",
-                               manifest.attr("format").integer(), kArtifactFormat));
+  if (!fs::exists(fs::path(folder) / kManifest)) {
+    fail({folder}, fmt::format("this folder has no {}, so it is not a built artifact", kManifest));
   }
+  const Node manifest = read_manifest(folder);
   Attrs files;
   for (const Node name : manifest.attr("files")) {
     files.emplace_back(name.text(), str(read_file(fs::path(folder) / name.text())));

@@ -2,18 +2,14 @@
 #pragma once
 
 #include <string>
-#include <string_view>
 #include <tenon/node.hpp>
+
+#include "failure.hpp"
 
 namespace tenon::kernel {
 
-constexpr int64_t kArtifactFormat = 1;
-
-// Whether a file of an artifact may have this name.
-bool is_artifact_path(std::string_view path);
-
-// Replaces an earlier artifact there, and leaves other files alone. It never overwrites `input`.
-void save_artifact(Node artifact, const std::string& folder, const std::string& input);
+// Replaces an earlier artifact there. It fails rather than touch another file, or one of `inputs`.
+void save_artifact(Node artifact, const std::string& folder, const Names& inputs);
 
 Node load_artifact(const std::string& folder);
 

@@ -13,7 +13,10 @@ TenonCall::TenonCall(Compilation& within, const Component& used, const tenon::ke
       component(&used),
       name(used.interface == TENON_PASS && !use.alias.empty() ? use.alias : used.name),
       table(tenon::kernel::load_table(used, tenon::kernel::host_table())),
-      options(tenon::kernel::options_for(within.pipeline, used, use).handle()) {}
+      options(tenon::kernel::options_for(within.pipeline, used, use).handle()) {
+  const std::lock_guard lock(within.called_mutex);
+  within.called.emplace(&used, use.alias);
+}
 
 tenon::Node TenonCall::returned(TenonNode handle) const {
   if (!compilation.ir.store.contains(handle)) fault("it returned an unknown handle");

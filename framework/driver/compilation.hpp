@@ -2,6 +2,7 @@
 #pragma once
 
 #include <memory>
+#include <set>
 #include <string>
 #include <string_view>
 #include <tenon/report.hpp>
@@ -24,6 +25,10 @@ struct Compilation {
   Ir ir;
   Pipeline pipeline;
   Registry registry;
+
+  // Each component that has been called, with the name of the step or section that called it.
+  std::set<std::pair<const Component*, std::string>> called;
+  std::mutex called_mutex;
 
   bool gathers_report = false;
   std::vector<TenonNode> report_sections;

@@ -33,11 +33,6 @@ Node typed_value(const Config& value, std::string_view type, const Names& choice
   return list(items);
 }
 
-const Config* declaration_of(const Component& component, std::string_view option) {
-  const Config* options = component.row->find("options");
-  return options != nullptr ? options->find(option) : nullptr;
-}
-
 Node option_value(const Config& declaration, const Config& value) {
   return typed_value(value, declaration.string_at("type"), declaration.strings_at("choices"));
 }
@@ -52,42 +47,29 @@ Node option_value(const Config& declaration, const Config& value) {
                    components[0]->name, value.key, suggestion(value.key, known)));
 }
 
-std::vector<std::pair<std::string_view, const Use*>> uses_of(const Pipeline& pipeline) {
-  std::vector<std::pair<std::string_view, const Use*>> uses{{TENON_IMPORTER, &pipeline.importer},
-                                                            {TENON_CODEGEN, &pipeline.codegen},
-                                                            {TENON_DEVICE, &pipeline.device},
-                                                            {TENON_ALLOCATOR, &pipeline.allocator},
-                                                            {TENON_DEVICE, &pipeline.checker}};
-  for (const Step& step : pipeline.steps) uses.emplace_back(TENON_PASS, &step);
-  for (const auto& [interface, use] : pipeline.services) uses.emplace_back(interface, &use);
-  return uses;
-}
-
-void check_setting(const Compilation& compilation, const Setting& setting) {
-  std::vector<const Component*> targets;
-  Names known;
-  bool is_used = false;
+// A file may name a component whose plugin is missing here, so that alone is only a warning.
+void report_unknown_target(const Compilation& compilation, const Setting& setting) {
   for (const auto& [interface, use] : uses_of(compilation.pipeline)) {
-    if (use->alias != setting.target && use->name != setting.target) continue;
-    is_used = true;
-    if (const Component* found = compilation.registry.find(interface, use->name))
-      targets.push_back(found);
+    // The work that needs this plugin will say that it is missing.
+    if (use->alias == setting.target || use->name == setting.target) return;
   }
+  Names known;
   for (const auto& plugin : compilation.registry.plugins()) {
     for (const Component& component : plugin->components) {
-      if (component.name == setting.target) targets.push_back(&component);
       if (component.row->find("options") != nullptr) known.push_back(component.name);
     }
   }
   const Place& place = setting.value.key_place;
-  // Its plugin may be missing, which matters only to the work that needs it.
-  const bool looks_right =
-      is_used || (!place.is_argument && nearest(setting.target, known) == nullptr);
-  if (targets.empty() && looks_right) return;
-  if (targets.empty()) {
-    fail(place, fmt::format("there is no step or component '{}'{}", setting.target,
-                            suggestion(setting.target, known)));
-  }
+  const std::string message = fmt::format("there is no step or component '{}'", setting.target);
+  if (place.is_argument || nearest(setting.target, known) != nullptr)
+    fail(place, message + suggestion(setting.target, known));
+  compilation.context->send(TENON_EVENT_WARNING, setting.target,
+                            located(place, "warning", message + ", so its setting has no effect"));
+}
+
+void check_setting(const Compilation& compilation, const Setting& setting) {
+  const std::vector<const Component*> targets = targets_of(compilation, setting);
+  if (targets.empty()) return report_unknown_target(compilation, setting);
   bool is_declared = false;
   for (const Component* target : targets) {
     const Config* declaration = declaration_of(*target, setting.value.key);
@@ -97,10 +79,6 @@ void check_setting(const Compilation& compilation, const Setting& setting) {
   if (!is_declared) {
     fail_option(targets, setting.value,
                 setting.target == "run" ? Names{"device", "allocator"} : Names{});
-  }
-  if (!is_used && place.is_argument && targets[0]->interface == TENON_PASS) {
-    compilation.context->send(TENON_EVENT_WARNING, setting.target,
-                              located(place, "warning", "the pipeline does not list this pass"));
   }
 }
 
@@ -130,6 +108,41 @@ Node make_info(TenonKind number, const Kind& kind, const Config& table) {
 }
 
 }  // namespace
+
+const Config* declaration_of(const Component& component, std::string_view option) {
+  const Config* options = component.row->find("options");
+  return options != nullptr ? options->find(option) : nullptr;
+}
+
+FileUse file_use_of(const Config& declaration) {
+  const std::string stated = declaration.string_at("file");
+  if (stated == "written") return FileUse::kWritten;
+  const bool is_read = stated == "read" || declaration.string_at("type").starts_with("path");
+  return is_read ? FileUse::kRead : FileUse::kNone;
+}
+
+std::vector<std::pair<std::string_view, const Use*>> uses_of(const Pipeline& pipeline) {
+  std::vector<std::pair<std::string_view, const Use*>> uses{{TENON_IMPORTER, &pipeline.importer},
+                                                            {TENON_CODEGEN, &pipeline.codegen},
+                                                            {TENON_DEVICE, &pipeline.device},
+                                                            {TENON_ALLOCATOR, &pipeline.allocator},
+                                                            {TENON_DEVICE, &pipeline.checker}};
+  for (const Step& step : pipeline.steps) uses.emplace_back(TENON_PASS, &step);
+  for (const auto& [interface, use] : pipeline.services) uses.emplace_back(interface, &use);
+  return uses;
+}
+
+std::vector<const Component*> targets_of(const Compilation& compilation, const Setting& setting) {
+  std::vector<const Component*> targets;
+  for (const auto& [interface, use] : uses_of(compilation.pipeline)) {
+    if (use->alias != setting.target && use->name != setting.target) continue;
+    if (const Component* found = compilation.registry.find(interface, use->name))
+      targets.push_back(found);
+  }
+  for (const Component* named : compilation.registry.named(setting.target))
+    targets.push_back(named);
+  return targets;
+}
 
 Node options_for(const Pipeline& pipeline, const Component& component, const Use& use) {
   std::vector<const Setting*> settings;

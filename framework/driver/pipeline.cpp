@@ -25,6 +25,7 @@ class Reader {
       fail(reference.place, fmt::format("'{}' extends itself", reference.text));
     }
     chain_.push_back(real);
+    pipeline.files.push_back(path);
     const Config file = Config::parse(read_file(path), path);
     file.allow_only({"extends", "plugin_paths", "skip", "import", "pass", "codegen", "run",
                      "verify", "services", "info", "set"});
@@ -35,6 +36,7 @@ class Reader {
       }
     }
     if (const Config* parent = file.find("extends")) read(*parent);
+    is_general_ = !is_file(reference);
     if (const Config* skipped = file.find("skip")) {
       for (const Config& name : skipped->as_array()) pipeline.steps.erase(find_step(name));
     }
@@ -46,9 +48,13 @@ class Reader {
 
  private:
   // A plain word is a name. Anything with a dot or a slash is a file.
+  static bool is_file(const Config& reference) {
+    return reference.as_string().find_first_of("./") != std::string::npos;
+  }
+
   [[nodiscard]] std::string locate(const Config& reference) const {
     const std::string& text = reference.as_string();
-    if (text.find_first_of("./") != std::string::npos) {
+    if (is_file(reference)) {
       std::string path = chain_.empty() ? text : reference.as_path();
       if (!chain_.empty() && !fs::exists(path)) fail(reference.place, "there is no file " + path);
       return path;
@@ -136,7 +142,7 @@ class Reader {
     for (const Config& item : entry.items) {
       if (item.key == "use" || std::count(other_keys.begin(), other_keys.end(), item.key) != 0)
         continue;
-      use.options.push_back({"", item, ++pipeline.last_rank});
+      use.options.push_back({"", item, ++pipeline.last_rank, is_general_});
     }
   }
 
@@ -158,12 +164,13 @@ class Reader {
 
   // Both `"step.option" = 1` and `step.option = 1`.
   void read_setting(const std::string& path, const Config& value) {
-    if (value.type != Config::Type::kTable) return pipeline.set(path, value);
+    if (value.type != Config::Type::kTable) return pipeline.set(path, value, is_general_);
     for (const Config& item : value.items) read_setting(path + "." + item.key, item);
   }
 
   Names folders_;
   Names chain_;
+  bool is_general_ = false;  // of the file whose settings are being read
 };
 
 }  // namespace
@@ -181,24 +188,26 @@ void Pipeline::set(const std::string& argument) {
   set(argument.substr(0, equals), Config::typed("", argument.substr(equals + 1), place));
 }
 
-void Pipeline::set(const std::string& path, Config value) {
+void Pipeline::set(const std::string& path, Config value, bool is_general) {
   constexpr std::string_view kServices = "services.";
-  const std::map<std::string_view, Use*> choices{{"import.use", &importer},
-                                                 {"codegen.use", &codegen},
-                                                 {"run.device", &device},
-                                                 {"run.allocator", &allocator},
-                                                 {"verify.device", &checker}};
+  const std::map<std::string_view, Use*> choosable{{"import.use", &importer},
+                                                   {"codegen.use", &codegen},
+                                                   {"run.device", &device},
+                                                   {"run.allocator", &allocator},
+                                                   {"verify.device", &checker}};
   const size_t dot = path.rfind('.');
   if (dot == std::string::npos) fail(value.key_place, "a setting is named STEP.OPTION");
   value.key = path.substr(dot + 1);
-  Use* use = choices.contains(path) ? choices.at(path) : nullptr;
+  Use* use = choosable.contains(path) ? choosable.at(path) : nullptr;
+  if (value.place.is_argument && (use != nullptr || path == "verify.tolerance"))
+    choices[path] = {path.substr(0, dot), value};
   if (path.starts_with(kServices)) use = &services[path.substr(kServices.size())];
   if (use != nullptr) {
     if (use->name != value.as_string()) *use = {value.text, use->alias, value.place, {}};
   } else if (path == "verify.tolerance") {
     tolerance = value.as_float();
   } else {
-    settings.push_back({path.substr(0, dot), std::move(value), ++last_rank});
+    settings.push_back({path.substr(0, dot), std::move(value), ++last_rank, is_general});
   }
 }
 

@@ -15,6 +15,9 @@ struct Setting {
   std::string target;  // a step, a component, or a section such as "import"
   Config value;        // its key is the option's name
   int rank = 0;
+  // From a pipeline that was found by its name, or from a built folder. These are made for many
+  // uses, so it is no mistake if nothing reads the setting in this one.
+  bool is_general = false;
 };
 
 // The choice of a component. An empty name leaves it open.
@@ -31,6 +34,7 @@ struct Step : Use {
 };
 
 struct Pipeline {
+  Names files;  // that it was read from
   Names plugin_paths;
   Use importer{"", "import", {}, {}};
   std::vector<Step> steps;
@@ -42,6 +46,7 @@ struct Pipeline {
   std::map<std::string, Use, std::less<>> services;
   std::map<std::string, Config> infos;
   std::vector<Setting> settings;
+  std::map<std::string, Setting> choices;  // that arguments made, such as "run.device"
   int last_rank = 0;
 
   // From a file, or from NAME.toml in one of the folders.
@@ -49,7 +54,7 @@ struct Pipeline {
 
   // Applies "TARGET.OPTION=VALUE".
   void set(const std::string& argument);
-  void set(const std::string& path, Config value);
+  void set(const std::string& path, Config value, bool is_general = false);
 };
 
 }  // namespace tenon::kernel

@@ -16,8 +16,11 @@
 #include "driver/artifact_folder.hpp"
 #include "driver/checker.hpp"
 #include "driver/entry.hpp"
+#include "driver/kept_options.hpp"
+#include "driver/named_files.hpp"
 #include "driver/options.hpp"
 #include "driver/text.hpp"
+#include "driver/unused_settings.hpp"
 #include "files.hpp"
 #include "ir/verifier.hpp"
 
@@ -148,6 +151,7 @@ void Program::compile(const Request& request) {
   check_order(compilation, request.passes.empty());
   check_options(compilation);
   check_dump_names(pipeline, request.dump_after);
+  input_files_ = claim_files(compilation, request.input);
 
   const Attrs infos = pipeline_infos(compilation);
 
@@ -166,6 +170,9 @@ void Program::compile(const Request& request) {
   if (module_ != imported) verify_module(compilation.ir.kinds, module_);
   if (entry_of(module_)) signature = Signature(params_ = Signature::describe(module_));
   run_steps(request);
+  if (compilation.context->cancelled) fail({}, "cancelled");
+  warn_of_unused_settings(compilation, {module_, request.has(TENON_COMPILE_VERIFY),
+                                        !request.has(TENON_COMPILE_TEXT_ONLY)});
 }
 
 void Program::run_steps(const Request& request) {
@@ -223,7 +230,10 @@ void Program::load(const Request& request) {
   Pipeline& pipeline = compilation.pipeline;
   if (pipeline.device.name.empty()) pipeline.device.name = artifact_.attr("device").text();
   if (pipeline.allocator.name.empty()) pipeline.allocator.name = artifact_.attr("allocator").text();
+  restore_kept_options(compilation, artifact_, request.input);
   check_options(compilation);
+  input_files_ = claim_files(compilation, request.input, artifact_);
+  warn_of_unused_settings(compilation, {{}, false, !request.has(TENON_COMPILE_TEXT_ONLY)});
 }
 
 Node Program::module() {
@@ -271,8 +281,9 @@ Node Program::report() {
 
 void Program::save(const std::string& folder, uint64_t flags) {
   const bool precompiles = (flags & TENON_SAVE_PRECOMPILED) != 0;
-  save_artifact(precompiles ? precompile_artifact(compilation, artifact()) : artifact(), folder,
-                input_);
+  const Node built = precompiles ? precompile_artifact(compilation, artifact()) : artifact();
+  claim_folder(compilation, built, folder);
+  save_artifact(with_kept_options(compilation, built), folder, input_files_);
 }
 
 Node Program::runnable() {

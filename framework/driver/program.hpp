@@ -53,6 +53,7 @@ class Program {
   Node artifact_;
   Node params_;
   std::string input_;
+  Names input_files_;  // which saving must spare
 };
 
 }  // namespace tenon::kernel

@@ -43,7 +43,8 @@ void add_component(Plugin& plugin, std::string_view interface, const Config& row
   row.allow_only({"help", "options", "requires", "provides", "extensions", "pipeline", "runs",
                   "checks", "checked_on", "default"});
   for (const Config& option : row.table_at("options")) {
-    option.allow_only({"type", "default", "help", "choices"});
+    option.allow_only({"type", "default", "help", "choices", "file"});
+    if (const Config* file = option.find("file")) require_one_of(*file, {"read", "written"});
     require_one_of(option.require("type"),
                    {"bool", "int", "float", "string", "size", "path", "strings", "paths"});
   }

@@ -118,6 +118,14 @@ std::vector<const Component*> Registry::all(std::string_view interface) const {
   return found;
 }
 
+std::vector<const Component*> Registry::named(std::string_view name) const {
+  std::vector<const Component*> found;
+  for (const auto& [key, component] : components_) {
+    if (component->name == name) found.push_back(component);
+  }
+  return found;
+}
+
 const Component* Registry::find(std::string_view interface, std::string_view name) const {
   if (name.empty()) {
     const auto candidates = all(interface);

@@ -31,6 +31,9 @@ class Registry {
   // In the order that they were found.
   [[nodiscard]] std::vector<const Component*> all(std::string_view interface) const;
 
+  // Of any interface.
+  [[nodiscard]] std::vector<const Component*> named(std::string_view name) const;
+
   // Null if there is none. An empty name means the first.
   [[nodiscard]] const Component* find(std::string_view interface, std::string_view name) const;
   [[nodiscard]] const Component& require(std::string_view interface, std::string_view name,

@@ -5,6 +5,7 @@
 
 #include "api.hpp"
 #include "driver/options.hpp"
+#include "driver/unused_settings.hpp"
 #include "memory/heap.hpp"
 
 using namespace tenon::kernel;
@@ -54,6 +55,7 @@ TenonStatus tenon_heap_get(TenonContext* context, const char* device, const char
     for (const std::string& setting : names_of(settings)) pipeline.set(setting);
     inside(*compilation, [&] {
       check_options(*compilation);
+      warn_of_unused_settings(*compilation, {});
       const TenonCall call(*compilation, compilation->require(TENON_DEVICE, pipeline.device),
                            pipeline.device);
       const TenonMemory* const raw = call.table_as<TenonDevice>().raw_memory;

@@ -20,9 +20,10 @@ std::unique_ptr<Strategy> pooled(Device& device) {
 }  // namespace
 }  // namespace tenon::allocators
 
-#define COMMON_OPTIONS                                                                         \
-  "options.capacity = { type = 'size', help = 'The most that it takes from the device.' }\n"   \
-  "options.trace = { type = 'path', help = 'Write the requests here, as buffers to pack.' }\n" \
+#define COMMON_OPTIONS                                                                       \
+  "options.capacity = { type = 'size', help = 'The most that it takes from the device.' }\n" \
+  "options.trace = { type = 'path', file = 'written', "                                      \
+  "help = 'Write the requests here, as buffers to pack.' }\n"                                \
   "options.plan = { type = 'path', help = 'Serve requests at the offsets in this plan.csv.' }\n"
 
 TENON_PLUGIN(

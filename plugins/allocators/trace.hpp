@@ -11,7 +11,7 @@ namespace tenon::allocators {
 class Trace {
  public:
   // Fails now if the file could not be written later.
-  explicit Trace(std::string path);
+  explicit Trace(const std::string& path);
   Trace(const Trace&) = delete;
   Trace& operator=(const Trace&) = delete;
   ~Trace();
@@ -31,8 +31,7 @@ class Trace {
     uint64_t alignment;
   };
 
-  std::string path_;
-  std::string staged_;
+  std::string file_;
   std::vector<Row> rows_;
   uint64_t now_ = 0;
 };

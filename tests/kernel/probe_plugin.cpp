@@ -100,6 +100,7 @@ options.flag = { type = "bool", default = false }
 options.count = { type = "int", default = 3 }
 options.bytes = { type = "size" }
 options.file = { type = "path" }
+options.log = { type = "path", file = "written" }
 options.words = { type = "strings" }
 
 [pass.needs-echo]

@@ -104,6 +104,7 @@ class Checker {
     subject_.folder = fs::temp_directory_path() / "tenon-check-XXXXXX";
     if (mkdtemp(subject_.folder.data()) == nullptr)
       fail_file(subject_.folder, "cannot make this folder");
+    setenv("TMPDIR", subject_.folder.c_str(), 1);  // for children that are killed
   }
   Checker(const Checker&) = delete;
   Checker& operator=(const Checker&) = delete;
@@ -192,7 +193,8 @@ class Checker {
     for (const std::string& program : subject_.programs) {
       const std::string name = fs::path(program).filename();
       subject_.samples.push_back({name, program, {}});
-      const Verdict dumped = in_child([&] { return stages_of(program); }, arguments_.time_limit);
+      const Verdict dumped =
+          in_child([&] { return stages_of(program); }, arguments_.time_limit, held_);
       const Json stages =
           dumped.result == Result::kPassed ? Json::parse(dumped.text) : Json::array();
       for (size_t at = 1; at < stages.size(); ++at) {
@@ -211,9 +213,9 @@ class Checker {
   }
 
   [[nodiscard]] Verdict apply(const Rule& rule) const {
-    Verdict verdict = in_child(rule.work, arguments_.time_limit);
+    Verdict verdict = in_child(rule.work, arguments_.time_limit, held_);
     if (verdict.result != Result::kPassed) return verdict;
-    if (rule.must_repeat && in_child(rule.work, arguments_.time_limit).text != verdict.text)
+    if (rule.must_repeat && in_child(rule.work, arguments_.time_limit, held_).text != verdict.text)
       return {Result::kFailed, "another process gave other bytes"};
     return {};
   }
@@ -233,6 +235,7 @@ class Checker {
     return !is_broken;
   }
 
+  HeldInterrupts held_;  // until the folder is gone
   const Arguments& arguments_;
   Report& report_;
   Subject subject_;

@@ -22,6 +22,9 @@ using Result = Verdict::Result;
 [[noreturn]] void be_child(const std::function<std::string()>& work, int pipe) {
   setpgid(0, 0);
   prctl(PR_SET_PDEATHSIG, SIGKILL);
+  sigset_t none;
+  sigemptyset(&none);
+  sigprocmask(SIG_SETMASK, &none, nullptr);
   const rlimit no_core{};
   setrlimit(RLIMIT_CORE, &no_core);
   for (const int signal : {SIGSEGV, SIGBUS, SIGILL, SIGFPE, SIGABRT}) std::signal(signal, SIG_DFL);
@@ -46,14 +49,15 @@ using Result = Verdict::Result;
   _exit(0);
 }
 
-// False if time ran out first.
-bool read_all(int pipe, int seconds, std::string& text) {
+// False if time ran out first, or an interrupt came.
+bool read_all(int pipe, int seconds, const HeldInterrupts& held, std::string& text) {
+  constexpr int kSliceMilliseconds = 20;
   using Clock = std::chrono::steady_clock;
   const Clock::time_point deadline = Clock::now() + std::chrono::seconds(seconds);
   for (std::array<char, 1 << 14> chunk{};;) {
-    const auto left = std::chrono::ceil<std::chrono::milliseconds>(deadline - Clock::now()).count();
     pollfd waiting{pipe, POLLIN, 0};
-    if (left <= 0 || poll(&waiting, 1, static_cast<int>(left)) == 0) return false;
+    if (Clock::now() >= deadline || held.has_come()) return false;
+    if (poll(&waiting, 1, kSliceMilliseconds) == 0) continue;
     const ssize_t count = read(pipe, chunk.data(), chunk.size());
     if (count <= 0) return true;
     text.append(chunk.data(), count);
@@ -62,7 +66,8 @@ bool read_all(int pipe, int seconds, std::string& text) {
 
 }  // namespace
 
-Verdict in_child(const std::function<std::string()>& work, int seconds) {
+Verdict in_child(const std::function<std::string()>& work, int seconds,
+                 const HeldInterrupts& held) {
   std::array<int, 2> ends{};
   std::fflush(nullptr);
   const pid_t child = pipe2(ends.data(), O_CLOEXEC) == 0 ? fork() : -1;
@@ -71,11 +76,12 @@ Verdict in_child(const std::function<std::string()>& work, int seconds) {
   setpgid(child, child);
   close(ends[1]);
   std::string text;
-  const bool is_in_time = read_all(ends[0], seconds, text);
+  const bool is_in_time = read_all(ends[0], seconds, held, text);
   close(ends[0]);
   kill(-child, SIGKILL);
   int status = 0;
   waitpid(child, &status, 0);
+  if (held.has_come()) throw host::Failure(TENON_BAD_INPUT, "error: interrupted");
   if (text.size() >= 2 && text[text.size() - 2] == '\0')
     return {static_cast<Result>(text.back()), text.substr(0, text.size() - 2)};
   if (!is_in_time) return {Result::kDied, fmt::format("it hung: no answer within {} s", seconds)};

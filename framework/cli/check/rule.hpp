@@ -5,6 +5,7 @@
 #include <map>
 #include <stdexcept>
 #include <string>
+#include <tenon/draft/interrupts.hpp>
 #include <tenon/host.hpp>
 #include <vector>
 
@@ -28,7 +29,7 @@ struct Verdict {
 };
 
 // The text is what `work` gave or threw, or how it died.
-Verdict in_child(const std::function<std::string()>& work, int seconds);
+Verdict in_child(const std::function<std::string()>& work, int seconds, const HeldInterrupts& held);
 
 // A program as the pipeline has it at some point.
 struct Sample {
