@@ -14,12 +14,8 @@
 namespace tenon::arm {
 namespace {
 
+using support::operator+;
 using support::Words;
-
-Words operator+(Words words, const Words& more) {
-  words.insert(words.end(), more.begin(), more.end());
-  return words;
-}
 
 template <typename Record>
 Record record_at(std::string_view file, size_t offset) {
@@ -46,15 +42,15 @@ int64_t stored_bytes(std::string_view elf) {
 
 class Builder {
  public:
-  Builder(Node artifact, const Board& board, const support::ScratchFolder& folder)
+  Builder(Node artifact, const Board& board)
       : artifact_(artifact),
         board_(board),
-        folder_(folder),
         prefix_(artifact.attr("c").attr("prefix").text()),
         command_{path_of(board.compiler), "-std=c11",        "-O2",
                  "-ffp-contract=off",     "-fno-math-errno", "-pipe"} {
     if (board.is_bare()) {
       command_ = command_ + Words{"-mthumb",
+                                  fmt::format("-mcpu={}", board.cpu),
                                   fmt::format("-mfloat-abi={}", option("float_abi").text()),
                                   "-ffunction-sections",
                                   "-fdata-sections",
@@ -62,30 +58,37 @@ class Builder {
                                   "-nostartfiles",
                                   "--specs=rdimon.specs"};
     }
+    // These come last, and so win.
     for (const Node flag : option("flags")) command_.emplace_back(flag.text());
   }
 
-  void build() {
+  std::string build() {
+    link_image();
+    std::optional<std::string> image = support::read_file(folder_.path(kImage));
+    if (!image) throw Error({}, fmt::format("the cross compiler '{}' made no image", command_[0]));
+    return *std::move(image);
+  }
+
+ private:
+  static constexpr std::string_view kImage = "image.elf";
+
+  void link_image() {
     // An artifact's files end in .c or .h, and start with no dot.
     const Words program{fmt::format("-DTENON_NAME(x)={}_##x", prefix_), "-o", folder_.path(kImage),
                         write(".main.c", main_c)};
     if (!board_.is_bare()) return run(program + compile_artifact({}) + Words{"-static", "-lm"});
 
     check_constants();
-    const Words objects =
-        compile_artifact({fmt::format("-mcpu={}", board_.cpu), "-include",
-                          write(".hooks.h", "void tenon_start(void);\nint tenon_stop(int code);\n"),
-                          "-DTENON_MEASURED(run)=(tenon_start(), tenon_stop(run))"});
+    const Words objects = compile_artifact(
+        {"-include", write(".hooks.h", "void tenon_start(void);\nint tenon_stop(int code);\n"),
+         "-DTENON_MEASURED(run)=(tenon_start(), tenon_stop(run))"});
     const std::string memory = fmt::format(
         "MEMORY {{\n  VECTORS (r) : ORIGIN = 0, LENGTH = {}\n"
         "  FLASH (rx) : ORIGIN = {}, LENGTH = {}\n  RAM (w) : ORIGIN = {}, LENGTH = {}\n}}\n",
         kVectorTableBytes, board_.flash.origin, board_.flash.bytes, board_.ram.origin,
         board_.ram.bytes);
-    // GCC 12 has no library for the Cortex-M55 with a soft ABI, and would take one in Arm state.
-    const bool borrows_library = board_.isa == "helium" && option("float_abi").text() != "hard";
     const Words link =
-        objects + Words{fmt::format("-mcpu={}", borrows_library ? "cortex-m33" : board_.cpu), "-T",
-                        write(".board.ld", memory + board_ld), "-lm"};
+        objects + library_choice() + Words{"-T", write(".board.ld", memory + board_ld), "-lm"};
     run(program +
         Words{write(".board.c", board_c), fmt::format("-DTENON_FPGAIO={}U", board_.fpgaio),
               fmt::format("-DTENON_HERTZ={}", board_.hertz),
@@ -94,22 +97,29 @@ class Builder {
     measure_flash(link);
   }
 
- private:
-  [[nodiscard]] std::string write(std::string_view name, std::string_view contents) const {
-    std::string path = folder_.path(name);
-    if (!support::write_file(path, contents)) {
-      throw Error({}, support::system_message("cannot write", path));
+  // GCC 12 has no library for the Cortex-M55 with a soft ABI, and would take one in Arm state.
+  [[nodiscard]] Words library_choice() const {
+    const bool is_m55 = last_value("-mcpu=").starts_with("cortex-m55");
+    return is_m55 && last_value("-mfloat-abi=") != "hard" ? Words{"-mcpu=cortex-m33"} : Words();
+  }
+
+  [[nodiscard]] std::string last_value(std::string_view flag) const {
+    std::string value;
+    for (const std::string& word : command_) {
+      if (word.starts_with(flag)) value = word.substr(flag.size());
     }
-    return path;
+    return value;
+  }
+
+  [[nodiscard]] std::string write(std::string_view name, std::string_view contents) const {
+    return write_into(folder_, name, contents);
   }
 
   void run(const Words& arguments) const {
-    const std::string log = folder_.path("log");
-    if (support::run_program(command_ + arguments, {board_.compiler.what, log}) ==
-        support::Ending::kSucceeded) {
-      return;
-    }
-    const std::string said = read_log(log);
+    const support::Outcome outcome =
+        support::run_program(command_ + arguments, folder_, {board_.compiler.what});
+    if (outcome.ending == support::Ending::kSucceeded) return;
+    const std::string said = start_of(outcome.log);
     if (said.find("will not fit in region") != std::string::npos) throw too_large();
     if (said.find("undefined reference to `ethosu_") != std::string::npos) {
       throw Error({}, "QEMU has no Ethos-U: use `tenon build`, and link with Arm's driver");
@@ -161,7 +171,7 @@ class Builder {
 
   Node artifact_;
   const Board& board_;
-  const support::ScratchFolder& folder_;
+  support::ScratchFolder folder_;
   std::string prefix_;
   Words command_;
 };
@@ -183,15 +193,24 @@ std::string path_of(const Tool& tool) {
   return fmt::format("{}/{}", here.data(), path);
 }
 
-std::string read_log(const std::string& path) {
+std::string start_of(const std::string& log) {
   constexpr size_t kLongest = 4000;
-  std::string text = support::read_file(path).value_or("").substr(0, kLongest);
+  std::string text = log.substr(0, kLongest);
   while (text.ends_with('\n')) text.pop_back();
   return text;
 }
 
-void build_firmware(Node artifact, const Board& board, const support::ScratchFolder& folder) {
-  Builder(artifact, board, folder).build();
+std::string write_into(const support::ScratchFolder& folder, std::string_view name,
+                       std::string_view contents) {
+  std::string path = folder.path(name);
+  if (!support::write_file(path, contents)) {
+    throw Error({}, support::system_message("cannot write", path));
+  }
+  return path;
+}
+
+std::string build_firmware(Node artifact, const Board& board) {
+  return Builder(artifact, board).build();
 }
 
 }  // namespace tenon::arm

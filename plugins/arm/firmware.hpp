@@ -9,15 +9,17 @@
 
 namespace tenon::arm {
 
-inline constexpr std::string_view kImage = "image.elf";
-
 // The tool's absolute path, or an error that says how to get it.
 std::string path_of(const Tool& tool);
 
 // The start of what a tool has printed.
-std::string read_log(const std::string& path);
+std::string start_of(const std::string& log);
 
-// Writes `kImage` in the folder. On a bare board it also reports `run.flash_bytes`.
-void build_firmware(Node artifact, const Board& board, const support::ScratchFolder& folder);
+// Gives the path.
+std::string write_into(const support::ScratchFolder& folder, std::string_view name,
+                       std::string_view contents);
+
+// Gives the linked image. On a bare board it also reports `run.flash_bytes`.
+std::string build_firmware(Node artifact, const Board& board);
 
 }  // namespace tenon::arm

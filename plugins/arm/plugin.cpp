@@ -1,7 +1,7 @@
 // The device "qemu": runs the C code generator's artifact on an emulated Arm machine. Each run is
 // one start of the emulator; firmware/main.c is the other side of its files.
 #include <fmt/core.h>
-#include <unistd.h>
+#include <sys/stat.h>
 
 #include <cstring>
 #include <tenon/device.hpp>
@@ -12,6 +12,8 @@
 
 namespace tenon::arm {
 namespace {
+
+constexpr std::string_view kImage = "image.elf";
 
 const Board& board_for(Node artifact) {
   const Node record = artifact.attr("c");
@@ -81,7 +83,9 @@ class QemuInstance {
         command_(emulator_command(board_)),
         seconds_(option("seconds").integer()) {
     if (seconds_ < 1) throw Error({}, "qemu.seconds must be at least 1");
-    build_firmware(artifact, board_, folder_);
+    if (!board_.is_bare() && option("float_abi").text() != "hard")
+      warn({}, "qemu.float_abi is for a Cortex-M, and has no effect on code for neon");
+    image_ = build_firmware(artifact, board_);
   }
 
   static Node precompile(Node artifact) {
@@ -89,20 +93,22 @@ class QemuInstance {
     return artifact;
   }
 
+  // Between runs nothing is on disk, so however the host ends then, nothing stays behind.
   void run(const TenonArguments& arguments) {
-    if (!support::write_file(folder_.path("request"), request_for(arguments))) {
-      throw Error({}, support::system_message("cannot write", folder_.path("request")));
-    }
-    unlink(folder_.path("reply").c_str());
-    emulate();
-    deliver(support::read_file(folder_.path("reply")).value_or(""), arguments);
+    const support::ScratchFolder folder;
+    chmod(write_into(folder, kImage, image_).c_str(), S_IRWXU);  // a process's must be executable
+    write_into(folder, "request", request_for(arguments));
+    if (pools_) write_into(folder, "pools", *pools_);
+    emulate(folder);
+    deliver(support::read_file(folder.path("reply")).value_or(""), arguments);
+    pools_ = support::read_file(folder.path("pools"));
   }
 
  private:
-  void emulate() const {
-    const std::string log = folder_.path("log");
-    const support::Ending ending =
-        support::run_program(command_, {board_.emulator.what, log, folder_.path(""), seconds_});
+  void emulate(const support::ScratchFolder& folder) const {
+    const auto [ending, log] = support::run_program(
+        command_, folder,
+        {.what = board_.emulator.what, .starts_in_scratch = true, .seconds = seconds_});
     if (ending == support::Ending::kTimedOut) {
       throw Error(
           {}, fmt::format(
@@ -111,7 +117,7 @@ class QemuInstance {
     }
     if (ending == support::Ending::kSucceeded) return;
     std::string said;
-    for (const std::string& line : support::split(read_log(log), '\n')) {
+    for (const std::string& line : support::split(start_of(log), '\n')) {
       if (line.find("has no peer") == std::string::npos) said += (said.empty() ? "" : "\n") + line;
     }
     throw Error({}, said.empty() ? fmt::format("the emulator '{}' failed", command_[0]) : said);
@@ -146,7 +152,8 @@ class QemuInstance {
   const Board& board_;
   support::Words command_;
   int64_t seconds_;
-  support::ScratchFolder folder_;
+  std::string image_;
+  std::optional<std::string> pools_;  // as the last run left them
 };
 
 }  // namespace
@@ -159,10 +166,10 @@ help = "Runs generated C on emulated Arm machines."
 
 [device.qemu]
 help = "Cross-compiles the C, runs it under QEMU, and counts instructions, stack and flash."
-options.compiler = { type = "string", default = "", help = "The cross compiler; if empty arm-none-eabi-gcc, or aarch64-linux-gnu-gcc for neon." }
+options.compiler = { type = "string", file = "read", default = "", help = "The cross compiler; if empty arm-none-eabi-gcc, or aarch64-linux-gnu-gcc for neon." }
 options.float_abi = { type = "string", default = "hard", choices = ["hard", "softfp", "soft"], help = "For a Cortex-M. With soft there is no Helium." }
-options.flags = { type = "strings", default = [], help = "Further arguments for the compiler." }
-options.emulator = { type = "string", default = "", help = "If empty qemu-system-arm, or qemu-aarch64 for neon." }
+options.flags = { type = "strings", file = "read", default = [], help = "Further arguments for the compiler." }
+options.emulator = { type = "string", file = "read", default = "", help = "If empty qemu-system-arm, or qemu-aarch64 for neon." }
 options.seconds = { type = "int", default = 120, help = "The time limit of one run." }
 )toml",
              tenon::device<tenon::arm::QemuInstance>("qemu"));

@@ -1,4 +1,4 @@
-// An entry is one file: the key, a line with the binary's fingerprint, then the binary.
+// An entry is one file: the key, a line with the value's fingerprint, then the value.
 #include "c/cache.hpp"
 
 #include <dirent.h>
@@ -14,6 +14,7 @@
 #include <cstdlib>
 #include <ctime>
 #include <tenon/call.hpp>
+#include <tenon/draft/staged_file.hpp>
 #include <tuple>
 #include <vector>
 
@@ -30,6 +31,14 @@ std::string chosen_folder() {
     if (value != nullptr && value[0] != '\0') return fmt::format("{}{}", value, below);
   }
   return {};
+}
+
+// The folder may hold the user's files too.
+bool is_entry(std::string_view name) {
+  constexpr size_t kHashDigits = 16;
+  const size_t end = name.find_first_not_of("0123456789", kHashDigits + 1);
+  return name.find_first_not_of("0123456789abcdef") == kHashDigits && name[kHashDigits] == '-' &&
+         end != std::string_view::npos && end > kHashDigits + 1 && name.substr(end) == ".bin";
 }
 
 }  // namespace
@@ -73,23 +82,21 @@ std::optional<std::string> Cache::find(const std::string& key) const {
   if (!entry || !entry->starts_with(key)) return std::nullopt;
   const size_t end = entry->find('\n', key.size());
   if (end == std::string::npos) return std::nullopt;
-  std::string binary = entry->substr(end + 1);
-  if (entry->substr(key.size(), end - key.size()) != fingerprint(binary)) return std::nullopt;
+  std::string value = entry->substr(end + 1);
+  if (entry->substr(key.size(), end - key.size()) != fingerprint(value)) return std::nullopt;
   utimensat(AT_FDCWD, path.c_str(), nullptr, 0);
-  return binary;
+  return value;
 }
 
-void Cache::keep(const std::string& key, std::string_view binary) const {
+void Cache::keep(const std::string& key, std::string_view value) const {
   if (folder_.empty()) return;
-  std::string draft = folder_ + "/draft-XXXXXX";
-  const int descriptor = mkostemp(draft.data(), O_CLOEXEC);
-  if (descriptor < 0)
-    return warn({}, support::system_message("nothing is cached: cannot write in", folder_));
-  const bool is_written = support::write_all(descriptor, key + fingerprint(binary) + "\n") &&
-                          support::write_all(descriptor, binary);
-  if (close(descriptor) != 0 || !is_written || rename(draft.c_str(), path_of(key).c_str()) != 0) {
-    warn({}, support::system_message("nothing is cached: cannot write in", folder_));
-    unlink(draft.c_str());
+  try {
+    const HeldInterrupts held;
+    StagedFile(path_of(key), fmt::format("{}{}\n{}", key, fingerprint(value), value), 0600)
+        .commit();
+  } catch (const std::system_error& error) {
+    warn({}, fmt::format("nothing is cached: cannot write in '{}': {}", folder_,
+                         error.code().message()));
   }
 }
 
@@ -101,9 +108,9 @@ void Cache::trim(int64_t most_bytes) const {
   while (const dirent* const entry = readdir(folder)) {
     struct stat status{};
     if (fstatat(dirfd(folder), entry->d_name, &status, AT_SYMLINK_NOFOLLOW) != 0) continue;
-    if (fnmatch("???????????????[0-9a-f]-[0-9]*.bin", entry->d_name, 0) == 0) {
+    if (is_entry(entry->d_name)) {
       entries.emplace_back(status.st_mtime, status.st_mtim.tv_nsec, status.st_size, entry->d_name);
-    } else if (fnmatch("draft-??????", entry->d_name, 0) == 0 &&
+    } else if (fnmatch(StagedFile::kNames, entry->d_name, 0) == 0 &&
                status.st_mtime < std::time(nullptr) - kOldestDraftSeconds) {
       unlinkat(dirfd(folder), entry->d_name, 0);
     }

@@ -21,7 +21,7 @@ class Cache {
   [[nodiscard]] std::optional<std::string> find(const std::string& key) const;
 
   // Others see all of the entry or none of it.
-  void keep(const std::string& key, std::string_view binary) const;
+  void keep(const std::string& key, std::string_view value) const;
 
   // Removes the entries that were used longest ago, and the drafts of killed processes.
   void trim(int64_t most_bytes) const;

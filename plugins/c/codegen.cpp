@@ -68,8 +68,18 @@ std::string threads_test(const Program& program) {
       support::join(tests, " && "));
 }
 
+// Constants, and buffers that are viewed as another type, are bytes in little-endian order.
+constexpr std::string_view kByteOrderTest =
+    R"(#if (defined(__BYTE_ORDER__) && defined(__ORDER_LITTLE_ENDIAN__) && \
+     __BYTE_ORDER__ != __ORDER_LITTLE_ENDIAN__) || defined(__ARM_BIG_ENDIAN) || \
+    (defined(__BIG_ENDIAN__) && __BIG_ENDIAN__) || (defined(__LITTLE_ENDIAN__) && !__LITTLE_ENDIAN__)
+#error "this code is for little-endian processors only"
+#endif
+)";
+
 std::string compiler_settings(const Program& program) {
-  std::string text(support::CPrinter::preamble());
+  std::string text(kByteOrderTest);
+  text += support::CPrinter::preamble();
   text +=
       R"(/* One huge function would compile slowly. GCC 12 must not even look into callees: it can take an
  * address that it has rewritten for null, conclude that the callee writes nothing, and drop the call. */

@@ -1,12 +1,15 @@
 #include "c/compiler.hpp"
 
 #include <fmt/core.h>
-#include <sys/stat.h>
+#include <unistd.h>
 
+#include <algorithm>
 #include <cstdlib>
+#include <set>
 #include <vector>
 
 #include "c/cache.hpp"
+#include "c/dependencies.hpp"
 #include "c/targets.hpp"
 #include "support/c_printer.hpp"
 #include "support/files.hpp"
@@ -15,6 +18,8 @@
 namespace tenon::c {
 namespace {
 
+using support::operator+;
+using support::Ending;
 using support::find_program;
 using support::split;
 using support::Words;
@@ -39,62 +44,130 @@ Words compiler_command() {
   return words;
 }
 
-// Changes when the compiler is upgraded, and costs no process.
-std::string describe_compiler(const Words& command) {
-  std::string text;
-  for (const std::string& word : command) {
-    struct stat status{};
-    const std::string path = find_program(word);
-    if (stat(path.c_str(), &status) != 0) continue;
-    text += fmt::format("{} {} {}.{}\n", path, status.st_size, status.st_mtim.tv_sec,
-                        status.st_mtim.tv_nsec);
+// The variables that compilers and linkers heed, and those that a wrapping script mentions.
+std::string describe_environment(const std::string& scripts) {
+  constexpr std::string_view kHeeded[] = {"PATH=",
+                                          "CPATH=",
+                                          "C_INCLUDE_PATH=",
+                                          "LIBRARY_PATH=",
+                                          "COMPILER_PATH=",
+                                          "LD_RUN_PATH=",
+                                          "LD_LIBRARY_PATH=",
+                                          "LDEMULATION=",
+                                          "GNUTARGET=",
+                                          "SOURCE_DATE_EPOCH=",
+                                          "GCC_",
+                                          "CCC_",
+                                          "CLANG_",
+                                          "CCACHE_",
+                                          "NIX_"};
+  std::set<std::string_view> variables;
+  for (char** each = environ; each != nullptr && *each != nullptr; ++each) {
+    const std::string_view variable = *each;
+    const std::string name(variable.substr(0, variable.find('=')));
+    const auto starts_it = [&](std::string_view start) { return variable.starts_with(start); };
+    if (std::any_of(std::begin(kHeeded), std::end(kHeeded), starts_it) ||
+        scripts.find("$" + name) != std::string::npos ||
+        scripts.find("${" + name) != std::string::npos) {
+      variables.insert(variable);
+    }
   }
-  return text;
+  std::string text;
+  for (const std::string_view variable : variables) text.append(variable) += '\0';
+  return fingerprint(text) + "\n";  // a value may be a secret
 }
 
-// Whether it succeeded. All that it prints goes to the log.
-bool run(const Words& command, const std::string& log) {
-  return support::run_program(command, {"the C compiler", log}) == support::Ending::kSucceeded;
+// All that decides the library and is known before the compiler runs. It costs no process.
+std::string cache_key(Node artifact, const Words& command, const Words& flags) {
+  std::string key;
+  std::string scripts;
+  for (const std::string& word : command) {
+    const std::string program = find_program(word);
+    key += fmt::format("{} {}\n", word, stamp_of(program));
+    scripts += script_text(program);
+  }
+  for (const std::string& flag : flags) key.append(flag) += '\0';
+  for (const Node feature : artifact.attr("cpu_features")) key.append(feature.text()) += '\n';
+  return key + describe_sources(artifact) + describe_environment(scripts);
 }
 
 bool is_source(std::string_view name) { return name.ends_with(".c") || name.ends_with(".h"); }
 
-std::string compile(Node artifact, Words command, const Words& flags) {
-  constexpr size_t kLongestLog = 4000;
-  const support::ScratchFolder folder;
-  const std::string library = folder.path("library.so");
-  const std::string log = folder.path("log");
-  command.insert(command.end(), {"-o", library});
+// Gives the paths of the .c files.
+Words write_sources(Node artifact, const support::ScratchFolder& folder) {
+  Words paths;
   for (const auto& [name, contents] : artifact.attr("files").attrs()) {
-    if (!is_source(name) || name.find('/') != std::string_view::npos) continue;
+    if (!is_compiled(name)) continue;
     if (!support::write_file(folder.path(name), contents.text())) {
       throw Error({}, support::system_message("cannot write", folder.path(name)));
     }
-    if (name.ends_with(".c")) command.push_back(folder.path(name));
+    if (name.ends_with(".c")) paths.push_back(folder.path(name));
   }
-  command.insert(command.end(), flags.begin(), flags.end());
+  return paths;
+}
 
-  const bool wants_threads = artifact.attr("c").attr("openmp").integer() != 0;
-  Words threaded = command;
-  threaded.emplace_back("-fopenmp");
-  if (option("simde").integer() == 0) {
-    Words features;
-    for (const Node feature : artifact.attr("cpu_features")) features.emplace_back(feature.text());
-    for (const std::string& flag : thread_flags(features)) threaded.push_back(flag);
-  }
-  if (!wants_threads || !run(threaded, log)) {
-    if (!run(command, log)) {
-      throw Error({}, fmt::format("the C compiler '{}' failed:\n{}", command[0],
-                                  support::read_file(log).value_or("").substr(0, kLongestLog)));
-    }
-    if (wants_threads) warn({}, "the C compiler has no OpenMP, so all loops run on one thread");
+// Empty if the code has no threads.
+Words openmp_flags(Node artifact) {
+  if (artifact.attr("c").attr("openmp").integer() == 0) return {};
+  Words features;
+  for (const Node feature : artifact.attr("cpu_features")) features.emplace_back(feature.text());
+  return Words{"-fopenmp"} + (option("simde").integer() == 0 ? thread_flags(features) : Words());
+}
+
+// Tries with threads first.
+support::Outcome run_compiler(const Words& command, const Words& openmp, const Words& environment,
+                              const support::ScratchFolder& folder) {
+  const support::Launch launch{.what = "the C compiler", .environment = environment};
+  support::Outcome outcome = support::run_program(command + openmp, folder, launch);
+  if (openmp.empty() || outcome.ending != Ending::kFailed) return outcome;
+  outcome = support::run_program(command, folder, launch);
+  if (outcome.ending == Ending::kSucceeded)
+    warn({}, "the C compiler has no OpenMP, so all loops run on one thread");
+  return outcome;
+}
+
+struct Compiled {
+  std::string binary;
+  std::optional<std::string> record;  // of its dependencies, if they are known
+};
+
+Compiled compile(Node artifact, const Words& compiler, const Words& flags) {
+  constexpr size_t kLongestLog = 4000;
+  const support::ScratchFolder folder;
+  const std::string library = folder.path("library.so");
+  const Words command = compiler + Words{"-o", library} + write_sources(artifact, folder) + flags;
+  const Words openmp = openmp_flags(artifact);
+  const Dependencies dependencies(folder);
+  support::Outcome outcome =
+      run_compiler(command + dependencies.flags(), openmp, dependencies.environment(), folder);
+  // Either it cannot report, or its error is buried in the report.
+  if (outcome.ending == Ending::kFailed) outcome = run_compiler(command, openmp, {}, folder);
+  if (outcome.ending == Ending::kKilled)
+    throw Error({}, fmt::format("the C compiler '{}' was ended by a signal", command[0]));
+  if (outcome.ending != Ending::kSucceeded) {
+    throw Error({}, fmt::format("the C compiler '{}' failed:\n{}", command[0],
+                                outcome.log.substr(0, kLongestLog)));
   }
   std::optional<std::string> binary = support::read_file(library);
   if (!binary) throw Error({}, fmt::format("the C compiler '{}' made no library", command[0]));
-  return *std::move(binary);
+  return {*std::move(binary), dependencies.record(artifact, command, outcome.log)};
+}
+
+// A value in the cache is the record, a zero byte, and the binary.
+std::optional<std::string> find_current(const Cache& cache, const std::string& key) {
+  std::optional<std::string> value = cache.find(key);
+  const size_t end = value ? value->find('\0') : std::string::npos;
+  if (end == std::string::npos || !is_current(std::string_view(*value).substr(0, end)))
+    return std::nullopt;
+  value->erase(0, end + 1);
+  return value;
 }
 
 }  // namespace
+
+bool is_compiled(std::string_view name) {
+  return is_source(name) && name.find('/') == std::string_view::npos;
+}
 
 std::string describe_sources(Node artifact) {
   std::string text;
@@ -112,19 +185,17 @@ std::string build_library(Node artifact) {
   for (const Node flag : option("flags")) flags.emplace_back(flag.text());
   flags.emplace_back("-lm");
 
-  std::string key =
-      fmt::format("{}\n{}{}\n{}", support::join(command, " "), describe_compiler(command),
-                  support::join(flags, " "), describe_sources(artifact));
-  for (const Node feature : artifact.attr("cpu_features")) key.append(feature.text()).append("\n");
+  const std::string key = cache_key(artifact, command, flags);
   const Cache cache;
-  std::optional<std::string> binary = cache.find(key);
-  metric("host.cache_hit", binary ? 1 : 0);
-  if (!binary) {
-    binary = compile(artifact, command, flags);
-    cache.keep(key, *binary);
+  std::optional<std::string> cached = find_current(cache, key);
+  metric("host.cache_hit", cached ? 1 : 0);
+  if (cached) return *std::move(cached);
+  Compiled compiled = compile(artifact, command, flags);
+  if (compiled.record) {
+    cache.keep(key, *compiled.record + '\0' + compiled.binary);
     cache.trim(option("cache_bytes").integer());
   }
-  return *std::move(binary);
+  return std::move(compiled.binary);
 }
 
 }  // namespace tenon::c

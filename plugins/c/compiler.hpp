@@ -2,9 +2,13 @@
 #pragma once
 
 #include <string>
+#include <string_view>
 #include <tenon/sdk.hpp>
 
 namespace tenon::c {
+
+// Whether the compiler is given this file of an artifact.
+bool is_compiled(std::string_view name);
 
 // The names and fingerprints of the artifact's C files.
 std::string describe_sources(Node artifact);

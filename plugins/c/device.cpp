@@ -3,10 +3,12 @@
 #include <dlfcn.h>
 #include <fmt/core.h>
 #include <sys/mman.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include <algorithm>
 #include <cstdlib>
+#include <tenon/draft/staged_file.hpp>
 #include <tenon/sdk.hpp>
 
 #include "c/cache.hpp"
@@ -37,10 +39,26 @@ void check_cpu(Node artifact) {
                           support::join(missing), artifact.attr("c").attr("isa").text()));
 }
 
+// A record that names no compiler and no flags stands for the defaults.
+bool suits_options(Node record) {
+  const Node flags = record.attr("flags");
+  const int64_t is_emulated = record.attr("simde").integer();
+  const int64_t emulates = option("simde").integer();
+  return record.attr("compiler").text() == option("compiler").text() &&
+         equal(flags ? flags : list(), option("flags")) &&
+         (flags ? is_emulated == emulates : is_emulated >= emulates);
+}
+
 // The precompiled library, unless the artifact has none that matches its sources and the options.
 Node precompiled(Node artifact) {
   const Node record = artifact.attr("precompiled");
-  if (!record || (option("simde").integer() != 0 && record.attr("simde").integer() == 0)) return {};
+  if (!record) return {};
+  if (!suits_options(record)) {
+    warn({},
+         "the precompiled library was built with another host.compiler, host.flags or host.simde, "
+         "so the sources are compiled");
+    return {};
+  }
   const Node binary = artifact.attr("files").attr(record.attr("file").text());
   if (fingerprint(binary.text()) == record.attr("fingerprint").text() &&
       fingerprint(describe_sources(artifact)) == record.attr("sources").text()) {
@@ -58,19 +76,32 @@ std::string library_for(Node artifact) {
   return binary ? std::string(binary.text()) : build_library(artifact);
 }
 
+// The loader takes a path that it has seen for the library that it loaded then, and descriptors'
+// numbers come round again. A loaded file's inode does not, so its bits are spelt out in steps that
+// lead nowhere.
+std::string unique_path_of(int descriptor) {
+  struct stat status{};
+  fstat(descriptor, &status);
+  std::string path = "/proc/self/fd/./";
+  for (ino_t bits = status.st_ino; bits != 0; bits /= 2) path += bits % 2 != 0 ? "./" : "/";
+  return path + std::to_string(descriptor);
+}
+
 }  // namespace
 
-Library::Library(std::string_view binary)
-    : descriptor_(memfd_create("tenon", MFD_CLOEXEC)),
-      path_(fmt::format("/proc/self/fd/{}", descriptor_)) {
-  const bool is_written = descriptor_ >= 0 && support::write_all(descriptor_, binary);
-  if (is_written) handle_ = dlopen(path_.c_str(), RTLD_NOW | RTLD_LOCAL);
+Library::Library(std::string_view binary) {
+  // No descriptor is kept: the host may close it, and then have the number for a file of its own.
+  const int descriptor = memfd_create("tenon", MFD_CLOEXEC);
+  const bool is_written = descriptor >= 0 && write_fully(descriptor, binary);
+  const std::string path = is_written ? unique_path_of(descriptor) : "";
+  if (is_written) handle_ = dlopen(path.c_str(), RTLD_NOW | RTLD_LOCAL);
+  std::string cause;
+  if (handle_ == nullptr)
+    cause = is_written ? dlerror() : support::system_message("cannot write", "memfd:tenon");
+  if (descriptor >= 0) close(descriptor);
   if (handle_ == nullptr) {
-    std::string cause =
-        is_written ? dlerror() : support::system_message("cannot write", "memfd:tenon");
-    if (cause.starts_with(path_)) cause.erase(0, path_.size() + 2);
+    if (is_written && cause.starts_with(path)) cause.erase(0, path.size() + 2);
     if (cause.starts_with("undefined symbol")) cause += "; the option c.sources adds C files";
-    if (descriptor_ >= 0) close(descriptor_);
     throw Error({}, "cannot load the compiled program: " + cause);
   }
   // OpenMP's threads outlive the library, and would crash if their own code went with it.
@@ -81,15 +112,7 @@ Library::Library(std::string_view binary)
   }
 }
 
-Library::~Library() {
-  dlclose(handle_);
-  // The loader knows a library by its path, so while it stays loaded no other may get this one.
-  if (void* const still_loaded = dlopen(path_.c_str(), RTLD_NOW | RTLD_NOLOAD)) {
-    dlclose(still_loaded);
-  } else {
-    close(descriptor_);
-  }
-}
+Library::~Library() { dlclose(handle_); }
 
 void* Library::symbol(const std::string& name) const {
   void* const address = dlsym(handle_, name.c_str());
@@ -136,6 +159,8 @@ Node HostInstance::precompile(Node artifact) {
   const Node record = map({{"file", str(file)},
                            {"fingerprint", str(fingerprint(binary))},
                            {"sources", str(fingerprint(describe_sources(artifact)))},
+                           {"compiler", option("compiler")},
+                           {"flags", option("flags")},
                            {"simde", boolean(option("simde").integer() != 0)}});
   return artifact.with_attr("files", artifact.attr("files").with_attr(file, str(binary)))
       .with_attr("precompiled", record);

@@ -21,8 +21,6 @@ class Library {
   [[nodiscard]] void* symbol(const std::string& name) const;
 
  private:
-  int descriptor_;
-  std::string path_;
   void* handle_ = nullptr;
 };
 

@@ -16,6 +16,7 @@ options.isa = { type = "string", default = "native", choices = ["native", "avx51
 [pass.record-answers]
 help = "Interprets a graph on generated inputs, so that the artifact gets a self-test."
 options.runs = { type = "int", default = 3, help = "How many inputs in turn; 0 leaves the self-test out." }
+options.budget = { type = "int", default = 4000, help = "The most work for all runs together, in millions of steps; past it the self-test is left out." }
 options.reference = { type = "path", help = "A model to interpret in this one's place, such as the one that Vela was given." }
 options.importer = { type = "string", default = "tflite", help = "What reads the reference." }
 options.device = { type = "string", default = "interpreter", help = "What runs the graph." }
@@ -27,8 +28,8 @@ options.sources = { type = "paths", default = [], help = "Further .c and .h file
 
 [device.host]
 help = "Builds the C with the system's compiler, caches it, and runs it in this process."
-options.compiler = { type = "string", default = "", help = "The C compiler; if empty $CC, else cc." }
-options.flags = { type = "strings", default = [], help = "Further arguments for the compiler." }
+options.compiler = { type = "string", file = "read", default = "", help = "The C compiler; if empty $CC, else cc." }
+options.flags = { type = "strings", file = "read", default = [], help = "Further arguments for the compiler." }
 options.cache_bytes = { type = "size", default = "1 GiB", help = "Past this, the cached libraries that were used longest ago are removed." }
 options.simde = { type = "bool", default = false, help = "Emulates the instruction set through SIMDe, for a CPU that lacks it." }
 )toml",

@@ -8,6 +8,7 @@
 #include <tenon/scalars.hpp>
 
 #include "c/interface.hpp"
+#include "c/self_test_work.hpp"
 #include "support/c_printer.hpp"
 #include "support/files.hpp"
 
@@ -19,6 +20,7 @@ using support::CPrinter;
 // For each run, a blob for each output.
 constexpr std::string_view kAnswers = "known_answers";
 constexpr int64_t kMostRuns = 64;
+constexpr double kMostElements = 1 << 30;  // that an operator may have
 constexpr double kTolerance = 1e-3;
 
 // The inputs are computed on the board, and take no flash. Models tend to give one answer to all
@@ -81,8 +83,26 @@ struct Tensor {
   std::vector<char> bytes;
 };
 
+bool is_within_budget(Graph graph, int64_t runs) {
+  const double millions = std::ceil(steps_to_interpret(graph) * static_cast<double>(runs) / 1e6);
+  const int64_t budget = option("budget").integer();
+  metric("record-answers.work", millions);
+  if (millions <= static_cast<double>(budget)) return true;
+  warn({}, fmt::format("there is no self-test: recording it takes {:.0f} million steps, and "
+                       "record-answers.budget allows {}. Raise that, or lower record-answers.runs",
+                       millions, budget));
+  return false;
+}
+
+// None if it is too much work.
 Node interpret(const Service<TenonDevice>& device, Node module, int64_t runs) {
   const Graph graph(entry_of(module));
+  // Opening takes no memory for tensors, and finds the operators that cannot be interpreted.
+  void* opened = nullptr;
+  check(device->open(device.call, module.handle(), nullptr, &opened));
+  const std::unique_ptr<void, void (*)(void*)> instance(opened, device->close);
+  if (!is_within_budget(graph, runs)) return {};
+
   const Nodes values = tensors_of(graph);
   const size_t inputs = graph.params().size();
   std::vector<Tensor> tensors(values.begin(), values.end());
@@ -95,9 +115,6 @@ Node interpret(const Service<TenonDevice>& device, Node module, int64_t runs) {
   const TenonArguments arguments{sizeof arguments, views.data(), filled.data(),
                                  views.size(),     nullptr,      0};
 
-  void* opened = nullptr;
-  check(device->open(device.call, module.handle(), nullptr, &opened));
-  const std::unique_ptr<void, void (*)(void*)> instance(opened, device->close);
   Nodes answers;
   for (int64_t run = 0; run < runs; ++run) {
     for (size_t index = 0; index < inputs; ++index) tensors[index].fill(run, index);
@@ -260,6 +277,10 @@ Node record_answers(Node module) {
     remark({}, "there is no self-test: it needs a graph of operators, with constant shapes");
     return module;
   }
+  if (largest_tensor(graph) > kMostElements) {
+    remark({}, "there is no self-test: a tensor is past the limit of 2^30 elements");
+    return module;
+  }
   const std::string_view name = option("device").text();
   const auto device = acquire<TenonDevice>(TENON_DEVICE, name, Need::kOptional);
   if (!device) {
@@ -270,6 +291,7 @@ Node record_answers(Node module) {
   try {
     const Node answers =
         interpret(device, reference.empty() ? module : read_reference(reference, graph), runs);
+    if (!answers) return module;
     return module.with_attr("attrs", module.attr("attrs").with_attr(kAnswers, answers));
   } catch (const Reported& failure) {
     if (failure.status != TENON_BAD_INPUT || !reference.empty()) throw;

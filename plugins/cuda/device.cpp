@@ -47,10 +47,21 @@ size_t bytes_of(const DLTensor& tensor) {
   return bytes;
 }
 
+// Code that was precompiled with other flags gives way to its source.
+Node plan_for_flags(Node artifact) {
+  const Node plan = plan_of(artifact);
+  const Node flags = plan.attr("flags") ? plan.attr("flags") : list();
+  if (plan.attr("format").text() == "cu" || equal(flags, option("flags"))) return plan;
+  if (artifact.attr("files").attr(file_name(artifact, "cu")))
+    return plan.with_attr("format", str("cu"));
+  warn({}, "cuda.flags has no effect on code that came compiled");
+  return plan;
+}
+
 }  // namespace
 
 CudaInstance::CudaInstance(Node artifact, const TenonMemory* memory)
-    : plan_(plan_of(artifact)),
+    : plan_(plan_for_flags(artifact)),
       memory_(*memory),
       gpu_(Gpu::open()),
       driver_(gpu_.driver),
@@ -73,7 +84,7 @@ CudaInstance::CudaInstance(Node artifact, const TenonMemory* memory)
 
 Node CudaInstance::precompile(Node artifact) {
   const Node plan = plan_of(artifact);
-  if (plan.attr("format").text() != "cu") return artifact;
+  if (!artifact.attr("files").attr(file_name(artifact, "cu"))) return artifact;
   const std::string architecture(option("architecture").text());
   const DeviceModule module{
       architecture.starts_with("sm_") ? "cubin" : "ptx", read_json(file(artifact, "tvm_meta.json")),
@@ -84,7 +95,8 @@ Node CudaInstance::precompile(Node artifact) {
           .with_attr(file_name(artifact, "tvm_module"),
                      str(write_binary(module, plan.attr("layout").text() == "v0.21")));
   return artifact.with_attr("files", files)
-      .with_attr("cuda", plan.with_attr("format", str(module.format)));
+      .with_attr("cuda",
+                 plan.with_attr("format", str(module.format)).with_attr("flags", option("flags")));
 }
 
 void CudaInstance::reserve(Allocation& allocation, size_t bytes) {

@@ -1,6 +1,5 @@
 #include "support/files.hpp"
 
-#include <dirent.h>
 #include <fcntl.h>
 #include <fmt/core.h>
 #include <sys/stat.h>
@@ -9,7 +8,9 @@
 #include <cerrno>
 #include <cstdlib>
 #include <cstring>
+#include <filesystem>
 #include <tenon/call.hpp>
+#include <tenon/draft/staged_file.hpp>
 
 namespace tenon::support {
 
@@ -32,19 +33,10 @@ std::optional<std::string> read_file(const std::string& path) {
   return cause == 0 ? std::optional(std::move(bytes)) : std::nullopt;
 }
 
-bool write_all(int descriptor, std::string_view bytes) {
-  while (!bytes.empty()) {
-    const ssize_t count = write(descriptor, bytes.data(), bytes.size());
-    if (count < 0 && errno != EINTR) return false;
-    if (count > 0) bytes.remove_prefix(count);
-  }
-  return true;
-}
-
 bool write_file(const std::string& path, std::string_view bytes) {
   const int descriptor = open(path.c_str(), O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0600);
   if (descriptor < 0) return false;
-  const bool is_written = write_all(descriptor, bytes);
+  const bool is_written = write_fully(descriptor, bytes);
   return close(descriptor) == 0 && is_written;
 }
 
@@ -61,11 +53,8 @@ ScratchFolder::ScratchFolder() {
 }
 
 ScratchFolder::~ScratchFolder() {
-  if (DIR* const folder = opendir(path_.c_str())) {
-    while (const dirent* const entry = readdir(folder)) unlinkat(dirfd(folder), entry->d_name, 0);
-    closedir(folder);
-  }
-  rmdir(path_.c_str());
+  std::error_code ignored;
+  std::filesystem::remove_all(path_, ignored);
 }
 
 std::string ScratchFolder::path(std::string_view name) const {

@@ -6,37 +6,106 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <cerrno>
+#include <chrono>
 #include <csignal>
 #include <cstdlib>
-#include <ctime>
+#include <filesystem>
+#include <fstream>
 #include <tenon/call.hpp>
-
-#include "support/files.hpp"
 
 namespace tenon::support {
 namespace {
 
-int64_t milliseconds() {
-  timespec now{};
-  clock_gettime(CLOCK_MONOTONIC, &now);
-  return now.tv_sec * 1000 + now.tv_nsec / 1000000;
+constexpr int kPollMicroseconds = 2000;
+
+// Gives whether there was one.
+bool kill_marked(const std::string& mark) {
+  bool has_found = false;
+  std::error_code unreadable;
+  for (const auto& entry : std::filesystem::directory_iterator("/proc", unreadable)) {
+    const pid_t process = static_cast<pid_t>(std::strtol(entry.path().filename().c_str(), {}, 10));
+    // One that has left the session is a server, such as a compiler cache's, and others use it.
+    if (process <= 0 || getsid(process) != getsid(0)) continue;
+    std::ifstream variables(entry.path() / "environ");
+    for (std::string variable; std::getline(variables, variable, '\0');) {
+      if (variable == mark && kill(process, SIGKILL) == 0) has_found = true;
+    }
+  }
+  return has_found;
 }
 
-Ending wait_for(pid_t child, int64_t seconds) {
-  constexpr int kPollMicroseconds = 2000;
-  const int64_t start = milliseconds();
-  bool is_killed = false;
-  int status = 0;
-  for (;;) {
-    const pid_t ended = waitpid(child, &status, seconds > 0 && !is_killed ? WNOHANG : 0);
-    if (ended > 0 || (ended < 0 && errno != EINTR)) break;
-    if (ended < 0) continue;
-    is_killed = (milliseconds() - start) / 1000 >= seconds && kill(child, SIGKILL) == 0;
+// A compiler is a tree of processes, which may have lost its root. They stay in our process group,
+// so that the terminal's signals reach them, and are known by a variable that they all inherit.
+void kill_descendants(const std::string& mark) {
+  constexpr int kMostRounds = 500;
+  // A process shows no variables in the moment that it starts a program, so look twice.
+  for (int round = 0, quiet = 0; round < kMostRounds && quiet < 2; ++round) {
+    quiet = kill_marked(mark) ? 0 : quiet + 1;
     usleep(kPollMicroseconds);
   }
-  if (is_killed) return Ending::kTimedOut;
-  return WIFEXITED(status) && WEXITSTATUS(status) == 0 ? Ending::kSucceeded : Ending::kFailed;
+}
+
+Ending wait_for(pid_t child, const ScratchFolder& scratch, int64_t seconds) {
+  const auto start = std::chrono::steady_clock::now();
+  int status = 0;
+  while (waitpid(child, &status, WNOHANG) == 0) {
+    const std::chrono::duration<double> took = std::chrono::steady_clock::now() - start;
+    const bool is_late = seconds > 0 && took.count() >= static_cast<double>(seconds);
+    if (is_late || scratch.is_interrupted()) {
+      kill(child, SIGKILL);
+      TEMP_FAILURE_RETRY(waitpid(child, &status, 0));
+      return is_late ? Ending::kTimedOut : Ending::kKilled;
+    }
+    usleep(kPollMicroseconds);
+  }
+  if (!WIFEXITED(status)) return Ending::kKilled;
+  return WEXITSTATUS(status) == 0 ? Ending::kSucceeded : Ending::kFailed;
+}
+
+Words environment_with(Words variables) {
+  const Words own = variables;
+  for (char** inherited = environ; inherited != nullptr && *inherited != nullptr; ++inherited) {
+    const std::string_view variable = *inherited;
+    const auto has_its_name = [&](const std::string& other) {
+      return variable.starts_with(other.substr(0, other.find('=') + 1));
+    };
+    if (std::none_of(own.begin(), own.end(), has_its_name)) variables.emplace_back(variable);
+  }
+  return variables;
+}
+
+std::vector<char*> pointers_to(Words& words) {
+  std::vector<char*> pointers;
+  pointers.reserve(words.size() + 1);
+  for (std::string& word : words) pointers.push_back(word.data());
+  pointers.push_back(nullptr);
+  return pointers;
+}
+
+// Gives 0, or the number of the error.
+int start(pid_t& child, Words& command, Words environment, const std::string& log,
+          const std::string& folder) {
+  posix_spawn_file_actions_t actions;
+  posix_spawn_file_actions_init(&actions);
+  posix_spawn_file_actions_addopen(&actions, STDIN_FILENO, "/dev/null", O_RDONLY, 0);
+  posix_spawn_file_actions_addopen(&actions, STDOUT_FILENO, log.c_str(),
+                                   O_WRONLY | O_CREAT | O_TRUNC | O_APPEND, 0600);
+  posix_spawn_file_actions_adddup2(&actions, STDOUT_FILENO, STDERR_FILENO);
+  if (!folder.empty()) posix_spawn_file_actions_addchdir_np(&actions, folder.c_str());
+  // It must not inherit our holding back of interrupts.
+  sigset_t none;
+  sigemptyset(&none);
+  posix_spawnattr_t attributes;
+  posix_spawnattr_init(&attributes);
+  posix_spawnattr_setsigmask(&attributes, &none);
+  posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETSIGMASK);
+  const int error = posix_spawnp(&child, command[0].c_str(), &actions, &attributes,
+                                 pointers_to(command).data(), pointers_to(environment).data());
+  posix_spawnattr_destroy(&attributes);
+  posix_spawn_file_actions_destroy(&actions);
+  return error;
 }
 
 }  // namespace
@@ -62,28 +131,23 @@ std::string find_program(const std::string& name) {
   return {};
 }
 
-Ending run_program(Words command, const Launch& launch) {
-  std::vector<char*> arguments;
-  arguments.reserve(command.size() + 1);
-  for (std::string& word : command) arguments.push_back(word.data());
-  arguments.push_back(nullptr);
-  posix_spawn_file_actions_t actions;
-  posix_spawn_file_actions_init(&actions);
-  posix_spawn_file_actions_addopen(&actions, STDIN_FILENO, "/dev/null", O_RDONLY, 0);
-  posix_spawn_file_actions_addopen(&actions, STDOUT_FILENO, launch.log.c_str(),
-                                   O_WRONLY | O_CREAT | O_TRUNC, 0600);
-  posix_spawn_file_actions_adddup2(&actions, STDOUT_FILENO, STDERR_FILENO);
-  if (!launch.folder.empty()) posix_spawn_file_actions_addchdir_np(&actions, launch.folder.c_str());
+Outcome run_program(Words command, const ScratchFolder& scratch, const Launch& launch) {
+  const std::string log = scratch.path("log");
+  const std::string mark = "TENON_SCRATCH=" + scratch.path("");
+  Words variables = launch.environment;
+  variables.insert(variables.end(), {mark, "TMPDIR=" + scratch.path("")});
   pid_t child = 0;
-  const int error =
-      posix_spawnp(&child, arguments[0], &actions, nullptr, arguments.data(), environ);
-  posix_spawn_file_actions_destroy(&actions);
-  if (error != 0) {
+  if (const int error = start(child, command, environment_with(variables), log,
+                              launch.starts_in_scratch ? scratch.path("") : "")) {
     const std::string what = fmt::format("cannot start {}", launch.what);
     errno = error;
     throw Error({}, system_message(what, command[0]));
   }
-  return wait_for(child, launch.seconds);
+  const Ending ending = wait_for(child, scratch, launch.seconds);
+  if (ending == Ending::kKilled || ending == Ending::kTimedOut || scratch.is_interrupted())
+    kill_descendants(mark);
+  if (scratch.is_interrupted()) throw Error({}, fmt::format("{} was interrupted", launch.what));
+  return {ending, read_file(log).value_or("")};
 }
 
 }  // namespace tenon::support

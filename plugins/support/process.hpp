@@ -6,25 +6,40 @@
 #include <string_view>
 #include <vector>
 
+#include "support/files.hpp"
+
 namespace tenon::support {
 
 using Words = std::vector<std::string>;
+
+inline Words operator+(Words words, const Words& more) {
+  words.insert(words.end(), more.begin(), more.end());
+  return words;
+}
 
 Words split(std::string_view text, char separator);
 
 // The path that the name stands for, by $PATH; empty if there is no such program.
 std::string find_program(const std::string& name);
 
+// NOLINTBEGIN(readability-redundant-member-init): lets callers name only some members.
 struct Launch {
-  std::string_view what;  // for messages: "the C compiler"
-  std::string log;        // the file that gets all that it prints
-  std::string folder{};   // NOLINT(readability-redundant-member-init): its current one, if not ours
-  int64_t seconds = 0;    // after which it is killed, if not 0
+  std::string_view what;           // for messages: "the C compiler"
+  bool starts_in_scratch = false;  // or in our current folder
+  int64_t seconds = 0;             // after which it is killed, if not 0
+  Words environment{};             // NAME=VALUE, over ours
+};
+// NOLINTEND(readability-redundant-member-init)
+
+enum class Ending : uint8_t { kSucceeded, kFailed, kKilled, kTimedOut };
+
+struct Outcome {
+  Ending ending;
+  std::string log;  // all that it printed
 };
 
-enum class Ending : uint8_t { kSucceeded, kFailed, kTimedOut };
-
-// Waits for the program's end. Throws if it cannot be started.
-Ending run_program(Words command, const Launch& launch);
+// Waits for the program's end. Its temporary files go into `scratch`. Throws if it cannot be
+// started, and after an interrupt, which ends it and all that it has started.
+Outcome run_program(Words command, const ScratchFolder& scratch, const Launch& launch);
 
 }  // namespace tenon::support

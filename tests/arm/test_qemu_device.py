@@ -1,6 +1,8 @@
 """The device "qemu": its figures, its errors, and programs that are not models."""
 
 import json
+import shutil
+import subprocess
 
 import harness
 import numpy as np
@@ -145,3 +147,32 @@ def test_a_workspace_beyond_the_board_is_refused(tmp_path):
 def test_code_for_x86_is_refused(tmp_path):
     done = run_c(tmp_path, "", 0, "--set", "select-target.isa=avx2", status=1)
     assert "cannot run code for avx2" in done.stderr
+
+
+@pytest.mark.parametrize("core", CORES)
+@pytest.mark.parametrize(("cpu", "architecture"), [("cortex-m0plus", 6), ("cortex-m3", 7)])
+@pytest.mark.parametrize("in_a_file", [False, True])
+def test_flags_choose_the_processor(tmp_path, core, cpu, architecture, in_a_file):
+    (tmp_path / "flags").write_text(f"-mcpu={cpu}")
+    flag = f"@{tmp_path}/flags" if in_a_file else f"-mcpu={cpu}"
+    source = """
+        #ifdef __ARM_FEATURE_DSP
+        #error "this is the board's own processor"
+        #endif
+        int work(int n) { return 100 / n + __ARM_ARCH; }"""
+    flags = ["--set=qemu.float_abi=soft", f"--set=qemu.flags={flag}", f"--output={tmp_path}/y.npy"]
+    run_c(tmp_path, source, 5, *flags, core=core)
+    assert np.load(tmp_path / "y.npy").tolist() == [20 + architecture]
+
+
+@pytest.mark.parametrize(
+    "compiler", ["arm-none-eabi-gcc -mcpu=cortex-r4", "clang --target=arm-none-eabi"]
+)
+def test_emitted_c_refuses_a_big_endian_processor(tmp_path, compiler):
+    if not shutil.which(compiler.split()[0]):
+        pytest.skip(f"there is no {compiler}")
+    harness.tenon("build", harness.script(tmp_path, CALLER), "-p", "mcu", "-o", tmp_path / "out")
+    command = [*compiler.split(), "-ffreestanding", "-fsyntax-only", tmp_path / "out" / "model.c"]
+    subprocess.run(command, check=True)
+    done = subprocess.run([*command, "-mbig-endian"], capture_output=True, text=True)
+    assert done.returncode != 0 and "little-endian processors only" in done.stderr

@@ -136,6 +136,17 @@ def test_10_opt_in_follows_the_size_and_counts_static_memory(tmp_path):
     assert "part: 512 bytes" in errors
 
 
+@needs_toolkit
+def test_a_precompiled_folder_obeys_other_flags(tmp_path):
+    out, flags = tmp_path / "out", ["-p", "cuda", "--set=cuda.flags=-DKEPT"]
+    harness.tenon("build", harness.PROGRAMS / "dyn_reduce.py", *flags, "--precompile", "-o", out)
+    env = {**DRIVER, "DRIVER_LOG": tmp_path / "log", "DRIVER_ARGS": "ppii"}
+    run = ["run", out, *harness.input_flags([np.zeros((1, 4), np.float32)], tmp_path)]
+    harness.tenon(*run, "--set=cuda.nvrtc=absent.so", env=env)
+    done = harness.tenon(*run, "--set=cuda.flags=--no-such-flag", env=env, status=1)
+    assert "no-such-flag" in done.stderr
+
+
 def test_best_fit_maps_the_pages_that_it_uses(tmp_path):
     x, log = np.ones(1 << 21, np.float32), tmp_path / "log"
     flags = call_flags([])

@@ -1,5 +1,6 @@
 /* Preloaded, it counts a process's changes to the file system. KILL_AT=N kills the process in the
- * Nth; FULL_AT=N leaves no space from the Nth on. Either says "struck" on standard error. */
+ * Nth, TERM_AT=N asks it to end, and FULL_AT=N leaves no space from the Nth on. Each says "struck"
+ * on standard error. */
 #define _GNU_SOURCE
 #include <dlfcn.h>
 #include <errno.h>
@@ -28,6 +29,10 @@ static bool has_reached(const char* variable) {
 static void change(void) {
   ++changes;
   if (has_reached("KILL_AT")) raise(SIGKILL);
+  if (has_reached("TERM_AT")) {
+    kill(getpid(), SIGTERM);
+    usleep(2000); /* for another thread, if it is the one to get it */
+  }
 }
 
 static bool finds_room(void) {

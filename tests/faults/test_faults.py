@@ -14,6 +14,7 @@ import pytest
 TOOLS = harness.BUILD / "tests" / "faults"
 X = np.arange(1, 5, dtype=np.float32)
 FAULTS = ["KILL_AT", "FULL_AT"]
+SIGNALS = {"KILL_AT": signal.SIGKILL, "TERM_AT": signal.SIGTERM}
 
 
 def adding(folder, amount):
@@ -49,20 +50,23 @@ def each_strike(fault, prepare, *args, env=None):
         if "struck" not in done.stderr:
             assert done.returncode == 0 and point > 2
             return
-        if fault == "KILL_AT":
-            assert done.returncode == -signal.SIGKILL
+        if fault in SIGNALS:
+            assert done.returncode == -SIGNALS[fault]
         elif done.returncode != 0:
             assert done.returncode == 1 and "No space left" in done.stderr, done.stderr
         yield done
 
 
 @pytest.mark.parametrize("fault", FAULTS)
-@pytest.mark.parametrize("before", ["nothing", "an artifact", "the user's files too"])
+@pytest.mark.parametrize(
+    "before", ["nothing", "an artifact", "the user's files too", "only the user's"]
+)
 def test_a_struck_build_leaves_one_whole_artifact(tmp_path, fault, before):
     program, out = adding(tmp_path, 2), tmp_path / "work" / "deep" / "out"
-    users = {"main.c": b"mine"} if before == "the user's files too" else {}
+    users = {"main.c": b"mine"} if "user" in before else {}
     new = built(program, tmp_path / "new") | users
-    old = {} if before == "nothing" else built(adding(tmp_path, 1), tmp_path / "old") | users
+    is_first = before in ("nothing", "only the user's")
+    old = ({} if is_first else built(adding(tmp_path, 1), tmp_path / "old")) | users
 
     def prepare():
         shutil.rmtree(tmp_path / "work", ignore_errors=True)
@@ -78,7 +82,7 @@ def test_a_struck_build_leaves_one_whole_artifact(tmp_path, fault, before):
         elif contents(out) not in (old, new):
             # Beside the user's files, ours can only be replaced one by one.
             assert users and all(
-                data in (old[name], new[name]) for name, data in contents(out).items()
+                data in (old.get(name), new[name]) for name, data in contents(out).items()
             )
             assert "was interrupted" in harness.tenon("run", out, status=1).stderr
         assert built(program, out) == new
@@ -88,13 +92,7 @@ def test_a_struck_build_leaves_one_whole_artifact(tmp_path, fault, before):
 @pytest.mark.parametrize("fault", FAULTS)
 def test_a_struck_run_leaves_its_output_whole_and_its_cache_sound(tmp_path, fault):
     program, y, cache = adding(tmp_path, 2), tmp_path / "y.npy", tmp_path / "cache"
-    # The compiler runs once; after that this stand-in copies what it made.
-    compiler = tmp_path / "cc"
-    compiler.write_text(
-        '#!/bin/sh\n[ -e "$0.so" ] || { cc "$@" && cp "$2" "$0.so"; }; cp "$0.so" "$2"'
-    )
-    compiler.chmod(0o755)
-    env = {"TENON_CACHE": cache, "CC": compiler, "TMPDIR": tmp_path}
+    env = {"TENON_CACHE": cache, "TMPDIR": tmp_path}
     args = ["run", program, "-p", "mcu", *harness.input_flags([X], tmp_path), "--output", y]
 
     def prepare():
@@ -105,6 +103,30 @@ def test_a_struck_run_leaves_its_output_whole_and_its_cache_sound(tmp_path, faul
         assert np.load(y).tolist() == (X if done.returncode else X + 2).tolist()
         harness.tenon(*args, env=env)
         assert np.load(y).tolist() == (X + 2).tolist()
+
+
+@pytest.mark.parametrize("command", ["run", "build", "new"])
+def test_an_interrupt_at_any_write_leaves_nothing_behind(tmp_path, monkeypatch, command):
+    work = tmp_path / "work"
+    # Threads, which outlive the run, could take the signal in the main one's stead.
+    program = adding(tmp_path, 2)
+    program.write_text(program.read_text().replace("range(4)", "T.parallel(4)"))
+    outputs = ["--output=y.npy", "--report=r.html", "--set=best-fit.trace=t.csv"]
+    args = {
+        "run": [program, *harness.input_flags([X], tmp_path), *outputs],
+        "build": [program, "-p", "mcu", "-o", "."],
+        "new": ["acme", "--lang", "c"],
+    }[command]
+    env = {"TENON_CACHE": work / "cache", "TMPDIR": work, "OMP_NUM_THREADS": 2}
+
+    def prepare():
+        shutil.rmtree(work, ignore_errors=True)
+        work.mkdir()
+        monkeypatch.chdir(work)
+
+    for _ in each_strike("TERM_AT", prepare, command, *args, env=env):
+        assert not [*work.rglob(".tenon*"), *work.glob("tenon-*"), *work.glob(".acme*")]
+        assert command != "build" or (work / "manifest.json").exists()
 
 
 def test_a_missing_compiler_spares_the_previous_outputs(tmp_path):
@@ -148,11 +170,12 @@ def test_the_cache_drops_what_was_used_longest_ago_and_nothing_else(tmp_path):
 
     assert not hits(1, "1M")
     limit = next(cache.iterdir()).stat().st_size * 5 // 2
-    for name in ("users.bin", "draft-killed"):
+    users = ["users.bin", "draft-report", "measurements-of1-2024.bin"]
+    for name in (*users, ".tenon-1-0"):
         (cache / name).write_bytes(bytes(limit))
         os.utime(cache / name, (0, 0))
     assert [hits(amount, limit) for amount in (2, 1, 3, 1, 2)] == [0, 1, 0, 1, 0]
-    assert len(list(cache.iterdir())) == 3 and (cache / "users.bin").exists()
+    assert len(list(cache.iterdir())) == 5 and all((cache / name).exists() for name in users)
 
 
 @pytest.mark.parametrize("pipeline", ["host", "interpret"])
@@ -163,3 +186,9 @@ def test_two_contexts_on_two_threads(tmp_path, pipeline):
         pipeline, tmp_path / "out", *programs, binary=TOOLS / "two_contexts", env=env
     )
     assert done.stdout == "6 7 8 9 51 52 53 54 " and not done.stderr
+
+
+def test_a_host_that_closes_its_descriptors(tmp_path):
+    source = 'def main(Y: T.Buffer((1,), "int32")):\n    Y[0] = {}'
+    programs = [harness.script(tmp_path, source.format(n), f"give{n}.py") for n in (2, 3)]
+    assert harness.tenon(*programs, binary=TOOLS / "careless_host").stdout == "2 3 "

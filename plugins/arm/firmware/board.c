@@ -52,7 +52,7 @@ static uint64_t instructions(void) {
 
 __attribute__((noipa)) static void run_loop(uint32_t count) {
   tenon_start();
-  __asm__ volatile("1: subs %0, %0, #1\n bne 1b" : "+r"(count) : : "cc");
+  __asm__ volatile(".syntax unified\n1: subs %0, %0, #1\n bne 1b" : "+l"(count) : : "cc");
   tenon_stop(0);
 }
 
