@@ -39,13 +39,12 @@ void check_cpu(Node artifact) {
                           support::join(missing), artifact.attr("c").attr("isa").text()));
 }
 
-// A record that names no compiler and no flags stands for the defaults.
+// A record that names no flags stands for the defaults.
 bool suits_options(Node record) {
   const Node flags = record.attr("flags");
   const int64_t is_emulated = record.attr("simde").integer();
   const int64_t emulates = option("simde").integer();
-  return record.attr("compiler").text() == option("compiler").text() &&
-         equal(flags ? flags : list(), option("flags")) &&
+  return equal(flags ? flags : list(), option("flags")) &&
          (flags ? is_emulated == emulates : is_emulated >= emulates);
 }
 
@@ -55,7 +54,7 @@ Node precompiled(Node artifact) {
   if (!record) return {};
   if (!suits_options(record)) {
     warn({},
-         "the precompiled library was built with another host.compiler, host.flags or host.simde, "
+         "the precompiled library was built with other host.flags or host.simde, "
          "so the sources are compiled");
     return {};
   }
@@ -68,12 +67,28 @@ Node precompiled(Node artifact) {
   return {};
 }
 
+// Nothing if the compiler that the options name is the library's own, or does not work here. A
+// precompiled folder is for machines with no compiler, whatever their pipeline names.
+std::optional<std::string> built_by_other_compiler(Node artifact) {
+  if (artifact.attr("precompiled").attr("compiler").text() == option("compiler").text())
+    return std::nullopt;
+  try {
+    if (option("simde").integer() == 0) check_cpu(artifact);
+    return build_library(artifact);
+  } catch (const Error& error) {
+    warn({},
+         fmt::format("the precompiled library is used, and not host.compiler: {}", error.what()));
+    return std::nullopt;
+  }
+}
+
 std::string library_for(Node artifact) {
   prefix_of(artifact);
   const Node binary = precompiled(artifact);
   const Node is_emulated = binary ? artifact.attr("precompiled").attr("simde") : option("simde");
   if (is_emulated.integer() == 0) check_cpu(artifact);
-  return binary ? std::string(binary.text()) : build_library(artifact);
+  if (!binary) return build_library(artifact);
+  return built_by_other_compiler(artifact).value_or(std::string(binary.text()));
 }
 
 // The loader takes a path that it has seen for the library that it loaded then, and descriptors'

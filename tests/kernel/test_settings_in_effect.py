@@ -134,9 +134,16 @@ def test_with_no_compiler_other_flags_are_refused(build_gain):
     assert (
         gain(out, env=NO_COMPILER) == gain(out, "--set=host.flags=-DGAIN=3", env=NO_COMPILER) == 3
     )
-    for setting in ("host.flags=-DGAIN=4", "host.compiler=cc", "host.simde=true"):
+    for setting in ("host.flags=-DGAIN=4", "host.simde=true"):
         done = harness.tenon("run", out, "--set", setting, env=NO_COMPILER, status=1)
-        assert "built with another" in done.stderr
+        assert "built with other" in done.stderr
+
+
+def test_a_precompiled_folder_takes_another_compiler_if_that_works(build_gain):
+    out = build_gain("--precompile")
+    assert gain(out, "--set=host.compiler=cc -DGAIN=6") == 6
+    (warning,) = warnings("run", out, "--set=host.compiler=clang", env=NO_COMPILER)
+    assert "the precompiled library is used, and not host.compiler" in warning
 
 
 def test_a_folder_keeps_its_allocators_options(tmp_path):
