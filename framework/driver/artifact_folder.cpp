@@ -134,6 +134,7 @@ void replace_one_by_one(Node artifact, const fs::path& folder, const Ownership& 
   if (fs::is_directory(folder / kUnfinished)) fs::remove(folder / kUnfinished);
   fs::rename(staging.folder() / kUnfinished, folder / kUnfinished);
   for (const fs::path& path : ours) {
+    if (path == kManifest) continue;  // it comes last, since build systems go by its date
     if (written.contains(path)) {
       fs::rename(staging.folder() / path, folder / path);
     } else {
@@ -143,6 +144,7 @@ void replace_one_by_one(Node artifact, const fs::path& folder, const Ownership& 
   for (const fs::path& path : ours) {
     if (path.has_parent_path()) rmdir((folder / path).parent_path().c_str());  // if it is empty
   }
+  fs::rename(staging.folder() / kManifest, folder / kManifest);
   fs::remove(folder / kUnfinished);
 }
 

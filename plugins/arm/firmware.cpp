@@ -14,7 +14,7 @@
 namespace tenon::arm {
 namespace {
 
-using support::operator+;
+using support::operator+;  // NOLINT(misc-unused-using-decls): it misses operators
 using support::Words;
 
 template <typename Record>

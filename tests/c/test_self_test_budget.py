@@ -9,18 +9,6 @@ import numpy as np
 import pytest
 from tflite_models import SAME, ModelWriter
 
-MODELS = [
-    "ad01",
-    "hello_world",
-    "kws",
-    "micro_speech",
-    "person_detect",
-    "resnet8",
-    "resnet8_float",
-    "strww",
-    "vww",
-]
-
 
 def relu(model, shape=(1, 8192, 8192)):
     model.operator("RELU", [model.input(shape, "int8", 0.1)], [model.tensor(shape, "int8", 0.1)])
@@ -80,9 +68,10 @@ def test_the_budget_is_an_option(tmp_path):
         assert (tmp_path / "out" / "test").exists() == has_test
 
 
-@pytest.mark.parametrize("name", MODELS)
-def test_real_models_have_their_test(tmp_path, name):
-    (model,) = harness.data(f"models/{name}").glob("*.tflite")
-    done = harness.tenon("build", model, "-p", "mcu", "-o", tmp_path, "--json")
-    assert json.loads(done.stdout)["warnings"] == []
-    assert (tmp_path / "test" / "model_self_test.c").exists()
+def test_real_models_have_their_test(tmp_path):
+    models = list(harness.data("models").glob("*/model.tflite"))
+    assert models
+    for model in models:
+        done = harness.tenon("build", model, "-p", "mcu", "-o", tmp_path, "--json")
+        assert json.loads(done.stdout)["warnings"] == []
+        assert (tmp_path / "test" / "model_self_test.c").exists()

@@ -85,6 +85,7 @@ def test_a_struck_build_leaves_one_whole_artifact(tmp_path, fault, before):
                 data in (old.get(name), new[name]) for name, data in contents(out).items()
             )
             assert "was interrupted" in harness.tenon("run", out, status=1).stderr
+        built(adding(tmp_path, 3), out)  # whatever it left is known for a build's
         assert built(program, out) == new
         assert not list((tmp_path / "work").rglob(".*")) or not old
 
