@@ -93,7 +93,9 @@ std::vector<DType> tensor_types(Node module) {
   return types;
 }
 
-bool has_kind_in(const Kinds& kinds, Node module, const std::string& space) {
+bool is_present(const Kinds& kinds, Node module, const std::string& space) {
+  constexpr std::string_view kInfo = "info.";
+  if (space.starts_with(kInfo)) return global_infos(module, space.substr(kInfo.size())).size() != 0;
   const std::string prefix = space + ".";
   bool found = false;
   visit(module, [&](Node node) {
@@ -190,7 +192,7 @@ void Program::run_steps(const Request& request) {
   observe("import");
   for (const Step& step : compilation.pipeline.steps) {
     if (compilation.context->cancelled) fail({}, "cancelled");
-    if (!step.if_present.empty() && !has_kind_in(compilation.ir.kinds, module_, step.if_present))
+    if (!step.if_present.empty() && !is_present(compilation.ir.kinds, module_, step.if_present))
       continue;
     const std::vector<DType> types = tensor_types(module_);
     module_ = announced(compilation, TENON_PASS, step,

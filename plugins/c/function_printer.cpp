@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <tenon/analysis/layout.hpp>
 
+#include "c/stack.hpp"
 #include "c/targets.hpp"
 #include "c/x86.hpp"
 
@@ -235,7 +236,7 @@ void FunctionPrinter::allocate(Allocate node) {
     return define(node.data(), pool_address(node, element));
   }
   const std::optional<int64_t> bytes = analysis::constant_bytes(node);
-  if (program_.on_stack.contains(node)) {
+  if (suits_stack(node) && !program_.beyond_stack.contains(node)) {
     return local_array(node.data(), element, *bytes / element.bytes());
   }
   allocate_at_run_time(node, element);

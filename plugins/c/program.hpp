@@ -62,7 +62,7 @@ struct Program {
   std::vector<std::string> cpu_features;
   std::vector<WorkspacePool> workspaces;
   std::vector<ConstantData> constants;
-  std::unordered_set<Node> on_stack;
+  std::unordered_set<Node> beyond_stack;
 
   std::unordered_map<std::string_view, Callee> callees;
   std::string functions;  // callees before their callers

@@ -27,20 +27,22 @@ class StackBudget {
     Nodes allocations;
     visit(function, [&](Node node) {
       if (node.is<Global>()) used = std::max(used, bytes_of(functions_.at(node.text())));
-      if (node.is<Allocate>() && !analysis::scope_of(node[0]).starts_with("global"))
-        allocations.push_back(node);
+      if (suits_stack(Allocate(node))) allocations.push_back(node);
       return !node.is<Buffer>();
     });
     for (const Node allocation : allocations) {
-      const int64_t bytes = analysis::constant_bytes(allocation).value_or(kLargestStack);
-      if (bytes > kAlwaysOnStack && bytes > std::min(kLargestArray, kLargestStack - used)) continue;
-      chosen.insert(allocation);
-      if (bytes > kAlwaysOnStack) used += bytes;
+      const int64_t bytes = *analysis::constant_bytes(allocation);
+      if (bytes <= kAlwaysOnStack) continue;
+      if (used + bytes > kLargestStack) {
+        excess.insert(allocation);
+      } else {
+        used += bytes;
+      }
     }
     return bytes_[function] = used;
   }
 
-  std::unordered_set<Node> chosen;
+  std::unordered_set<Node> excess;
 
  private:
   std::unordered_map<std::string_view, Node> functions_;
@@ -49,10 +51,15 @@ class StackBudget {
 
 }  // namespace
 
-std::unordered_set<Node> allocations_on_stack(Node module) {
+bool suits_stack(Allocate node) {
+  return node && !analysis::scope_of(node.data()).starts_with("global") &&
+         analysis::constant_bytes(node).value_or(INT64_MAX) <= kLargestArray;
+}
+
+std::unordered_set<Node> arrays_beyond_stack(Node module) {
   StackBudget budget(module);
   budget.bytes_of(entry_of(module));
-  return std::move(budget.chosen);
+  return std::move(budget.excess);
 }
 
 }  // namespace tenon::c

@@ -6,6 +6,10 @@
 
 namespace tenon::c {
 
-std::unordered_set<Node> allocations_on_stack(Node module);
+// Whether it is local, and small enough by itself.
+bool suits_stack(Allocate node);
+
+// Those that suit it, but would be too much together with the others.
+std::unordered_set<Node> arrays_beyond_stack(Node module);
 
 }  // namespace tenon::c

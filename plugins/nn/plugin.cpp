@@ -24,7 +24,7 @@ signature = """input: value, filter: value, bias: value?; strides: [int] = [1, 1
   = [0, 0, 0, 0], dilations: [int] = [1, 1], activation: str = 'none', \
   filter_scales: blob?, input_scale: float?, input_zero_point: int = 0, \
   output_scale: float?, output_zero_point: int = 0"""
-spellings = ["R.nn.conv2d_nhwc", "R.nn.conv2d"]
+spellings = ["R.nn.conv2d", "R.nn.conv2d_nhwc"]
 services = ["tenon.evaluator/1"]
 help = "Convolves [n, h, w, in] with a filter of [out, h, w, in / groups]."
 

@@ -121,8 +121,8 @@ def test_the_self_test_finds_damaged_constants(tmp_path, model):
 @pytest.mark.parametrize("setting", ["runs=0", "device=absent"])
 def test_the_self_test_can_be_left_out(tmp_path, setting):
     flags = ["-p", "mcu", "-o", tmp_path, "--set", f"record-answers.{setting}"]
-    warnings = harness.tenon("build", MODEL, *flags).stderr
-    assert ("there is no self-test" in warnings) == (setting == "device=absent")
+    warns = "there is no self-test" if setting == "device=absent" else None
+    harness.tenon("build", MODEL, *flags, warns=warns)
     assert "self_test" not in (tmp_path / "model.h").read_text()
     assert not (tmp_path / "test").exists()
 
@@ -178,5 +178,5 @@ def test_the_zephyr_module_builds_with_stand_in_commands(tmp_path):
 
 
 def test_precompiling_says_that_it_adds_nothing(tmp_path):
-    done = harness.tenon("build", MODEL, "-p", "cortex-m4", "-o", tmp_path, "--precompile")
-    assert "--precompile adds nothing" in done.stderr
+    flags = ["-p", "cortex-m4", "-o", tmp_path, "--precompile"]
+    harness.tenon("build", MODEL, *flags, warns="--precompile adds nothing")

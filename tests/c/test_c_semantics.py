@@ -184,7 +184,8 @@ def test_math_functions(tmp_path):
     a = np.delete(np.arange(-11, 11) / 2, 11)
     expected = [each(a) for each in functions.values()]
     expected += [each(abs(a)) for each in positive.values()] + [2**a, a * a + a, np.fmod(a, 2)]
-    np.testing.assert_allclose(harness.run(path, [a.astype(np.float32)])[0], expected, 1e-6, 1e-7)
+    (y,) = harness.run(path, [a.astype(np.float32)], "--set", "tvmscript.dialect=v0.18")
+    np.testing.assert_allclose(y, expected, 1e-6, 1e-7)
 
 
 FAILING = """

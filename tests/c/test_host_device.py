@@ -35,17 +35,19 @@ class Bench:
     def program(self, floor=7, loop="range"):
         return write(self.folder, PROGRAM.format(floor=floor, loop=loop), f"floor{floor}.py")
 
-    def check(self, path, *flags, floor=7):
+    def check(self, path, *flags, floor=7, warns=None):
         """Runs it, and gives how often the compiler has run so far."""
         (y,) = harness.run(
-            path, [A], *flags, env=self.env, pipeline="mcu" if path.is_file() else None
+            path, [A], *flags, env=self.env, warns=warns, pipeline="mcu" if path.is_file() else None
         )
         np.testing.assert_array_equal(y, np.maximum(A, floor))
         return len(self.log.read_text())
 
-    def messages(self, path, *flags, status):
+    def messages(self, path, *flags, status, warns=None):
         files = [*harness.input_flags([A], self.folder), "--output", self.folder / "y.npy"]
-        return harness.tenon("run", path, *files, *flags, env=self.env, status=status).stderr
+        return harness.tenon(
+            "run", path, *files, *flags, env=self.env, status=status, warns=warns
+        ).stderr
 
 
 @pytest.fixture
@@ -85,8 +87,7 @@ def test_concurrent_builds_leave_one_whole_entry(bench):
 def test_a_cache_that_others_can_write_is_not_used(bench):
     bench.check(bench.program())
     bench.cache.chmod(0o777)
-    assert bench.check(bench.program()) == 2
-    assert "nothing is cached" in bench.messages(bench.program(), status=0)
+    assert bench.check(bench.program(), warns="nothing is cached") == 2
 
 
 def test_compiler_problems_are_explained(bench):
@@ -102,7 +103,7 @@ def test_compiler_problems_are_explained(bench):
 def test_a_compiler_without_openmp_gives_one_thread(bench):
     bench.env["CC"] = bench.script("old", 'case "$*" in *-fopenmp*) exit 1;; esac\nexec cc "$@"')
     path = bench.program(loop="T.parallel")
-    assert "no OpenMP" in bench.messages(path, status=0)
+    bench.messages(path, status=0, warns="no OpenMP")
     np.testing.assert_array_equal(np.load(bench.folder / "y.npy"), np.maximum(A, 7))
 
 
@@ -115,8 +116,7 @@ def test_precompiled_artifact_needs_no_compiler(bench):
 
     library = out / "model.so"
     library.write_bytes(library.read_bytes()[:2000])
-    messages = bench.messages(out, status=1)
-    assert "damaged" in messages and "there is no C compiler" in messages
+    assert "there is no C compiler" in bench.messages(out, status=1, warns="damaged")
 
 
 def test_edited_sources_win_over_the_precompiled_library(bench):
@@ -124,7 +124,7 @@ def test_edited_sources_win_over_the_precompiled_library(bench):
     harness.tenon("build", bench.program(), "-p", "mcu", "--precompile", "-o", out, env=bench.env)
     source = out / "model.c"
     source.write_text(source.read_text().replace("7.0f", "9.0f"))
-    assert bench.check(out, floor=9) == 2
+    assert bench.check(out, floor=9, warns="older than the sources") == 2
 
 
 @pytest.mark.parametrize("pipeline", ["host", "mcu"])

@@ -37,8 +37,8 @@ class Kernel:
         metrics = figures(self.path, *flags)
         return metrics["dyn_shared.bytes"], metrics["dyn_shared.barriers"]
 
-    def offsets(self):
-        text = harness.tenon("opt", self.path, "-p", "cuda-emulate").stdout
+    def offsets(self, warns=None):
+        text = harness.tenon("opt", self.path, "-p", "cuda-emulate", warns=warns).stdout
         found = re.findall(r"(\w+): .*dyn_shared\[T.int64\((\d+)\)\]", text)
         return {name: int(offset) for name, offset in found}
 
@@ -107,7 +107,7 @@ def test_5_pointers_are_uses_and_get_their_offsets(tmp_path):
 
     lines = [*phase(A=32), *phase(B=32), 'T.call_extern("void", "inspect", A.data, B.data)']
     kernel = Kernel(tmp_path, lines, **ints(A=32, B=32))
-    assert sorted(kernel.offsets().values()) == [0, 128]
+    assert sorted(kernel.offsets(warns="may race").values()) == [0, 128]
 
 
 def test_6_a_copy_holds_its_bytes_until_the_wait(tmp_path):

@@ -23,8 +23,9 @@ def program(folder, body):
     return harness.script(folder, HEAD + textwrap.indent(body, "    "))
 
 
-def build(folder, body):
-    return harness.tenon("build", program(folder, body), "-p", "cuda", "-o", folder / "out").stderr
+def build(folder, body, warns=None):
+    flags = ["-p", "cuda", "-o", folder / "out"]
+    return harness.tenon("build", program(folder, body), *flags, warns=warns).stderr
 
 
 @pytest.mark.parametrize(
@@ -39,8 +40,8 @@ def build(folder, body):
     ],
 )
 def test_a_build_warns(tmp_path, body, line, buffer):
-    [warning] = [each for each in build(tmp_path, body).splitlines() if "warning" in each]
-    assert f"program.py:{line}:" in warning and f"may race on '{buffer}'" in warning
+    [warning] = build(tmp_path, body, warns=f"may race on '{buffer}'").splitlines()
+    assert f"program.py:{line}:" in warning
 
 
 @pytest.mark.parametrize(
@@ -60,7 +61,10 @@ def test_a_build_warns(tmp_path, body, line, buffer):
 )
 def test_the_emulator_reports_global_memory(tmp_path, body, parts):
     flags = harness.input_flags({"X": X, "Y": X}, tmp_path)
-    done = harness.tenon("run", program(tmp_path, body), "-p", "cuda-emulate", *flags, status=1)
+    flags += ["-p", "cuda-emulate"]
+    done = harness.tenon(
+        "run", program(tmp_path, body), *flags, status=1, warns=harness.maybe("may race")
+    )
     assert all(part in done.stderr for part in ["error: race on byte", *parts]), done.stderr
 
 

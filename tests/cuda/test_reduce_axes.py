@@ -64,7 +64,7 @@ def test_a_func_that_returns_a_value_is_inlined(tmp_path):
     [
         ("Y[a] = Y[a] - X[a, r, c]", "threadIdx.x", "each store must add to"),
         ("Y[a] += Y[a] * X[a, r, c]", "threadIdx.x", "reads what is being reduced"),
-        ("Y[c] += X[a, r, c]", "threadIdx.x", "moves along a reduce axis"),
+        ("Y[c % 3] += X[a, r, c]", "threadIdx.x", "moves along a reduce axis"),
         (SUM, "blockIdx.y", "only to threadIdx"),
     ],
 )

@@ -45,12 +45,12 @@ def softmax(x):
     return powers / powers.sum(axis=-1, keepdims=True)
 
 
-def check(path, inputs, expected, *flags, tolerance=1e-4, pipeline=PIPELINE):
+def check(path, inputs, expected, *flags, tolerance=1e-4, pipeline=PIPELINE, warns=None):
     """Runs the program, compares its result, and gives the metrics."""
     folder = path.parent
     given = harness.input_flags(inputs, folder)
     output = ["--output", folder / "result.npy"]
-    metrics = harness.metrics("run", path, "-p", pipeline, *given, *output, *flags)
+    metrics = harness.metrics("run", path, "-p", pipeline, *given, *output, *flags, warns=warns)
     result = np.load(folder / "result.npy")
     assert result.shape == expected.shape
     if result.dtype.kind == "f":
@@ -60,13 +60,13 @@ def check(path, inputs, expected, *flags, tolerance=1e-4, pipeline=PIPELINE):
     return metrics
 
 
-def built(path, *flags):
-    harness.tenon("build", path, "-p", "cuda", "-o", path.parent / "built", *flags)
+def built(path, *flags, warns=None):
+    harness.tenon("build", path, "-p", "cuda", "-o", path.parent / "built", *flags, warns=warns)
     return path.parent / "built"
 
 
-def source_of(path, *flags):
-    return (built(path, *flags) / "model.cu").read_text()
+def source_of(path, *flags, warns=None):
+    return (built(path, *flags, warns=warns) / "model.cu").read_text()
 
 
 def kernels_in(path, *flags):

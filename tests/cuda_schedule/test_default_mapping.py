@@ -183,7 +183,7 @@ def test_a_marked_loop_gets_stages_if_that_is_safe(reads_result, tmp_path):
     value = "X[step, t * 4 + v]" + (" + Y[t] * T.float32(0)" if reads_result else "")
     path, x = harness.script(tmp_path, STAGED.replace("SOURCE", value)), random("float32", 20, 128)
     t = np.arange(32)
-    metrics = check(path, [x], 0.5 ** np.arange(20)[::-1] @ x[:, t % 4 * 32 + 31 - t])
+    warns = "not pipelined" if reads_result else None
+    metrics = check(path, [x], 0.5 ** np.arange(20)[::-1] @ x[:, t % 4 * 32 + 31 - t], warns=warns)
     assert metrics["dyn_shared.bytes"] == 512 * (1 if reads_result else 3)
-    assert ("cp.async" in source_of(path)) != reads_result
-    assert ("not pipelined" in harness.tenon("opt", path, "-p", "cuda").stderr) == reads_result
+    assert ("cp.async" in source_of(path, warns=warns)) != reads_result

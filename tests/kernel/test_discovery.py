@@ -140,6 +140,7 @@ def test_deleting_a_plugin_breaks_only_the_runs_that_need_it(tmp_path, name):
         args = [command, *sources[source], *(["-p", pipeline] if pipeline else [])]
         args += ["-o", tmp_path / "out"] if command == "build" else []
         is_needed = name in needs.split()
-        message = harness.tenon(*args, binary=binary, status=int(is_needed)).stderr
+        warns = harness.maybe("there is no self-test") if name == "interpreter" else None
+        message = harness.tenon(*args, binary=binary, status=int(is_needed), warns=warns).stderr
         if is_needed:
             assert "no plugin" in message and f"sought in: {tmp_path}/lib/tenon" in message

@@ -15,7 +15,9 @@ NO_COMPILER = {"PATH": "/nowhere", "CC": ""}
 
 
 def warnings(*args, **options):
-    return json.loads(harness.tenon(*args, "--json", **options).stdout)["warnings"]
+    return json.loads(harness.tenon(*args, "--json", warns=harness.maybe(""), **options).stdout)[
+        "warnings"
+    ]
 
 
 @pytest.mark.parametrize(

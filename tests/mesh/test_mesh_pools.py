@@ -64,5 +64,5 @@ def test_what_cannot_be_planned_is_warned_of(tmp_path):
             B[i] = middle[n - 1 - i]
     """
     flags = with_pools(tmp_path, "host", sram="1 KiB")
-    done = harness.tenon("opt", harness.script(tmp_path, source), *flags)
-    assert "warning: 'middle' is allocated at run time, outside the pools 'sram'" in done.stderr
+    warning = "'middle' is allocated at run time, outside the pools 'sram'"
+    harness.tenon("opt", harness.script(tmp_path, source), *flags, warns=warning)

@@ -49,13 +49,13 @@ def write(folder, buffers):
     return path
 
 
-def plan(source, folder, *args, **options):
+def plan(source, folder, *args, warns=None, **options):
     """The plan's rows and the metrics."""
     flags = [
         word for key, value in options.items() for word in ("--set", f"plan-pools.{key}={value}")
     ]
     done = harness.tenon(
-        "build", source, "-p", "pack", "-o", folder / "out", "--json", *flags, *args
+        "build", source, "-p", "pack", "-o", folder / "out", "--json", *flags, *args, warns=warns
     )
     with open(folder / "out" / "plan.csv", newline="", encoding="utf-8") as file:
         return list(csv.DictReader(file)), json.loads(done.stdout)["metrics"]

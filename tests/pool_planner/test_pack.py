@@ -53,7 +53,8 @@ def source(tmp_path, text):
 def test_a_file_as_a_spreadsheet_saves_it_gives_the_same_plan(tmp_path, text):
     expected, metrics = plan(source(tmp_path, CLEAN), tmp_path)
     assert metrics["pack.height"] == 1048576 + 4096 + 4
-    assert plan(source(tmp_path, text), tmp_path)[0] == expected
+    warns = harness.maybe("left out" if "total" in str(text).lower() else "ignored: 'note'")
+    assert plan(source(tmp_path, text), tmp_path, warns=warns)[0] == expected
 
 
 @pytest.mark.parametrize(
@@ -198,8 +199,8 @@ def test_a_declared_pool_limits_and_aligns_a_table(tmp_path):
     args = ["build", path, "-p", pipeline, "-o", tmp_path / "out"]
     pool = "extends = 'pack'\n[[info.pools]]\nname = 'sram'\nalignment = 16\nsize = "
     pipeline.write_text(pool + "19")
-    assert "impossible" in harness.tenon(*args, status=1).stderr
+    assert "impossible" in harness.tenon(*args, status=1, warns="ignored: 'alignement'").stderr
     pipeline.write_text(pool + "20")
-    assert "ignored: 'alignement'" in harness.tenon(*args).stderr
+    harness.tenon(*args, warns="ignored: 'alignement'")
     (planned,) = json.loads((tmp_path / "out" / "manifest.json").read_text())["pools"]
     assert (planned["name"], planned["bytes"]) == ("sram", 20)

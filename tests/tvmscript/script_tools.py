@@ -20,14 +20,14 @@ def save(folder, source):
     return path
 
 
-def printed(folder, source, *args):
+def printed(folder, source, *args, warns=None):
     """The text as tenon prints it, which is also checked to read back equal."""
-    return harness.tenon("opt", save(folder, source), "--round-trip", *args).stdout
+    return harness.tenon("opt", save(folder, source), "--round-trip", *args, warns=warns).stdout
 
 
-def printed_body(folder, source, *args):
+def printed_body(folder, source, *args, warns=None):
     """The lines of the only function's body."""
-    lines = printed(folder, source, *args).splitlines()
+    lines = printed(folder, source, *args, warns=warns).splitlines()
     header_end = next(at for at, line in enumerate(lines) if line[4:5] in "d)" and line[-1:] == ":")
     return [line[8:] for line in lines[header_end + 1 :]]
 

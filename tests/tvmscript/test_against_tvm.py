@@ -135,7 +135,9 @@ def test_reducer_is_printed_for_the_package():
     ids=["host_options", "tag", "address", "extern", "strided"],
 )
 def test_what_the_package_spells_otherwise(tmp_path, body, kept):
-    printed = harness.tenon("opt", save(tmp_path, function(body + "\nA[0] = 1")), *AS_V26).stdout
+    path = save(tmp_path, function(body + "\nA[0] = 1"))
+    warns = "are dropped" if "-opt-level" in body else None
+    printed = harness.tenon("opt", path, *AS_V26, warns=warns).stdout
     assert kept in tvm_peer.parse(printed).script()
     harness.tenon("opt", save(tmp_path, printed))
 

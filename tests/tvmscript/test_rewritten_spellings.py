@@ -195,8 +195,9 @@ def test_a_let_of_a_buffers_pointer_moves_the_buffer(tmp_path):
             Y[0] = V[1]
     """
     source = function(body, 'X: T.Buffer[8, "float32"], Y: T.Buffer[1, "float32"]')
-    printed(tmp_path, source)
-    assert harness.run(save(tmp_path, source), [X], pipeline="interpret")[0] == X[6]
+    printed(tmp_path, source, warns="has no data=")
+    (y,) = harness.run(save(tmp_path, source), [X], pipeline="interpret", warns="has no data=")
+    assert y == X[6]
 
 
 def test_a_linked_constant(tmp_path):

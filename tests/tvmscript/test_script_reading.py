@@ -172,7 +172,8 @@ COUNTER = "k = A[0]\nfor i in range(4):\n    k = k + 1\nA[1] = k"
 
 
 def test_reassignment_follows_the_dialect(tmp_path):
-    hidden = printed_body(tmp_path, "from tvm.script import tir as T\n" + function(COUNTER))
+    old = "from tvm.script import tir as T\n" + function(COUNTER)
+    hidden = printed_body(tmp_path, old, warns="never read")
     assert hidden[2:] == ["    k_1: T.int32 = k + 1", "A[1] = k"]
     changed = printed_body(tmp_path, "from tvm.script import tirx as T\n" + function(COUNTER))
     assert changed[3:] == ["    k[0] = k[0] + 1", "A[1] = k[0]"]

@@ -24,9 +24,7 @@ def test_example(tmp_path, path):
 
 
 def test_imported_model(tmp_path):
-    assert "R.nn.conv2d_nhwc(" in check_stable(
-        tmp_path, harness.ROOT / "examples/model/model.tflite"
-    )
+    assert "R.nn.conv2d(" in check_stable(tmp_path, harness.ROOT / "examples/model/model.tflite")
 
 
 @pytest.mark.parametrize("seed", range(40))
