@@ -19,6 +19,11 @@ constexpr int64_t kAlignment = 16;
 // By tensor index. Time 0 is before the first operator. What is left out, such as constants and
 // state, keeps the offset -1, which leaves it to the interpreter.
 std::map<int, support::Lifetime> find_lifetimes(const Model& model) {
+  if (model.is_from_vela) {
+    throw Error(
+        "this model has ethos-u operators, whose commands hold the addresses of Vela's own arena "
+        "plan, so it cannot get another; use it as it is");
+  }
   std::map<int, support::Lifetime> lifetimes;
   const auto write = [&](int tensor, int64_t time) {
     if (model.tensors[tensor].unsupported.empty() && !model.tensors[tensor].is_variable)

@@ -6,6 +6,7 @@ import harness
 import numpy as np
 import pytest
 from tflite_micro.python.tflite_micro import runtime
+from tflite_models import ModelWriter
 
 MODELS = "ad01 hello_world kws micro_speech person_detect resnet8 resnet8_float strww vww"
 
@@ -39,3 +40,18 @@ def test_outputs_are_equal_and_the_arena_is_no_larger(tmp_path, capfd, name):
         assert metrics["pack.height"] <= head <= head_before and total <= total_before
     if name == "vww":
         assert (head_before, head) == (73728, 55296)
+
+
+@pytest.mark.parametrize("where", ["the main subgraph", "another subgraph"])
+def test_a_model_from_vela_gets_no_other_plan(tmp_path, where):
+    writer = ModelWriter()
+    main = writer.graph
+    writer.operator("RELU", [writer.input([16], np.int8, 1.0)], [writer.tensor([16], np.int8, 1.0)])
+    if where == "another subgraph":
+        writer.graph = writer.subgraph()
+    writer.custom_operator("ethos-u", [], [writer.tensor([16], np.int8, 1.0)])
+    writer.graph = main
+    path = writer.write(tmp_path / "model.tflite")
+    done = harness.tenon("build", path, "-p", "pack", "-o", tmp_path / "out", status=1)
+    assert "Vela's own arena plan" in done.stderr
+    assert not (tmp_path / "out").exists()

@@ -10,6 +10,7 @@
 #include <functional>
 #include <limits>
 #include <numeric>
+#include <set>
 
 #include "support/tflite/builtin_names.hpp"
 #include "support/tflite/fields.hpp"
@@ -159,7 +160,8 @@ Operator read_operator(const VerifiedFile& file, const VerifiedTable& table, int
   return op;
 }
 
-void read_arena_plan(Model& model, const VerifiedTable& root,
+// The plan lists the tensors of all subgraphs in a row, and `skipped` come before this one's.
+void read_arena_plan(Model& model, size_t skipped, const VerifiedTable& root,
                      const std::vector<VerifiedTable>& buffers) {
   constexpr size_t kHeaderBytes = 12;
   for (const auto& entry : root.tables(model_field::metadata, "a metadata entry")) {
@@ -168,7 +170,7 @@ void read_arena_plan(Model& model, const VerifiedTable& root,
     if (buffer >= buffers.size()) malformed("its arena plan has no buffer");
     const auto plan = buffers[buffer].bytes(buffer_field::data);
     for (Tensor& tensor : model.tensors) {
-      const size_t at = kHeaderBytes + tensor.index * sizeof(int32_t);
+      const size_t at = kHeaderBytes + (skipped + tensor.index) * sizeof(int32_t);
       if (at + sizeof(int32_t) > plan.size()) break;
       tensor.arena_offset = flatbuffers::ReadScalar<int32_t>(&plan[at]);
     }
@@ -177,6 +179,7 @@ void read_arena_plan(Model& model, const VerifiedTable& root,
 
 void check_dataflow(Model& model) {
   std::vector<bool> written(model.tensors.size());
+  std::set<int> written_on_npu;
   const auto tensor_at = [&](int index, const std::string& user) -> const Tensor& {
     if (index < 0 || index >= std::ssize(model.tensors)) {
       malformed("{} uses tensor {}, but there are {}", user, index, model.tensors.size());
@@ -201,16 +204,23 @@ void check_dataflow(Model& model) {
 
   for (const int input : model.inputs) write(input, "the list of inputs");
   for (const Operator& op : model.operators) {
-    for (const int input : op.inputs) {
+    for (size_t position = 0; position < op.inputs.size(); ++position) {
+      const int input = op.inputs[position];
       if (input == kAbsentTensor) continue;
       const Tensor& tensor = tensor_at(input, op.describe());
+      if (op.is_for_npu() && position < vela_input::first_tensor) continue;
       if (op.is_custom && !written[input] && !tensor.is_constant() && !tensor.is_variable &&
           tensor.unsupported.empty()) {
         model.tensors[input].unsupported = "scratch tensors of custom operators";
       }
       read(input, op.describe());
     }
-    for (const int output : op.outputs) write(output, op.describe());
+    for (const int output : op.outputs) {
+      // Vela lists a tensor for each NPU operator that writes a part of it, and state as well.
+      const bool is_state = tensor_at(output, op.describe()).is_variable;
+      if (op.is_for_npu() && (is_state || !written_on_npu.insert(output).second)) continue;
+      write(output, op.describe());
+    }
   }
   for (const int output : model.outputs) read(output, "the list of outputs");
 }
@@ -239,6 +249,15 @@ Model read_model(VerifiedFile& file) {
   const auto subgraphs = root.tables(model_field::subgraphs, "a subgraph");
   if (subgraphs.empty()) malformed("it has no subgraph");
 
+  const bool is_from_vela = std::any_of(codes.begin(), codes.end(), [](const VerifiedTable& code) {
+    return code.string(code_field::custom) == kNpuOperator;
+  });
+  std::vector<size_t> tensors_before{0};
+  for (size_t number = 0; is_from_vela && number < subgraphs.size(); ++number) {
+    tensors_before.push_back(tensors_before.back() +
+                             subgraphs[number].tables(subgraph_field::tensors, "a tensor").size());
+  }
+
   const auto read_subgraph = [=, &file](size_t number) {
     const VerifiedTable& graph = subgraphs.at(number);
     Model model;
@@ -253,14 +272,12 @@ Model read_model(VerifiedFile& file) {
     model.inputs = graph.scalars<int32_t>(subgraph_field::inputs);
     model.outputs = graph.scalars<int32_t>(subgraph_field::outputs);
     check_dataflow(model);
+    if (is_from_vela) read_arena_plan(model, tensors_before[number], root, buffers);
     return model;
   };
   Model model = read_subgraph(0);
   if (model.outputs.empty()) malformed("it has no outputs");
-  if (std::any_of(model.operators.begin(), model.operators.end(),
-                  [](const Operator& op) { return op.is_for_npu(); })) {
-    read_arena_plan(model, root, buffers);
-  }
+  model.is_from_vela = is_from_vela;
   model.subgraph_count = subgraphs.size();
   model.read_subgraph = read_subgraph;
   return model;

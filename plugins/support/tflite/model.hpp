@@ -45,6 +45,7 @@ struct Tensor {
 };
 
 inline constexpr int kAbsentTensor = -1;
+inline constexpr std::string_view kNpuOperator = "ethos-u";
 
 struct Operator {
   int index = 0;
@@ -59,12 +60,13 @@ struct Operator {
   std::span<const uint8_t> custom_options;
 
   // Whether it is what Arm's compiler Vela leaves for an Ethos-U.
-  bool is_for_npu() const { return is_custom && name == "ethos-u"; }
+  bool is_for_npu() const { return is_custom && name == kNpuOperator; }
   // As in `operator 3 (CONV_2D)`.
   std::string describe() const;
 };
 
-// Every index is in range, and every tensor is written once, before it is read.
+// Every index is in range, and every tensor is written before it is read: once, unless NPU
+// operators write it in parts.
 struct Model {
   std::vector<Tensor> tensors;
   std::vector<Operator> operators;
@@ -74,6 +76,7 @@ struct Model {
   // Of the file. The others are read, and may be found malformed, only on demand.
   size_t subgraph_count = 1;
   std::function<Model(size_t)> read_subgraph;
+  bool is_from_vela = false;  // some subgraph has NPU operators
 };
 
 // The main subgraph. Throws MalformedModel.
