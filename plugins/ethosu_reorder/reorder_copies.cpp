@@ -31,16 +31,21 @@ TimingModel timing_model() {
           option("timing").text() == "tight"};
 }
 
+MemorySpeeds chosen_speeds(const Npu& npu) {
+  const MemorySpeeds speeds =
+      speeds_of(npu, std::string(option("system").text()), std::string(option("vela_ini").text()));
+  return {number_option("sram_bytes_per_cycle", speeds.sram_bytes_per_cycle, 1e-3, 1e6),
+          number_option("slow_bytes_per_cycle", speeds.slow_bytes_per_cycle, 1e-3, 1e6),
+          number_option("slow_latency", speeds.slow_latency, 0, 1e6)};
+}
+
 void set_stream_costs(std::vector<Unit>& units) {
+  MemorySpeeds speeds;
   std::vector<const NpuOperator*> operators;
   std::vector<Cost> costs;
   for (const Unit& unit : units) {
     if (!unit.npu) continue;
-    MemorySpeeds speeds = speeds_of(unit.npu->stream.npu, std::string(option("system").text()),
-                                    std::string(option("vela_ini").text()));
-    speeds = {number_option("sram_bytes_per_cycle", speeds.sram_bytes_per_cycle, 1e-3, 1e6),
-              number_option("slow_bytes_per_cycle", speeds.slow_bytes_per_cycle, 1e-3, 1e6),
-              number_option("slow_latency", speeds.slow_latency, 0, 1e6)};
+    if (operators.empty()) speeds = chosen_speeds(unit.npu->stream.npu);
     operators.push_back(&*unit.npu);
     for (const Cost& cost : estimate_costs(*unit.npu, speeds)) costs.push_back(cost);
   }

@@ -1,6 +1,9 @@
 #include "support/csv.hpp"
 
+#include <fmt/core.h>
+
 #include <algorithm>
+#include <cctype>
 #include <charconv>
 
 namespace tenon::csv {
@@ -109,6 +112,48 @@ bool RecordReader::next(std::vector<std::string>& cells) {
   return false;
 }
 
+Headed find_header(std::string_view text,
+                   const std::function<size_t(const std::vector<std::string>&)>& count_known) {
+  constexpr int kMostTitleRows = 50;
+  Headed best{{}, {text, ','}};
+  size_t most = 0;
+  for (const char separator : {',', ';', '\t', '|'}) {
+    Headed trial{{}, {text, separator}};
+    for (int row = 0; row < kMostTitleRows && trial.records.next(trial.headings); ++row) {
+      const size_t count = count_known(trial.headings);
+      if (count <= most) continue;
+      most = count;
+      best = trial;
+    }
+  }
+  return best;
+}
+
+std::string folded(std::string_view heading) {
+  std::string name;
+  for (const unsigned char letter : heading)
+    name += letter == ' ' || letter == '-' ? '_' : static_cast<char>(std::tolower(letter));
+  return name;
+}
+
+bool names_a_total(std::string_view cell) {
+  const std::string name = folded(cell);
+  return name.starts_with("total") || name == "sum" || name == "grand_total";
+}
+
+std::string fault_in(const std::vector<std::string>& cells, const RecordReader& records,
+                     size_t width) {
+  if (records.has_open_quote()) return "a quote is opened here and never closed";
+  if (std::any_of(cells.begin(), cells.end(),
+                  [](auto& text) { return text.find('\0') != std::string::npos; })) {
+    return "this row holds a zero byte";
+  }
+  size_t count = cells.size();
+  while (count > width && cells[count - 1].empty()) --count;
+  if (count <= width) return {};
+  return fmt::format("this row has {} cells, but the header has {}", count, width);
+}
+
 std::optional<int64_t> parse_integer(std::string_view cell, char separator) {
   if (const auto plain = parse_plain(cell)) return plain;
   if (cell.starts_with("0x")) return parse_plain(cell.substr(2), 16);
@@ -125,6 +170,23 @@ std::optional<int64_t> parse_integer(std::string_view cell, char separator) {
     if (const auto value = parse_grouped(cell, group); value && !could_be_decimal) return value;
   }
   return std::nullopt;
+}
+
+std::optional<double> parse_real(std::string_view cell, char separator) {
+  if (const auto whole = parse_integer(cell, separator)) return static_cast<double>(*whole);
+  std::string plain(cell);
+  if (const size_t mark = cell.find_last_of(".,"); mark != std::string_view::npos) {
+    if (separator != ',' && parse_grouped(cell, cell.substr(mark, 1))) return std::nullopt;
+    const std::string_view before = cell.substr(0, mark);
+    const auto whole = parse_integer(before, cell[mark] == '.' ? ',' : '.');
+    const bool is_grouped = whole && *whole >= 1000;
+    plain = fmt::format("{}.{}", is_grouped ? std::to_string(*whole) : std::string(before),
+                        cell.substr(mark + 1));
+  }
+  double value = 0;
+  const char* const last = plain.data() + plain.size();
+  const auto [end, error] = std::from_chars(plain.data(), last, value);
+  return error == std::errc() && end == last ? std::optional(value) : std::nullopt;
 }
 
 std::string quote(std::string_view text) {

@@ -1,83 +1,31 @@
 // A kernel takes as long as the slowest of its multipliers, its output stage and its two ports.
 #include <fmt/core.h>
 
-#include <boost/property_tree/ini_parser.hpp>
 #include <cmath>
-#include <sstream>
 #include <tenon/node.hpp>
 
 #include "ethosu_reorder/costs/costs.hpp"
+#include "ethosu_reorder/costs/vela_ini.hpp"
 #include "ethosu_reorder/vela/footprint.hpp"
 
 namespace tenon::ethosu {
 namespace {
 
-using Ini = boost::property_tree::ptree;
-
-// Memories' clocks relative to the NPU's, and the slow one's latency.
-struct System {
-  std::string_view name;
-  double sram_scale, slow_scale, slow_latency;
-};
-
-constexpr std::array<System, 6> kReferenceSystems{{{"Ethos_U55_Deep_Embedded", 1, 0.0625, 64},
-                                                   {"Ethos_U55_High_End_Embedded", 1, 0.125, 64},
-                                                   {"Ethos_U65_Embedded", 1, 0.0625, 64},
-                                                   {"Ethos_U65_Mid_End", 1, 0.46875, 500},
-                                                   {"Ethos_U65_High_End", 1, 0.234375, 500},
-                                                   {"Ethos_U65_Client_Server", 1, 0.75, 500}}};
+constexpr std::array<std::pair<std::string_view, System>, 6> kReferenceSystems{
+    {{"Ethos_U55_Deep_Embedded", {1, 0.0625, 64}},
+     {"Ethos_U55_High_End_Embedded", {1, 0.125, 64}},
+     {"Ethos_U65_Embedded", {1, 0.0625, 64}},
+     {"Ethos_U65_Mid_End", {1, 0.46875, 500}},
+     {"Ethos_U65_High_End", {1, 0.234375, 500}},
+     {"Ethos_U65_Client_Server", {1, 0.75, 500}}}};
 
 System reference_system(std::string_view name) {
   std::string known;
-  for (const System& system : kReferenceSystems) {
-    if (system.name == name) return system;
-    known += fmt::format(" {}", system.name);
+  for (const auto& [each, system] : kReferenceSystems) {
+    if (each == name) return system;
+    known += fmt::format(" {}", each);
   }
   throw Error(fmt::format("there is no reference system '{}'; there are:{}", name, known));
-}
-
-// Follows `inherit`.
-std::string setting(const Ini& ini, std::string section, const std::string& key,
-                    const std::string& fallback) {
-  for (size_t depth = 0; depth <= ini.size(); ++depth) {
-    const auto found = ini.find(section);
-    if (found == ini.not_found()) throw Error(fmt::format("there is no section [{}]", section));
-    const Ini& entries = found->second;
-    if (entries.count(key) != 0) return entries.find(key)->second.data();
-    if (entries.count("inherit") == 0) return fallback;
-    section = entries.find("inherit")->second.data();
-  }
-  throw Error(fmt::format("the section [{}] inherits from itself", section));
-}
-
-System system_in(const std::string& path, const std::string& name) {
-  const std::string prefix = "System_Config.";
-  const TenonNode file = str(path).handle();
-  const At at({file, 0, 0});
-  std::istringstream text(read_named_file(path));
-  Ini ini;
-  try {
-    boost::property_tree::read_ini(text, ini);
-  } catch (const boost::property_tree::ini_parser_error& error) {
-    throw Error({file, static_cast<uint32_t>(error.line()), 0}, error.message());
-  }
-  std::string section = prefix + name;
-  if (name.empty()) {
-    const auto is_system = [&](const auto& entry) { return entry.first.starts_with(prefix); };
-    if (std::count_if(ini.begin(), ini.end(), is_system) != 1)
-      throw Error("this file has no system, or several: choose one with the option `system`");
-    section = std::find_if(ini.begin(), ini.end(), is_system)->first;
-  }
-  const auto number = [&](const char* port, const char* suffix, const char* fallback) {
-    const std::string key = setting(ini, section, port, "Sram") + suffix;
-    const std::string value = setting(ini, section, key, fallback);
-    char* end = nullptr;
-    const double parsed = std::strtod(value.c_str(), &end);
-    if (value.empty() || *end != '\0') throw Error(fmt::format("{} is not a number", key));
-    return parsed;
-  };
-  return {"", number("axi0_port", "_clock_scale", "1"), number("axi1_port", "_clock_scale", "1"),
-          number("axi1_port", "_read_latency", "0")};
 }
 
 double compute_cycles(const Operation& kernel, const Npu& npu, Extents output, Extents input) {

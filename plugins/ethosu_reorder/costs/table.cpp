@@ -9,58 +9,14 @@
 #include <tenon/node.hpp>
 
 #include "ethosu_reorder/costs/costs.hpp"
+#include "ethosu_reorder/costs/sheet.hpp"
 #include "ethosu_reorder/vela/footprint.hpp"
 #include "support/csv.hpp"
 
 namespace tenon::ethosu {
 namespace {
 
-class Table {
- public:
-  struct Row {
-    std::vector<std::string> cells;
-    TenonLocation where;
-  };
-
-  explicit Table(const std::string& path) {
-    const std::string text = csv::decode(read_named_file(path));
-    csv::RecordReader reader(text, ',');
-    reader.next(columns_);
-    for (std::vector<std::string> cells; reader.next(cells);) {
-      rows.push_back({cells, {str(path).handle(), reader.line(), 0}});
-    }
-  }
-
-  std::vector<Row> rows;
-
-  [[nodiscard]] bool has(std::string_view column) const {
-    return index_of(column) < columns_.size();
-  }
-
-  [[nodiscard]] std::string text(const Row& row, std::string_view column) const {
-    return has(column) && index_of(column) < row.cells.size() ? row.cells[index_of(column)] : "";
-  }
-
-  // 0 if there is no such column.
-  [[nodiscard]] double cycles(const Row& row, std::string_view column) const {
-    if (!has(column)) return 0;
-    const std::string cell = text(row, column);
-    char* end = nullptr;
-    const double value = std::strtod(cell.c_str(), &end);
-    if (!cell.empty() && *end == '\0' && value >= 0 && value <= 0x1p36) return value;
-    throw Error(row.where,
-                fmt::format("'{}' is no number of cycles, in column '{}'", cell, column));
-  }
-
- private:
-  [[nodiscard]] size_t index_of(std::string_view column) const {
-    return std::find(columns_.begin(), columns_.end(), column) - columns_.begin();
-  }
-
-  std::vector<std::string> columns_;
-};
-
-void apply_operations(const Table& table, const std::vector<const NpuOperator*>& operators,
+void apply_operations(const Sheet& table, const std::vector<const NpuOperator*>& operators,
                       std::vector<Cost>& costs) {
   if (table.rows.size() != costs.size()) {
     throw Error(fmt::format("this table has {} rows, but the model has {} operations",
@@ -69,8 +25,8 @@ void apply_operations(const Table& table, const std::vector<const NpuOperator*>&
   size_t index = 0;
   for (const NpuOperator* npu : operators) {
     for (const Operation& operation : npu->stream.operations) {
-      const Table::Row& row = table.rows[index];
-      const std::string kind = table.text(row, "kind");
+      const Sheet::Row& row = table.rows[index];
+      const std::string kind = csv::folded(table.text(row, "kind"));
       if (!kind.empty() && (kind == "dma" ? "copy" : kind) != name_of(operation.opcode)) {
         throw Error(row.where, fmt::format("this row is a {}, but operation {} is a {}", kind,
                                            index, name_of(operation.opcode)));
@@ -159,10 +115,10 @@ void add_layers(const NpuOperator& npu, size_t& index, std::vector<Layer>& layer
   }
 }
 
-void apply_layers(Table table, const std::vector<const NpuOperator*>& operators,
+void apply_layers(Sheet table, const std::vector<const NpuOperator*>& operators,
                   std::vector<Cost>& costs) {
   // Fused activations and CPU operators have rows too.
-  std::erase_if(table.rows, [&](const Table::Row& row) {
+  std::erase_if(table.rows, [&](const Sheet::Row& row) {
     return table.cycles(row, "NPU") == 0 || table.text(row, "Target") == "CPU" ||
            table.text(row, "NNG Operator").starts_with("Mem");
   });
@@ -175,7 +131,7 @@ void apply_layers(Table table, const std::vector<const NpuOperator*>& operators,
                             table.rows.size(), layers.size(), kAdvice));
   }
   for (index = 0; index < layers.size(); ++index) {
-    const Table::Row& row = table.rows[index];
+    const Sheet::Row& row = table.rows[index];
     const Layer& layer = layers[index];
     const std::string name = table.text(row, "NNG Operator");
     if (name.starts_with("Depthwise") != (layer.opcode == Opcode::kDepthwise)) {
@@ -225,10 +181,9 @@ std::string read_named_file(const std::string& path) {
 void apply_cost_table(const std::string& path, const std::vector<const NpuOperator*>& operators,
                       std::vector<Cost>& costs) {
   const At at({str(path).handle(), 0, 0});
-  const Table table(path);
-  if (table.has("cycles")) return apply_operations(table, operators, costs);
-  if (table.has("NNG Operator") && table.has("NPU")) return apply_layers(table, operators, costs);
-  throw Error("this table has neither a column 'cycles' nor the columns of Vela's per-layer CSV");
+  const Sheet table(path);
+  if (table.has_layers()) return apply_layers(table, operators, costs);
+  apply_operations(table, operators, costs);
 }
 
 }  // namespace tenon::ethosu

@@ -4,7 +4,6 @@
 
 #include <algorithm>
 #include <array>
-#include <cctype>
 #include <tenon/analysis/pools.hpp>
 
 #include "support/buffer_table.hpp"
@@ -37,13 +36,6 @@ constexpr std::array<std::array<std::string_view, 3>, kColumnCount> kSpellings{
      {"gaps"},
      {"offset"}}};
 
-std::string folded(std::string_view text) {
-  std::string name;
-  for (const unsigned char letter : text)
-    name += letter == ' ' ? '_' : static_cast<char>(std::tolower(letter));
-  return name;
-}
-
 struct Header {
   std::array<size_t, kColumnCount> positions;
   size_t width = 0;
@@ -73,18 +65,11 @@ class Reader {
  public:
   Reader(std::string_view path, std::string_view text)
       : file_(str(path).handle()), records_(text, ',') {
-    // The header is the first row, under any separator, that names the most columns.
-    constexpr int kMostTitleRows = 50;
-    for (const char separator : {',', ';', '\t', '|'}) {
-      RecordReader records(text, separator);
-      for (int row = 0; row < kMostTitleRows && records.next(cells_); ++row) {
-        const Header header(cells_);
-        if (header.required_found <= header_.required_found) continue;
-        header_ = header;
-        records_ = records;
-        separator_ = separator;
-      }
-    }
+    const Headed found =
+        find_header(text, [](const auto& cells) { return Header(cells).required_found; });
+    header_ = Header(found.headings);
+    records_ = found.records;
+    separator_ = records_.separator();
     for (size_t column = 0; column < kRequired; ++column) {
       if (has(column)) continue;
       fail(fmt::format("the column '{}' is missing; the header needs id, lower, upper and size",
@@ -134,10 +119,7 @@ class Reader {
 
   // As a spreadsheet adds it under the rows: so named, and with the sum of their sizes.
   [[nodiscard]] bool is_total() const {
-    const std::string name = folded(cell(kId));
-    if (table_.items.size() < 2 ||
-        (!name.starts_with("total") && name != "sum" && name != "grand_total"))
-      return false;
+    if (table_.items.size() < 2 || !names_a_total(cell(kId))) return false;
     RecordReader ahead = records_;
     if (std::vector<std::string> next; ahead.next(next)) return false;
     uint64_t sum = 0;
@@ -148,14 +130,8 @@ class Reader {
   void read_row() {
     if (is_total())
       return warn({file_, records_.line(), 0}, "this row is taken for a total, and left out");
-    if (records_.has_open_quote()) fail("a quote is opened here and never closed");
-    if (std::any_of(cells_.begin(), cells_.end(),
-                    [](auto& text) { return text.find('\0') != std::string::npos; }))
-      fail("this row holds a zero byte");
-    while (cells_.size() > header_.width && cells_.back().empty()) cells_.pop_back();
-    if (cells_.size() > header_.width)
-      fail(fmt::format("this row has {} cells, but the header has {}", cells_.size(),
-                       header_.width));
+    if (const std::string fault = fault_in(cells_, records_, header_.width); !fault.empty())
+      fail(fault);
     const support::Lifetime whole{number(kLower), exclusive(number(kUpper))};
     support::PackItem item{number(kSize), number(kAlignment, 1), {}};
     if (whole.start > whole.stop) fail("this buffer ends before it begins");
