@@ -27,7 +27,7 @@ Node check_hazards(Node module) {
     check_file(file, read_named_file(path));
   }
   size_t operations = 0;
-  for (const NpuOperator& npu : read_npu_operators(file))
+  for (const NpuOperator& npu : read_vela_model(file).npu_operators)
     operations += npu.stream.operations.size();
   metric("ethosu.operations_checked", static_cast<double>(operations));
   return module;
@@ -138,10 +138,10 @@ options.reencode = { type = "bool", default = false, help = "Encode the streams 
 [kind."npu.ethos_u"]
 category = "value"
 signature = """commands: blob, constants: blob?, inputs: [value]; input_offsets: [int], output_offsets: [int], \
-  scratch_bytes: int, fast_scratch_bytes: int = 0, file_offset: int = 0"""
+  scratch_bytes: int, fast_scratch_bytes: int = 0, file_offset: int = 0, cpu_writes: [int]?"""
 spellings = ["R.npu.ethos_u"]
 services = ["tenon.expander/1"]
-help = "An operator that Vela has compiled. It finds its tensors at these offsets in its scratch."
+help = "An operator that Vela has compiled. It finds its tensors at these offsets in its scratch, and also what the earlier ones of its graph left there, so all must stay, in order. `cpu_writes` has the begin and end of each run that Vela gave to others since the last one."
 
 [kind."npu.invoke"]
 category = "expr"

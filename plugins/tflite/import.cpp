@@ -122,8 +122,8 @@ class GraphBuilder {
   void append(const Operator& op) {
     Translator translator(model_, op, [&](int32_t index) { return value(index); });
     try {
-      const std::optional<Nodes> special =
-          op.is_for_npu() ? translate_for_npu(translator) : variables_.translate(translator);
+      const std::optional<Nodes> special = op.is_for_npu() ? translate_for_npu(translator, model_)
+                                                           : variables_.translate(translator);
       bind_results(op, special ? *special : translator.translate(), translator.updated);
     } catch (const Lack& lack) {
       lacks_an_operator_ = true;
@@ -231,7 +231,7 @@ Node read(std::string_view path, std::string_view contents) {
   const std::vector<uint8_t> bytes(contents.begin(), contents.end());
   try {
     VerifiedFile file(bytes);
-    const Model model = read_model(file);
+    const Model model = without_vela_quirks(read_model(file));
     if (option("only_buffers").integer() != 0) return tabulate(model, contents);
     return make(Module::kKind, {GraphBuilder(model).build({str(path).handle(), 0, 0})});
   } catch (const MalformedModel& fault) {

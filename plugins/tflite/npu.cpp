@@ -2,20 +2,116 @@
 
 #include <fmt/core.h>
 
+#include <algorithm>
+#include <map>
+#include <set>
+#include <tuple>
+
 #include "support/tflite/fields.hpp"
 
 namespace tflite {
+namespace {
 
 using namespace tenon;
 
-Nodes translate_for_npu(Translator& it) {
+// Vela may move CALL_ONCE behind reads of the variables that it initializes. Behind an assignment
+// it would undo that, so there it stays, and is refused.
+void initialize_first(Model& model) {
+  const auto assignment = std::ranges::find(model.operators, "ASSIGN_VARIABLE", &Operator::name);
+  std::stable_partition(model.operators.begin(), assignment,
+                        [](const Operator& op) { return op.name == "CALL_ONCE"; });
+}
+
+// Vela gives a variable a further tensor, at the same place, for each time that it is written.
+void unite_variables(Model& model) {
+  std::map<std::tuple<int64_t, std::string_view, Shape>, int32_t> first_at;
+  const auto unite = [&](int32_t& index) {
+    if (index == kAbsentTensor) return;
+    const Tensor& tensor = model.tensors[index];
+    if (!tensor.is_variable || tensor.arena_offset < 0) return;
+    index = first_at.try_emplace({tensor.arena_offset, tensor.type.name, tensor.shape}, index)
+                .first->second;
+  };
+  for (Operator& op : model.operators) {
+    std::ranges::for_each(op.inputs, unite);
+    std::ranges::for_each(op.outputs, unite);
+  }
+  std::ranges::for_each(model.outputs, unite);
+}
+
+// The NPU's variables stay in the scratch, where any stream can reach them. So each NPU operator
+// gets them all, as inputs, whichever of them it lists.
+void list_variables_as_inputs(Model& model) {
+  std::set<int32_t> variables;
+  const auto take_variable = [&](int32_t index) {
+    if (index == kAbsentTensor || !model.tensors[index].is_variable) return false;
+    variables.insert(index);
+    return true;
+  };
+  for (Operator& op : model.operators) {
+    if (!op.is_for_npu() || op.inputs.size() < vela_input::first_tensor) continue;
+    const auto tensors = op.inputs.begin() + vela_input::first_tensor;
+    op.inputs.erase(std::remove_if(tensors, op.inputs.end(), take_variable), op.inputs.end());
+    std::erase_if(op.outputs, take_variable);
+  }
+  for (Operator& op : model.operators) {
+    if (op.is_for_npu()) op.inputs.insert(op.inputs.end(), variables.begin(), variables.end());
+  }
+}
+
+// Each NPU operator that writes a part of a concatenation lists all of it. Only the last one's is
+// whole, and the earlier parts reach it like anything else that is left in the scratch.
+void drop_unfinished_outputs(Model& model) {
+  std::set<int32_t> listed_again;  // before anything reads them
+  for (auto op = model.operators.rbegin(); op != model.operators.rend(); ++op) {
+    if (op->is_for_npu()) {
+      std::erase_if(op->outputs, [&](int32_t index) { return !listed_again.insert(index).second; });
+    }
+    for (const int32_t index : op->inputs) listed_again.erase(index);
+  }
+}
+
+// Where Vela's plan has the caller and the CPU write, since the NPU operator before this one.
+Node cpu_writes_before(const Operator& npu, const Model& model, int64_t scratch_offset) {
+  Shape bounds;
+  const auto add = [&](int32_t index) {
+    const Tensor& tensor = model.tensors[index];
+    if (tensor.arena_offset < 0) return;
+    const int64_t begin = tensor.arena_offset - scratch_offset;
+    bounds.insert(bounds.end(),
+                  {begin, begin + tensor.elements() * std::max(tensor.type.bytes, 1)});
+  };
+  auto op = model.operators.rend() - (&npu - model.operators.data());
+  for (; op != model.operators.rend() && !op->is_for_npu(); ++op) {
+    std::ranges::for_each(op->outputs, add);
+  }
+  if (op == model.operators.rend()) {
+    std::ranges::for_each(model.inputs, add);
+    for (const Tensor& tensor : model.tensors) {
+      if (tensor.is_variable) add(tensor.index);
+    }
+  }
+  return bounds.empty() ? Node() : integer_list(bounds);
+}
+
+}  // namespace
+
+Model without_vela_quirks(Model model) {
+  if (!model.is_from_vela) return model;
+  initialize_first(model);
+  unite_variables(model);
+  list_variables_as_inputs(model);
+  drop_unfinished_outputs(model);
+  return model;
+}
+
+Nodes translate_for_npu(Translator& it, const Model& model) {
   using namespace vela_input;
   for (const size_t position : {commands, constants, scratch, fast_scratch}) {
     if (!it.has_input(position) || it.input(position).type.bytes != 1)
       it.malformed("lacks its commands, constants or scratch");
   }
   if (!it.input(commands).is_constant()) it.malformed("has no commands");
-  if (it.op.outputs.empty()) it.malformed("has no outputs");
   const auto arena_offset = [&](const Tensor& tensor) {
     if (tensor.arena_offset < 0) {
       it.malformed(
@@ -24,9 +120,13 @@ Nodes translate_for_npu(Translator& it) {
     }
     return tensor.arena_offset;
   };
+  const int64_t scratch_offset = arena_offset(it.input(scratch));
+  const Operator& first = *std::ranges::find_if(model.operators, &Operator::is_for_npu);
+  if (model.tensors[first.inputs[scratch]].arena_offset != scratch_offset)
+    throw Lack{"a scratch at another place than the first one's"};
   const auto offset_of = [&](const Tensor& tensor) {
     if (!tensor.unsupported.empty()) throw Lack{tensor.unsupported};
-    return arena_offset(tensor) - arena_offset(it.input(scratch));
+    return arena_offset(tensor) - scratch_offset;
   };
 
   Nodes inputs;
@@ -53,12 +153,15 @@ Nodes translate_for_npu(Translator& it) {
   it.set("file_offset", integer(it.input(commands).file_offset));
   it.set("input_offsets", integer_list(input_offsets));
   it.set("output_offsets", integer_list(output_offsets));
+  it.set("cpu_writes", cpu_writes_before(it.op, model, scratch_offset));
   it.set("scratch_bytes", integer(it.input(scratch).elements()));
   it.set("fast_scratch_bytes", integer(it.input(fast_scratch).elements()));
+  // An output or a tuple gets a statement of its own, which keeps the operators in order.
+  const bool is_one_output = types.size() == 1 && it.updated.empty();
   return {it.make("npu.ethos_u",
                   {it.value(commands),
                    it.input(constants).is_constant() ? it.value(constants) : Node(), list(inputs)},
-                  types.size() == 1 ? types[0] : make(TupleType::kKind, types))};
+                  is_one_output ? types[0] : make(TupleType::kKind, types))};
 }
 
 }  // namespace tflite

@@ -73,48 +73,91 @@ def without(words, position):
     return shorter
 
 
-def small_payload(layers):
-    """For a U55: 1x1 convolutions from address 0 to 1024 and back, with weights at 2048."""
-    words = []
+class Commands:
+    """Writes a payload for a U55-128. A place is a region and an address."""
 
-    def emit(code, value=0):
-        words.extend([code, value] if code & LONG else [code | value << 16])
+    def __init__(self):
+        self.words, self.registers, self.is_running = [], {}, {COPY: False, CONV: False}
+        self.set(dict.fromkeys((0x10A, 0x10B, 0x10C, 0x11A, 0x11B, 0x11C, 0x111, 0x112), 7))
+        self.set({0x104: 15, 0x113: 15, 0x120: 0, 0x121: 0, LONG | 0x04: 16, LONG | 0x05: 128})
+        self.set({LONG | 0x21: 96, LONG | 0x23: 160})
 
-    for code in (0x10F, 0x11F, 0x128, 0x129, 0x131):
-        emit(code, 1)
-    for code in (0x10A, 0x10B, 0x10C, 0x11A, 0x11B, 0x11C, 0x111, 0x112):
-        emit(code, 7)
-    for code, value in ((0x104, 15), (0x113, 15), (0x120, 0), (0x121, 0), (0x130, 0)):
-        emit(code, value)
-    for code, value in ((0x04, 16), (0x05, 128), (0x14, 16), (0x15, 128), (0x21, 96), (0x23, 160)):
-        emit(LONG | code, value)
-    for index in range(layers):
-        for code, value in ((0x30, 256 * index), (0x31, 2048), (0x32, 256)):
-            emit(LONG | code, value)
-        if index:
-            emit(KERNEL_WAIT)
-        emit(COPY)
-        for code, value in (
-            (0, index % 2 * 1024),
-            (0x10, ~index % 2 * 1024),
-            (0x20, 2048),
-            (0x22, 2144),
-        ):
-            emit(LONG | code, value)
-        emit(COPY_WAIT)
-        emit(CONV)
-    emit(0, 0xFFFF)
-    return [
-        0x31504F43,
-        1 | 0x10 << 16,
-        7 | 24 << 8,
-        0x10060000,
-        5,
-        5,
-        5,
-        2 | len(words) << 16,
-        *words,
-    ]
+    def set(self, registers):
+        for code, value in registers.items():
+            if self.registers.get(code) != value:
+                self.words += [code, value] if code & LONG else [code | value << 16]
+        self.registers |= registers
+
+    def start(self, code, other, wait):
+        self.words += [wait, code] if wait and self.is_running[other] else [code]
+        self.is_running |= {code: True, other: False}
+        return self
+
+    def copy(self, source, target, length=256, waits=True):
+        self.set({0x130: source[0], LONG | 0x30: source[1], LONG | 0x32: length})
+        self.set({0x131: target[0], COPY_TARGET: target[1]})
+        return self.start(COPY, CONV, waits and KERNEL_WAIT)
+
+    def conv(self, source, target, weights=(0, 0), pitch=16, activation=0, precision=0):
+        """1x1, on 8 x 8 x 16 bytes, with 256 of weights. The output's pixels are `pitch` apart."""
+        self.set({0x10F: source[0], LONG: source[1], 0x11F: target[0], LONG | 0x10: target[1]})
+        self.set({LONG | 0x14: pitch, LONG | 0x15: 8 * pitch, 0x125: activation, 0x114: precision})
+        self.set({0x128: weights[0], 0x129: weights[0]})
+        self.set({WEIGHT_BASE: weights[1], SCALE_BASE: weights[1] + 96})
+        return self.start(CONV, COPY, COPY_WAIT)
+
+    def chain(self, here, there, weights):
+        """Four layers, there and back again, whose weights are all copied to one place."""
+        for layer in range(4):
+            self.copy((0, 256 * layer), weights).conv(here, there, weights)
+            here, there = there, here
+        return self
+
+    def payload(self):
+        header = [0x31504F43, 1 | 0x10 << 16, 7 | 24 << 8, 0x10060000, 5, 5, 5]
+        words = [*header, 2 | len(self.words) + 1 << 16, *self.words, 0xFFFF << 16]
+        return np.array(words, "<u4").view(np.uint8)
+
+
+class PlannedModel(tflite_models.ModelWriter):
+    """A model as Vela writes it, with tensors at offsets of the test's choice."""
+
+    def __init__(self, scratch_bytes, fast_bytes=None):
+        super().__init__()
+        self.offsets = {}  # by the tensors' tables
+        self.constants = self.constant(np.random.default_rng(0).integers(0, 256, 2048, np.uint8))
+        self.scratch = self.at(0, scratch_bytes, np.uint8)
+        self.fast = self.tensor([fast_bytes], np.uint8) if fast_bytes else self.scratch
+
+    def at(self, offset, count=1024, dtype=np.int8):
+        index = self.tensor([count], dtype, 1.0)
+        self.offsets[self.graph.tensors[index]] = offset
+        return index
+
+    def input_at(self, offset, count=1024):
+        self.graph.inputs.append(self.at(offset, count))
+        return self.graph.inputs[-1]
+
+    def on_npu(self, commands, inputs, outputs):
+        fixed = [self.constant(commands.payload()), self.constants, self.scratch, self.fast]
+        self.custom_operator("ethos-u", [*fixed, *inputs], outputs, bytes([1, 4, 1]))
+        return outputs
+
+    def on_cpu(self, source, offset):
+        target = self.at(offset)
+        self.operator("REVERSE_V2", [source, self.constant(np.array([0], np.int32))], [target])
+        return target
+
+    def write(self, path):
+        tensors = [tensor for graph in self.model.subgraphs for tensor in graph.tensors]
+        offsets = [self.offsets.get(tensor, -1) for tensor in tensors]
+        plan = self.constant(
+            np.array([0, len(self.model.subgraphs), len(offsets), *offsets], "<i4")
+        )
+        entry = schema.MetadataT()
+        entry.name, entry.buffer = "OfflineMemoryAllocation", self.graph.tensors.pop(plan).buffer
+        self.model.metadata = [entry]
+        return super().write(path)
 
 
 def rewritten(model, path):
@@ -123,37 +166,11 @@ def rewritten(model, path):
     return writer.write(path)
 
 
-def with_residual(path):
-    """The small model, but the first NPU operator's input is needed again, by the addition."""
-    model = load(small_model(path))
-    graph = model.subgraphs[0]
-    graph.inputs = [graph.inputs[0]]
-    graph.operators[1].inputs = [graph.operators[0].outputs[0], graph.inputs[0]]
-    return rewritten(model, path)
-
-
 def small_model(path, scratch_bytes=2816):
     """Two NPU operators with an addition between them. The tensor at 2304 outlives the first."""
-    writer = tflite_models.ModelWriter()
-    constants = writer.constant(np.arange(1024).astype(np.uint8))
-    scratch = writer.tensor([scratch_bytes], np.uint8)
-    x, bystander = writer.input([1024], np.int8, 1.0), writer.input([256], np.int8, 1.0)
-    a, b, y = (writer.tensor([1024], np.int8, 1.0) for _ in range(3))
-
-    def npu(source, target):
-        payload = writer.constant(np.array(small_payload(4), "<u4").view(np.uint8))
-        inputs = [payload, constants, scratch, scratch, source]
-        writer.custom_operator("ethos-u", inputs, [target], bytes([1, 4, 1]))
-
-    npu(x, a)
-    writer.operator("ADD", [a, bystander], [b])
-    npu(b, y)
-    return with_arena_plan(writer, [-1, 0, 0, 2304, 0, 0, 0, -1, -1], path)
-
-
-def with_arena_plan(writer, offsets, path):
-    plan = writer.constant(np.array([0, 1, len(offsets), *offsets], "<i4"))
-    entry = schema.MetadataT()
-    entry.name, entry.buffer = "OfflineMemoryAllocation", writer.graph.tensors.pop(plan).buffer
-    writer.model.metadata = [entry]
-    return writer.write(path)
+    model, chain = PlannedModel(scratch_bytes), Commands().chain((1, 0), (1, 1024), (1, 2048))
+    x, bystander = model.input_at(0), model.input_at(2304, 256)
+    [a], b = model.on_npu(chain, [x], [model.at(0)]), model.at(0)
+    model.operator("ADD", [a, bystander], [b])
+    model.on_npu(chain, [b], [model.at(0)])
+    return model.write(path)

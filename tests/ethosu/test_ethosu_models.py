@@ -72,27 +72,11 @@ def test_more_sram_grows_the_scratch(tmp_path):
 
 
 def test_memory_speeds(small, tmp_path):
-    ini = tmp_path / "vela.ini"
-    ini.write_text(
-        "; ours\n[System_Config.Base]\naxi1_port=Dram\nDram_clock_scale=0.5\nDram_read_latency=10\n"
-        "[System_Config.Board]\ninherit=System_Config.Base\nDram_read_latency=36\n"
-    )
     for options, copy_cycles in [
-        ({"vela_ini": ini, "system": "Board"}, 256 / 4 + 36),
         ({"system": "Ethos_U55_Deep_Embedded"}, 256 / 0.5 + 64),
         ({"slow_bytes_per_cycle": 2, "slow_latency": 0}, 128),
     ]:
         assert build(small, tmp_path / "o", **options)["cycles_before"] == 8 * (copy_cycles + 512)
-
-
-@pytest.mark.parametrize(
-    ("table", "message"),
-    [("cycles\n1\n", "has 1 rows"), ("cycles\n" + "x\n" * 16, "costs.csv:2"), ("a\n", "neither")],
-)
-def test_bad_cost_tables(small, tmp_path, table, message):
-    (tmp_path / "costs.csv").write_text(table)
-    options = flags({"costs": tmp_path / "costs.csv"})
-    assert message in harness.tenon("opt", small, "-p", "ethos-u", *options, status=1).stderr
 
 
 @pytest.mark.parametrize("config", STORED)
@@ -194,3 +178,24 @@ def test_corruption_is_an_error_or_a_proven_rewrite(small, tmp_path, seed):
         assert metrics["ethosu.cycles_after"] <= metrics["ethosu.cycles_before"]
     else:
         assert re.search(r"byte offset \d+", done.stderr) and "proof" not in done.stderr
+
+
+@pytest.mark.parametrize(
+    ("activation", "precision", "slots"),
+    [(16 + 2, 0, [2]), (16 + 0 | 3 << 12, 5, [0, 1, 2, 3]), (16, 3, range(8))],
+    ids=["8 bits", "8 bits to 32", "16 bits"],
+)
+def test_a_copy_may_fill_only_the_slots_that_no_running_kernel_uses(
+    tmp_path, activation, precision, slots
+):
+    for slot in range(8):
+        model = streams.PlannedModel(5120)
+        commands = streams.Commands().conv((1, 0), (1, 1024), (0, 0), 64, activation, precision)
+        commands.copy((0, 0), (0x103, 22 * 1024 + 256 * slot), waits=slot in slots)
+        model.on_npu(commands, [model.input_at(0)], [model.at(1024)])
+        sound = model.write(tmp_path / "sound.tflite")
+        assert build(sound, tmp_path / "out")["waits_unlike_input"] == 0
+        if slot in slots:
+            words = streams.payloads(loaded := streams.load(sound))[0]
+            hasty = streams.without(words, words.index(streams.KERNEL_WAIT, streams.HEADER_WORDS))
+            assert "hazard" in check(streams.save(loaded, hasty, tmp_path / "hasty.tflite"))

@@ -134,22 +134,18 @@ Stream stream_of(Func function, const NpuOperator& original) {
 }
 
 void check_file(std::string_view file, std::string_view original) {
-  const std::vector<NpuOperator> operators = read_npu_operators(file);
-  for (const NpuOperator& npu : operators) {
+  const VelaModel model = read_vela_model(file);
+  for (const NpuOperator& npu : model.npu_operators) {
     if (const proof::Fault fault = proof::find_hazard(npu.stream)) throw Error(*fault);
   }
   if (original.empty()) return;
-  const std::vector<NpuOperator> originals = read_npu_operators(original);
-  if (originals.size() != operators.size()) throw Error("the numbers of NPU operators differ");
-  for (size_t index = 0; index < operators.size(); ++index) {
-    if (const proof::Fault fault = proof::find_changed_origin(originals[index], operators[index]))
-      throw Error(*fault);
-  }
+  if (const proof::Fault fault = proof::find_changed_origin(read_vela_model(original), model))
+    throw Error(*fault);
 }
 
 std::string proven_file(Node module, bool always_encode) {
   const std::string_view original = original_file(module);
-  const std::vector<NpuOperator> originals = read_npu_operators(original);
+  const std::vector<NpuOperator> originals = read_vela_model(original).npu_operators;
   const std::vector<NpuOperator> operators = operators_in(module, originals);
   if (!always_encode && is_as_imported(operators, originals, original)) {
     check_file(original);

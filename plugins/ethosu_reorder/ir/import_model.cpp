@@ -5,11 +5,10 @@
 #include "ethosu_reorder/ir/statements.hpp"
 #include "ethosu_reorder/ir/vela_module.hpp"
 #include "ethosu_reorder/vela/footprint.hpp"
+#include "ethosu_reorder/vela/liveness.hpp"
 
 namespace tenon::ethosu {
 namespace {
-
-constexpr int64_t kCopyAlignment = 16;
 
 struct WeightBuffer {
   size_t copy = 0;
@@ -19,7 +18,7 @@ struct WeightBuffer {
   bool is_pinned = false;
 };
 
-std::vector<WeightBuffer> find_weight_buffers(const NpuOperator& npu) {
+std::vector<WeightBuffer> find_weight_buffers(const NpuOperator& npu, const Spans& live_out) {
   std::vector<WeightBuffer> buffers;
   std::vector<size_t> alive;
   const auto note = [&](size_t position, const std::vector<Operand>& operands,
@@ -51,19 +50,19 @@ std::vector<WeightBuffer> find_weight_buffers(const NpuOperator& npu) {
   std::erase_if(buffers, [&](const WeightBuffer& buffer) {
     return buffer.is_pinned || buffer.readers.empty() ||
            (buffer.span.begin | buffer.span.end) % kCopyAlignment != 0 ||
-           (npu.sram_region == 1 && intersect(buffer.intact, npu.live_out));
+           intersect(buffer.intact, live_out);
   });
   return buffers;
 }
 
 class FunctionBuilder {
  public:
-  explicit FunctionBuilder(const NpuOperator& npu) : npu_(npu) {
+  FunctionBuilder(const NpuOperator& npu, const Spans& live_out) : npu_(npu) {
     constexpr std::array kNames{"constants", "scratch", "fast_scratch", "shram"};
     for (int region = 0; region < kRegions; ++region) {
       regions_[region] = declare(kNames[region], region, npu.region_bytes[region], {});
     }
-    for (const WeightBuffer& found : find_weight_buffers(npu)) {
+    for (const WeightBuffer& found : find_weight_buffers(npu, live_out)) {
       const Home home{declare(fmt::format("weights{}", found.copy), npu.sram_region,
                               bytes_in({found.span}), integer(found.span.begin)),
                       found.span.begin};
@@ -145,8 +144,10 @@ class FunctionBuilder {
 Node import_model(std::string_view file) {
   Nodes functions;
   Nodes calls;
-  for (const NpuOperator& npu : read_npu_operators(file)) {
-    functions.push_back(FunctionBuilder(npu).build());
+  const VelaModel model = read_vela_model(file);
+  const std::vector<Spans> live_out = find_live_out(model);
+  for (size_t index = 0; index < live_out.size(); ++index) {
+    functions.push_back(FunctionBuilder(model.npu_operators[index], live_out[index]).build());
     calls.push_back(
         evaluate(make(Call::kKind, {global(functions.back().text())}, {}, data_type(kVoid))));
   }

@@ -8,11 +8,11 @@
 #include "ethosu_reorder/ir/vela_module.hpp"
 #include "ethosu_reorder/schedule/timing.hpp"
 #include "ethosu_reorder/vela/footprint.hpp"
+#include "ethosu_reorder/vela/liveness.hpp"
 
 namespace tenon::ethosu {
 namespace {
 
-constexpr int64_t kStreamAlignment = 16;
 constexpr int64_t kLargestStorage = int64_t{1} << 40;
 
 int add_storage(Unit& unit, Node pointer, Storage storage, int64_t address = 0) {
@@ -151,12 +151,12 @@ class StreamReader {
     std::erase_if(unit.body.statements, [](Node node) { return node.kind_name() == kWaitKind; });
   }
 
-  void run() {
+  // `live` is what the SRAM must hold at the end.
+  void run(Spans live) {
     const std::vector<Operation>& operations = npu_.stream.operations;
     if (operations.size() != unit_.body.statements.size()) throw Error("a wait takes no hint");
     unit_.program.jobs.resize(operations.size());
     unit_.waits.resize(operations.size());
-    Spans live = npu_.sram_region == 1 ? npu_.live_out : Spans();
     for (size_t index = operations.size(); index-- > 0;) {
       add(unit_.program.jobs[index], operations[index], unit_.body.statements[index], live);
       unit_.waits[index] = {operations[index].copy_wait, operations[index].kernel_wait};
@@ -220,7 +220,9 @@ Nodes stream_statements(const Unit& unit, const Schedule& schedule) {
 
 std::vector<Unit> read_units(Node module, const TimingModel& model) {
   const std::string_view file = original_file(module);
-  const auto operators = file.empty() ? std::vector<NpuOperator>() : read_npu_operators(file);
+  const VelaModel vela = file.empty() ? VelaModel() : read_vela_model(file);
+  const std::vector<NpuOperator>& operators = vela.npu_operators;
+  const std::vector<Spans> live_out = file.empty() ? std::vector<Spans>() : find_live_out(vela);
   Effects effects(module);
   std::vector<Unit> units;
   for (const Node function : module) {
@@ -235,8 +237,8 @@ std::vector<Unit> read_units(Node module, const TimingModel& model) {
       npu.stream = stream_of(unit.function, *original);
       npu.region_bytes[npu.sram_region] = function.attr("attrs").attr(kSramAttr).integer();
       check_bounds(npu.stream, npu.region_bytes);
-      unit.program = {{}, {}, npu.stream.npu.copy_depth(), kStreamAlignment, false};
-      StreamReader(unit).run();
+      unit.program = {{}, {}, npu.stream.npu.copy_depth(), kCopyAlignment, false};
+      StreamReader(unit).run(live_out[original - operators.data()]);
       unit.written.order = written_order(unit.program);
     } else {
       unit.program = {{}, {}, model.copy_depth, model.alignment, model.is_tight};

@@ -13,9 +13,9 @@ using Fault = std::optional<std::string>;
 // Replays both queues. Two jobs that may be unfinished at once must not share a written byte.
 Fault find_hazard(const Stream& stream);
 
-// Tags each byte with its origin. Every kernel must be the same and read the same tags, and the
-// same tags must be left in every tensor that outlives the operator.
-Fault find_changed_origin(const NpuOperator& before, const NpuOperator& after);
+// Tags each byte with its origin, and runs both models from end to end. Every kernel must be the
+// same. It, every CPU operator, the caller and the next run must read the same tags.
+Fault find_changed_origin(const VelaModel& before, const VelaModel& after);
 
 // For TVMScript: the same statements, each of which finds its storage as the same one left it.
 Fault find_changed_writer(Node module, const Nodes& before, const Nodes& after);

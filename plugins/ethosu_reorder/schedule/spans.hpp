@@ -12,6 +12,8 @@ namespace tenon::ethosu {
 struct Span {
   int64_t begin = 0;
   int64_t end = 0;
+
+  friend bool operator==(Span, Span) = default;
 };
 
 // Sorted and disjoint, wherever a function here takes or gives one; `merged` makes it so.
@@ -46,6 +48,8 @@ inline Spans without(const Spans& from, const Spans& removed) {
   }
   return result;
 }
+
+inline Spans common(const Spans& a, const Spans& b) { return without(a, without(a, b)); }
 
 inline bool intersect(const Spans& a, const Spans& b) {
   for (auto x = a.begin(), y = b.begin(); x != a.end() && y != b.end();) {

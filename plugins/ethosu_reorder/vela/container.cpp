@@ -30,6 +30,14 @@ auto with_bytes(std::string_view file, Work&& work) {
   }
 }
 
+PlacedTensor place_of(const tflite::Tensor& tensor) {
+  // Of a type without whole bytes, no element takes more than this.
+  constexpr int kWidest = 16;
+  const int element = tensor.type.bytes;
+  return {tensor.index, tensor.arena_offset, tensor.elements() * (element != 0 ? element : kWidest),
+          element != 0};
+}
+
 class Reader {
  public:
   explicit Reader(const std::vector<uint8_t>& bytes)
@@ -37,29 +45,41 @@ class Reader {
     const auto root = VerifiedTable::root(file_, "the model's header");
     const auto graphs = root.tables(tflite::model_field::subgraphs, "a subgraph");
     if (graphs.size() > 1) {
-      remark({}, "only the main subgraph is read; NPU operators in the others stay as they are");
+      remark({}, "NPU operators outside the main subgraph stay as they are");
     }
     tensors_ = graphs[0].tables(tflite::subgraph_field::tensors, "a tensor");
   }
 
-  std::vector<NpuOperator> run() {
-    std::vector<NpuOperator> found;
-    for (const tflite::Operator& op : model_.operators) {
-      if (op.is_for_npu()) found.push_back(read_operator(op));
+  VelaModel run() {
+    VelaModel found;
+    for (const tflite::Tensor& tensor : model_.tensors) {
+      if (tensor.is_constant())
+        found.constants[tensor.index].assign(tensor.data.begin(), tensor.data.end());
     }
-    if (found.empty())
+    for (const tflite::Operator& op : model_.operators) {
+      if (op.is_for_npu()) {
+        found.npu_operators.push_back(read_operator(op));
+        found.constants.erase(op.inputs[vela_input::commands]);
+      } else {
+        found.cpu_operators.push_back({op.index, op.name, placed(op.inputs), placed(op.outputs)});
+      }
+    }
+    if (found.npu_operators.empty())
       throw Error("this model has no ethos-u operator; compile it with Vela first");
+    find_sram(found.npu_operators);
+    found.inputs = placed(model_.inputs);
+    found.outputs = placed(model_.outputs);
+    for (size_t number = 0; number < model_.subgraph_count; ++number) {
+      const tflite::Model subgraph = model_.read_subgraph(number);
+      for (const tflite::Tensor& tensor : subgraph.tensors) {
+        if (tensor.is_variable && tensor.arena_offset >= 0)
+          found.variables.push_back(place_of(tensor));
+      }
+    }
     return found;
   }
 
  private:
-  [[nodiscard]] int64_t bytes_of(int tensor) const {
-    // Of a type without whole bytes, no element takes more than this.
-    constexpr int kWidest = 16;
-    const int element = model_.tensors[tensor].type.bytes;
-    return model_.tensors[tensor].elements() * (element != 0 ? element : kWidest);
-  }
-
   [[nodiscard]] size_t offset_of(const uint8_t* byte) const { return byte - file_.bytes().data(); }
 
   [[nodiscard]] size_t extent_offset(int index) const {
@@ -69,36 +89,13 @@ class Reader {
     return offset_of(tensors_[index].bytes(tflite::tensor_field::shape).data());
   }
 
-  [[nodiscard]] int64_t arena_offset(int tensor) const {
-    return model_.tensors[tensor].arena_offset;
-  }
-
-  [[nodiscard]] Spans live_after(const tflite::Operator& op) const {
-    std::vector<bool> exists(tensors_.size());
-    std::vector<bool> is_needed(tensors_.size());
-    for (const int tensor : model_.inputs) exists[tensor] = true;
-    for (const int tensor : model_.outputs) is_needed[tensor] = true;
-    for (const int tensor : op.outputs) is_needed[tensor] = true;
-    for (const tflite::Operator& each : model_.operators) {
-      for (const int tensor : each.index <= op.index ? each.outputs : each.inputs) {
-        if (tensor >= 0) (each.index <= op.index ? exists : is_needed)[tensor] = true;
-      }
+  [[nodiscard]] std::vector<PlacedTensor> placed(const std::vector<int32_t>& indices) const {
+    std::vector<PlacedTensor> found;
+    for (const int32_t index : indices) {
+      if (index != tflite::kAbsentTensor && model_.tensors[index].arena_offset >= 0)
+        found.push_back(place_of(model_.tensors[index]));
     }
-    const int64_t origin = arena_offset(op.inputs[vela_input::scratch]);
-    if (origin < 0) {
-      throw Error(fmt::format("the arena plan, OfflineMemoryAllocation, lacks the scratch of {}",
-                              op.describe()));
-    }
-    Spans live;
-    for (int tensor = 0; tensor < std::ssize(tensors_); ++tensor) {
-      const bool is_state =
-          tensors_[tensor].scalar<uint8_t>(tflite::tensor_field::is_variable) != 0;
-      if (arena_offset(tensor) < 0 || !(is_state || (exists[tensor] && is_needed[tensor])))
-        continue;
-      const int64_t begin = arena_offset(tensor) - origin;
-      live.push_back({std::max<int64_t>(begin, 0), begin + bytes_of(tensor)});
-    }
-    return merged(live);
+    return found;
   }
 
   NpuOperator read_operator(const tflite::Operator& op) {
@@ -115,24 +112,35 @@ class Reader {
     result.index = op.index;
     result.stream = decode(commands, model_.tensors[payload].file_offset);
     for (int region = 0; region < kShram; ++region) {
-      result.region_bytes[region] = bytes_of(inputs[vela_input::constants + region]);
+      result.region_bytes[region] =
+          place_of(model_.tensors[inputs[vela_input::constants + region]]).bytes;
     }
     result.region_bytes[kShram] = result.stream.npu.shram_bytes;
     check_bounds(result.stream, result.region_bytes);
-    for (const Operation& operation : result.stream.operations) {
-      for (const Operand& operand : operands_of(operation, result.stream.npu)) {
-        if (operand.region == 2) result.sram_region = 2;
-      }
+    result.constants = inputs[vela_input::constants];
+    result.scratch_offset = model_.tensors[inputs[vela_input::scratch]].arena_offset;
+    if (result.scratch_offset < 0) {
+      throw Error(fmt::format("the arena plan, OfflineMemoryAllocation, lacks the scratch of {}",
+                              op.describe()));
     }
-    result.live_out = live_after(op);
     result.payload_buffer = tensors_[payload].scalar<uint32_t>(tflite::tensor_field::buffer);
     result.payload_extent = extent_offset(payload);
-    // Where there is one memory, fast scratch is a second name for scratch.
-    for (int region = result.sram_region; region <= 2; ++region) {
-      if (result.region_bytes[region] != result.sram_bytes()) continue;
-      result.sram_extents.push_back(extent_offset(inputs[vela_input::constants + region]));
-    }
     return result;
+  }
+
+  // An operator may need no fast scratch itself, and its scratch is slow all the same.
+  void find_sram(std::vector<NpuOperator>& operators) const {
+    const bool has_fast_scratch = std::ranges::any_of(
+        operators, [](const NpuOperator& npu) { return uses_region(npu.stream, 2); });
+    for (NpuOperator& npu : operators) {
+      npu.sram_region = has_fast_scratch ? 2 : 1;
+      const auto& inputs = model_.operators[npu.index].inputs;
+      // Where there is one memory, fast scratch is a second name for scratch.
+      for (int region = npu.sram_region; region <= 2; ++region) {
+        if (npu.region_bytes[region] != npu.sram_bytes()) continue;
+        npu.sram_extents.push_back(extent_offset(inputs[vela_input::constants + region]));
+      }
+    }
   }
 
   tflite::VerifiedFile file_;
@@ -142,7 +150,7 @@ class Reader {
 
 }  // namespace
 
-std::vector<NpuOperator> read_npu_operators(std::string_view file) {
+VelaModel read_vela_model(std::string_view file) {
   return with_bytes(file, [](const std::vector<uint8_t>& bytes) { return Reader(bytes).run(); });
 }
 

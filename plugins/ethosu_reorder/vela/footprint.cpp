@@ -28,7 +28,12 @@ int region_in(const Operation& operation, int name) {
 
 Operand linear(int region, int64_t begin, int64_t bytes, bool is_written) {
   const Spans spans = merged({{begin, begin + bytes}});
-  return {region, is_written, 0, {}, spans, spans};
+  return {region, is_written, 0, {}, spans, spans, spans};
+}
+
+void append(Spans& spans, int64_t begin, int64_t bytes) {
+  if (spans.empty() || spans.back().end != begin) spans.push_back({begin, begin});
+  spans.back().end += bytes;
 }
 
 class FeatureMap {
@@ -40,7 +45,8 @@ class FeatureMap {
         (precision & 0x80) != 0) {
       refuse_at(operation.offset, "a feature map has an impossible size or format");
     }
-    operand = {region_in(operation, reg::kRegion + which), which == reg::kOfm, 0, extents, {}, {}};
+    operand = {
+        region_in(operation, reg::kRegion + which), which == reg::kOfm, 0, extents, {}, {}, {}};
     const int64_t left = std::min(extents.width, operation[reg::kWidth0 + which] + 1);
     const int64_t upper_left = std::min(extents.height, operation[reg::kHeight0 + which] + 1);
     const int64_t upper_right = std::min(extents.height, operation[reg::kHeight1 + which] + 1);
@@ -49,6 +55,7 @@ class FeatureMap {
     add_tile(2, extents.height - upper_left, left);
     add_tile(3, extents.height - upper_right, extents.width - left);
     operand.held = merged(std::move(operand.held));
+    operand.exact = merged(std::move(operand.exact));
   }
 
   Operand operand;
@@ -79,9 +86,14 @@ class FeatureMap {
         const int64_t begin = base + row * row_step + piece * step;
         bounds = {std::min(bounds.begin, begin),
                   std::max(bounds.end, begin + length - (piece == pieces - 1 ? padding : 0))};
-        if (operand.held.empty() || operand.held.back().end != begin)
-          operand.held.push_back({begin, begin});
-        operand.held.back().end += length;
+        append(operand.held, begin, length);
+        if (padding == 0 || piece != pieces - 1) {
+          append(operand.exact, begin, length);
+          continue;
+        }
+        for (int64_t pixel = begin; pixel < begin + length; pixel += kBrick * element) {
+          append(operand.exact, pixel, kBrick * element - padding);
+        }
       }
     }
     operand.bounds.push_back(bounds);
@@ -123,6 +135,18 @@ void add_feature_maps(const Operation& kernel, std::vector<Operand>& operands) {
        (broadcast & 4) != 0 ? 1 : output.depth});
 }
 
+// A table starts in the slot that the activation names. One of bytes takes only that slot, and one
+// that gives 32 bits for each of 256 values takes four. Any other may reach the end of SHRAM.
+Operand lookup_table(const Operation& kernel, const Npu& npu, int64_t output_bytes) {
+  constexpr int64_t kSlot = 256;
+  const int64_t activation = kernel[reg::kActivation];
+  const int64_t rest = kLookupTableBytes - (activation & 7) * kSlot;
+  const bool is_clipped_to_a_byte = (activation >> 12 & 7) == 3;
+  const bool has_256_entries = output_bytes == 1 || (output_bytes == 4 && is_clipped_to_a_byte);
+  const int64_t bytes = has_256_entries ? std::min(rest, kSlot * output_bytes) : rest;
+  return linear(kShram, npu.shram_bytes - rest, bytes, false);
+}
+
 }  // namespace
 
 std::vector<Operand> operands_of(const Operation& operation, const Npu& npu) {
@@ -144,11 +168,18 @@ std::vector<Operand> operands_of(const Operation& operation, const Npu& npu) {
   }
   const int64_t tables = npu.shram_bytes - kLookupTableBytes;
   const bool has_table = (operation[reg::kActivation] & 0x18) == 0x10;
-  if (has_table) operands.push_back(linear(kShram, tables, kLookupTableBytes, false));
+  if (has_table)
+    operands.push_back(lookup_table(operation, npu, operands[0].extents.element_bytes));
   // The smallest parts keep no room for tables unless one is in use.
   const bool takes_all = !has_table && npu.shram_bytes <= 16384;
   operands.push_back(linear(kShram, 0, takes_all ? npu.shram_bytes : tables, true));
   return operands;
+}
+
+bool uses_region(const Stream& stream, int region) {
+  return std::ranges::any_of(stream.operations, [&](const Operation& operation) {
+    return std::ranges::count(operands_of(operation, stream.npu), region, &Operand::region) != 0;
+  });
 }
 
 void check_bounds(const Stream& stream, const std::array<int64_t, kRegions>& region_bytes) {

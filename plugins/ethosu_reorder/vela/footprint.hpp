@@ -20,10 +20,13 @@ struct Operand {
   Extents extents;           // of a feature map
   Spans bounds;              // first to last byte of each tile, which is what decides waits
   Spans held;                // what it needs to itself; bricks of 16 channels count whole
+  Spans exact;               // `held` without the channels that its last brick lacks
 };
 
 // For a copy, the source and the target. For a kernel, the OFM comes first and the IFM second.
 std::vector<Operand> operands_of(const Operation& operation, const Npu& npu);
+
+bool uses_region(const Stream& stream, int region);
 
 // Refuses operations that reach outside the regions, which have these sizes.
 void check_bounds(const Stream& stream, const std::array<int64_t, kRegions>& region_bytes);

@@ -49,6 +49,7 @@ inline constexpr int64_t kShramCode = 0x103;
 inline constexpr int kShram = 3;
 inline constexpr int kRegions = 4;
 inline constexpr int64_t kLookupTableBytes = 2048;
+inline constexpr int64_t kCopyAlignment = 16;
 
 struct Npu {
   bool is_u65 = false;
