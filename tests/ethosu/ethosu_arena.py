@@ -95,7 +95,7 @@ class VelaModel:
         return found
 
     def carried_bytes(self):
-        """How many bytes the NPU operators read that an earlier one wrote, and no list names."""
+        """How many bytes the NPU operators read that an earlier one left, and they do not list."""
         size = max(self.place(op.inputs[2]).stop for op in self.on_npu)
         writers, count = np.full(size, -1), 0
         for number, op in enumerate(self.on_npu):

@@ -35,12 +35,13 @@ def test_random_graphs_lose_no_byte(tmp_path, record_property, seed, npu):
     record_property("carried_bytes", VelaModel(path).carried_bytes())
     record_property("is_rewritten", is_rewritten_rightly(path, tmp_path))
     try:
-        assert_firmware_is_right(path, tmp_path, "-p", "mcu")
+        harness.tenon("build", path, "-p", "mcu", "-o", tmp_path / "firmware")
     except AssertionError as failure:
         refusal = re.search(FAULTS_OF_VELA, str(failure))
         if not refusal or not has_any_operators(seed):
             raise
         pytest.skip(f"Vela's output is refused: {refusal[0]}")
+    assert_firmware_is_right(path, tmp_path, "-p", "mcu")
 
 
 def test_a_skip_around_three_operators(tmp_path):

@@ -6,6 +6,7 @@
 #include "ethosu_reorder/ir/statements.hpp"
 #include "ethosu_reorder/ir/vela_module.hpp"
 #include "ethosu_reorder/proof/proof.hpp"
+#include "ethosu_reorder/vela/footprint.hpp"
 
 namespace tenon::ethosu {
 namespace {
@@ -84,6 +85,8 @@ std::vector<NpuOperator> operators_in(Node module, const std::vector<NpuOperator
     npu.stream = stream_of(Func(function), *original);
     npu.region_bytes[npu.sram_region] =
         bounded(function.attr("attrs").attr(kSramAttr), INT32_MAX, kSramAttr);
+    // Only the operators that use fast scratch decide its size.
+    if (npu.sram_region == 2 && !uses_region(npu.stream, 2)) npu.region_bytes[2] = 0;
   }
   return operators;
 }
