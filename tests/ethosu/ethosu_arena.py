@@ -79,7 +79,8 @@ class VelaModel:
         shape = () if tensor.shape is None else tuple(tensor.shape)
         is_offset = TYPES[tensor.type] == "int8" and tensor.quantization is not None
         points = tensor.quantization.zeroPoint if is_offset else None
-        return np.full(shape, 0 if points is None else points[0], TYPES[tensor.type])
+        dtype = TYPES[tensor.type].replace("resource", "uint8")
+        return np.full(shape, 0 if points is None else points[0], dtype)
 
     def place(self, index):
         return slice(self.offsets[index], self.offsets[index] + self.initial(index).nbytes)

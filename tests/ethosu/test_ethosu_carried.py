@@ -86,6 +86,17 @@ def test_room_that_nothing_needs_is_used(tmp_path):
     prove(keeping("nothing", tmp_path / "moved.tflite", weights_at=KEPT), original, status=0)
 
 
+def test_channels_that_a_brick_lacks_keep_their_bytes(tmp_path):
+    """The last kernel writes one channel in 16 of a tensor, and the caller reads them all."""
+    model, left, right = PlannedModel(END), (1, LEFT), (1, RIGHT)
+    commands = Commands().chain(left, right, (1, 0))
+    commands.set({0x113: 0})
+    commands.conv(left, (1, KEPT), precision=0x40)
+    model.on_npu(commands, [model.input_at(LEFT), model.input_at(KEPT)], [model.at(KEPT)])
+    original = model.write(tmp_path / "model.tflite")
+    assert_same_results(original, reorder(original, tmp_path))
+
+
 def test_fast_scratch_does_not_grow_to_the_size_of_the_slow_one(tmp_path):
     """The second operator uses no fast scratch."""
     model, left, right = PlannedModel(END, 256), (1, LEFT), (1, RIGHT)

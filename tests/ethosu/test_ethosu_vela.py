@@ -86,3 +86,16 @@ def test_call_once_counts_although_vela_puts_it_behind_a_read(tmp_path):
     names = list(map(model.name, model.graph.operators))
     assert names.index("READ_VARIABLE") < names.index("CALL_ONCE")
     assert_firmware_is_right(path, tmp_path, "-p", "mcu")
+
+
+def test_a_plan_from_before_vela_is_refused(tmp_path):
+    """Vela writes no plan if there is one, though its commands follow its own."""
+    graph = Network(3)
+    graph.conv(graph.on_cpu(graph.conv(graph.conv(graph.input((1, 8, 8, 8))))))
+    source = graph.model.write(tmp_path / "model.tflite")
+    harness.tenon("build", source, "-p", "pack", "-o", tmp_path / "packed")
+    source = tmp_path / "packed/model.tflite"
+    path = compile_with_vela(source, "ethos-u55-128", TARGETS["u55"][1], "Shared_Sram")
+    for pipeline in ("mcu", "ethos-u"):
+        done = harness.tenon("build", path, "-p", pipeline, "-o", tmp_path / "out", status=1)
+        assert "a plan that its input already had" in done.stderr

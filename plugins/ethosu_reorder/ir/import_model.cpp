@@ -26,12 +26,12 @@ std::vector<WeightBuffer> find_weight_buffers(const NpuOperator& npu, const Span
     const Spans before = buffer.intact;
     for (const Operand& operand : operands) {
       if (operand.region == npu.sram_region && operand.is_written)
-        buffer.intact = without(buffer.intact, operand.held);
+        buffer.intact = without(buffer.intact, operand.exact);
     }
     const bool is_whole = bytes_in(buffer.intact) == bytes_in({buffer.span});
     for (const Operand& operand : operands) {
       if (operand.region != npu.sram_region || operand.is_written) continue;
-      if (!intersect(operand.held, before)) continue;
+      if (!intersect(operand.exact, before)) continue;
       buffer.readers.emplace_back(position, operand.weight_base);
       if (operand.weight_base == 0 || !is_whole || !without(operand.held, before).empty())
         buffer.is_pinned = true;

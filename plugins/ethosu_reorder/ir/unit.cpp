@@ -178,7 +178,8 @@ class StreamReader {
     job.queue = operation.is_copy() ? kCopies : kKernels;
     job.cycles = hinted_cycles(statement);
     job.port_cycles = std::clamp<int64_t>(command.attr("port_cycles").integer(), 0, job.cycles);
-    std::array<Spans, 2> held;  // read, written
+    job.occupied = live;
+    Spans read;
     for (const Operand& operand : operands_of(operation, npu_.stream.npu)) {
       const auto buffer = buffers_.find(address_in(pointer_to(operand, command)).storage);
       const int storage = buffer != buffers_.end() ? buffer->second : operand.region;
@@ -187,11 +188,15 @@ class StreamReader {
         job.touches.push_back({storage, {begin - origin, end - origin}, operand.is_written});
       }
       if (storage >= kRegions && operand.is_written) job.is_global_copy = job.is_movable = true;
-      Spans& side = held[operand.is_written ? 1 : 0];
-      if (storage == npu_.sram_region) side = united(side, operand.held);
+      if (storage != npu_.sram_region) continue;
+      job.occupied = united(job.occupied, operand.held);
+      if (operand.is_written) {
+        live = without(live, operand.exact);
+      } else {
+        read = united(read, operand.exact);
+      }
     }
-    job.occupied = united(united(held[0], held[1]), live);
-    live = united(without(live, held[1]), held[0]);
+    live = united(live, read);
   }
 
   Unit& unit_;

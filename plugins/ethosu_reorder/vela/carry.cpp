@@ -27,11 +27,10 @@ Spans in_few_runs(Spans spans) {
 void refuse_unlisted_tensor(const RegionUse& reader, const Spans& wanted, const Spans& cpu_writes) {
   const Spans unlisted = without(common(wanted, cpu_writes), reader.effect.slack);
   if (unlisted.empty()) return;
-  refuse_at(
-      reader.file_offset,
-      fmt::format("it needs byte {} of the scratch, which belongs to a tensor of the CPU that "
-                  "the model does not list among this operator's inputs",
-                  unlisted[0].begin));
+  refuse_at(reader.file_offset,
+            fmt::format("it reads byte {} of the scratch, or leaves it unwritten in an output, but "
+                        "that byte holds a tensor of the CPU which is not among its inputs",
+                        unlisted[0].begin));
 }
 
 }  // namespace

@@ -160,17 +160,25 @@ Operator read_operator(const VerifiedFile& file, const VerifiedTable& table, int
   return op;
 }
 
-// The plan lists the tensors of all subgraphs in a row, and `skipped` come before this one's.
-void read_arena_plan(Model& model, size_t skipped, const VerifiedTable& root,
-                     const std::vector<VerifiedTable>& buffers) {
+// The plan lists the tensors of all subgraphs in a row, and `starts` has where each one's begin,
+// and the end. It may stop after the main subgraph.
+void read_arena_plan(Model& model, size_t number, const std::vector<size_t>& starts,
+                     const VerifiedTable& root, const std::vector<VerifiedTable>& buffers) {
   constexpr size_t kHeaderBytes = 12;
   for (const auto& entry : root.tables(model_field::metadata, "a metadata entry")) {
     if (entry.string(metadata_field::name) != "OfflineMemoryAllocation") continue;
     const auto buffer = entry.scalar<uint32_t>(metadata_field::buffer);
     if (buffer >= buffers.size()) malformed("its arena plan has no buffer");
     const auto plan = buffers[buffer].bytes(buffer_field::data);
+    const size_t count = (std::max(plan.size(), kHeaderBytes) - kHeaderBytes) / sizeof(int32_t);
+    if (count != starts[1] && count != starts.back()) {
+      malformed(
+          "its arena plan is for {} tensors, but it has {}; Vela keeps a plan that its input "
+          "already had, so give it the model without one",
+          count, starts.back());
+    }
     for (Tensor& tensor : model.tensors) {
-      const size_t at = kHeaderBytes + (skipped + tensor.index) * sizeof(int32_t);
+      const size_t at = kHeaderBytes + (starts[number] + tensor.index) * sizeof(int32_t);
       if (at + sizeof(int32_t) > plan.size()) break;
       tensor.arena_offset = flatbuffers::ReadScalar<int32_t>(&plan[at]);
     }
@@ -272,7 +280,7 @@ Model read_model(VerifiedFile& file) {
     model.inputs = graph.scalars<int32_t>(subgraph_field::inputs);
     model.outputs = graph.scalars<int32_t>(subgraph_field::outputs);
     check_dataflow(model);
-    if (is_from_vela) read_arena_plan(model, tensors_before[number], root, buffers);
+    if (is_from_vela) read_arena_plan(model, number, tensors_before, root, buffers);
     return model;
   };
   Model model = read_subgraph(0);
