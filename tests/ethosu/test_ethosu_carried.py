@@ -13,6 +13,15 @@ FOR_A_LATER_OPERATOR = ["feature map", "fast scratch", "weights", "an input"]
 FOR_THE_NEXT_RUN = ["unlisted state", "variable", "variable of another subgraph"]
 
 
+def fill_the_workspace(model, x):
+    """With the model's largest tensor, so that in firmware no byte survives by luck."""
+    wide, largest = model.at(END + 16, 16384), model.at(END, 1)
+    model.operator("PAD", [x, model.constant(np.array([[0, 15360]], np.int32))], [wide])
+    axes = model.constant(np.array([0], np.int32))
+    model.operator("REDUCE_MAX", [wide, axes], [largest], keepDims=True)
+    return largest
+
+
 def keeping(what, path, weights_at=0):
     """Three NPU operators. The second has four copies to place, and is not told of `what`."""
     sram = 2 if what == "fast scratch" else 1
@@ -40,12 +49,14 @@ def keeping(what, path, weights_at=0):
     [x] = model.on_npu(first.conv(left, right), inputs, [model.at(RIGHT)])
     chain = Commands().chain(left, right, (sram, weights_at))
     [x] = model.on_npu(chain, [model.on_cpu(x, LEFT)], [model.at(LEFT)])
-    model.on_npu(last, [model.on_cpu(x, RIGHT)], [model.at(LEFT), model.at(RIGHT)])
+    model.graph.outputs.append(fill_the_workspace(model, x))
+    results = [model.at(LEFT), model.at(RIGHT)]
+    model.graph.outputs += model.on_npu(last, [model.on_cpu(x, RIGHT)], results)
     return model.write(path)
 
 
-def reorder(path, folder):
-    harness.tenon("build", path, "-p", "ethos-u", "-o", folder / "out")
+def reorder(path, folder, *flags):
+    harness.tenon("build", path, "-p", "ethos-u", "-o", folder / "out", *flags)
     return folder / "out" / "model.tflite"
 
 
@@ -61,7 +72,8 @@ def targets_of_second_operator(path):
 
 @pytest.mark.parametrize("what", FOR_A_LATER_OPERATOR)
 def test_firmware_carries_it(tmp_path, what):
-    assert_firmware_is_right(keeping(what, tmp_path / "model.tflite"), tmp_path, "-p", "mcu")
+    path = keeping(what, tmp_path / "model.tflite")
+    assert_firmware_is_right(path, tmp_path, "-p", "mcu", "--set", "lower-peak.fuse=false")
 
 
 @pytest.mark.parametrize("what", FOR_A_LATER_OPERATOR + FOR_THE_NEXT_RUN)
@@ -104,7 +116,9 @@ def test_fast_scratch_does_not_grow_to_the_size_of_the_slow_one(tmp_path):
         Commands().chain(left, right, (2, 0)), [model.input_at(LEFT)], [model.at(LEFT)]
     )
     model.on_npu(Commands().conv(left, right), x, [model.at(RIGHT)])
-    rewritten = VelaModel(reorder(model.write(tmp_path / "model.tflite"), tmp_path))
+    # With a port this wide, a second buffer of weights would gain.
+    flags = "--set", "reorder-copies.slow_bytes_per_cycle=16"
+    rewritten = VelaModel(reorder(model.write(tmp_path / "model.tflite"), tmp_path, *flags))
     assert list(rewritten.graph.tensors[model.fast].shape) == [256]
 
 
@@ -131,7 +145,7 @@ def test_the_proof_compares_the_constants(tmp_path):
 def test_an_output_that_three_operators_write_in_parts(tmp_path, lists_parts):
     """Without the lists, the first two have no outputs at all."""
     model = PlannedModel(5120)
-    x, whole = model.input_at(3072), model.at(0, 3072)
+    x, whole = model.on_cpu(model.input_at(0), 3072), model.at(0, 3072)
     for part, (here, there) in enumerate([(3072, 4096), (4096, 3072), (3072, 4096)]):
         commands = Commands().conv((1, here), (1, 16 * part), (0, 256 * part), pitch=48)
         model.on_npu(commands, [x], [whole] if lists_parts or part == 2 else [])
