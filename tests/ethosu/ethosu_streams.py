@@ -166,6 +166,17 @@ def rewritten(model, path):
     return writer.write(path)
 
 
+def with_residual(path):
+    """The first NPU operator's input is needed again, by the CPU."""
+    model = PlannedModel(3328)
+    x, chain = model.input_at(2304), Commands().chain((1, 0), (1, 1024), (1, 2048))
+    [a] = model.on_npu(Commands().conv((1, 2304), (1, 1024)), [x], [model.at(1024)])
+    b = model.at(0)
+    model.operator("ADD", [a, x], [b])
+    model.on_npu(chain, [b], [model.at(0)])
+    return model.write(path)
+
+
 def small_model(path, scratch_bytes=2816):
     """Two NPU operators with an addition between them. The tensor at 2304 outlives the first."""
     model, chain = PlannedModel(scratch_bytes), Commands().chain((1, 0), (1, 1024), (1, 2048))

@@ -6,22 +6,11 @@ import harness
 import numpy as np
 import pytest
 from ethosu_arena import VelaModel, assert_firmware_is_right, driver_flags
-from ethosu_streams import Commands, PlannedModel, load, rewritten
+from ethosu_streams import Commands, PlannedModel, load, rewritten, with_residual
 
 
 def stored(name):
     return harness.data(f"ethos-u/{name}/{name.split('.')[0]}_vela.tflite")
-
-
-def with_residual(path):
-    """The first NPU operator's input is needed again, by the CPU."""
-    model = PlannedModel(3328)
-    x, chain = model.input_at(2304), Commands().chain((1, 0), (1, 1024), (1, 2048))
-    [a] = model.on_npu(Commands().conv((1, 2304), (1, 1024)), [x], [model.at(1024)])
-    b = model.at(0)
-    model.operator("ADD", [a, x], [b])
-    model.on_npu(chain, [b], [model.at(0)])
-    return model.write(path)
 
 
 def pools(path, folder, *flags):
