@@ -34,7 +34,7 @@ foreach(page IN LISTS plugin_pages)
   cmake_path(GET page PARENT_PATH folder)
   install(FILES "${page}" DESTINATION "share/doc/tenon/${folder}")
 endforeach()
-install(FILES README.md DESTINATION share/doc/tenon)
+install(FILES README.md CHANGELOG.md DESTINATION share/doc/tenon)
 install(FILES LICENSE DESTINATION share/doc/tenon RENAME copyright)
 
 # These three are written by the command itself.

@@ -16,15 +16,17 @@ PROGRAMS = ROOT / "examples" / "programs"
 TENON = BUILD / "bin" / "tenon"
 
 
-class maybe(str):
-    """A warning that may come, or not."""
+def maybe(*texts):
+    """Warnings that may come, or not."""
+    return texts
 
 
 def check_warnings(messages, expected):
+    allowed = (expected,) if isinstance(expected, str) else expected or ()
     warnings = [line for line in messages.splitlines() if "warning: " in line]
-    unexpected = [line for line in warnings if expected is None or expected not in line]
+    unexpected = [line for line in warnings if not any(text in line for text in allowed)]
     assert not unexpected, "unexpected warnings:\n" + "\n".join(unexpected)
-    assert warnings or expected is None or isinstance(expected, maybe), f"no warning: {expected}"
+    assert warnings or not isinstance(expected, str), f"no warning: {expected}"
 
 
 def tenon(*args, status=0, warns=None, env=None, cwd=None, binary=TENON):

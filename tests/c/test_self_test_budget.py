@@ -64,7 +64,11 @@ def test_the_budget_is_an_option(tmp_path):
     args = ["build", model.write(tmp_path / "m.tflite"), "-p", "mcu", "-o", tmp_path / "out"]
     work = harness.metrics(*args)["record-answers.work"]
     for budget, has_test in [(work - 1, False), (work, True)]:
-        harness.tenon(*args, f"--set=record-answers.budget={budget}")
+        harness.tenon(
+            *args,
+            f"--set=record-answers.budget={budget}",
+            warns=None if has_test else "no self-test",
+        )
         assert (tmp_path / "out" / "test").exists() == has_test
 
 

@@ -56,7 +56,16 @@ def keeping(what, path, weights_at=0):
 
 
 def reorder(path, folder, *flags):
-    harness.tenon("build", path, "-p", "ethos-u", "-o", folder / "out", *flags)
+    harness.tenon(
+        "build",
+        path,
+        "-p",
+        "ethos-u",
+        "-o",
+        folder / "out",
+        *flags,
+        warns=harness.maybe("stays as it is"),
+    )
     return folder / "out" / "model.tflite"
 
 

@@ -64,7 +64,8 @@ def run(folder, option, contents, *flags, status=0):
     path.write_bytes(contents.encode())
     model = streams.small_model(folder / "small.tflite")
     flags += ("--set", f"reorder-copies.{option}={path}", "--json")
-    return harness.tenon("opt", model, "-p", "ethos-u", *flags, status=status)
+    warns = harness.maybe("has no key", "taken for a total", "ignored: 'note'")
+    return harness.tenon("opt", model, "-p", "ethos-u", *flags, status=status, warns=warns)
 
 
 def cycles(done):

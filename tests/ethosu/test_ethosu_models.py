@@ -24,7 +24,10 @@ def flags(options):
 
 
 def build(model, folder, *extra, **options):
-    found = harness.metrics("build", model, "-p", "ethos-u", "-o", folder, *extra, *flags(options))
+    warns = harness.maybe("stays as it is", "schedule.csv:1: warning: these columns are unknown")
+    found = harness.metrics(
+        "build", model, "-p", "ethos-u", "-o", folder, *extra, *flags(options), warns=warns
+    )
     return {key.removeprefix("ethosu."): value for key, value in found.items()}
 
 
@@ -62,8 +65,7 @@ def test_two_operators_keep_clear_of_what_outlives_them(small, tmp_path):
 
 def test_more_sram_grows_the_scratch(tmp_path):
     tight = streams.small_model(tmp_path / "tight.tflite", scratch_bytes=2304)
-    done = harness.tenon("build", tight, "-p", "ethos-u", "-o", tmp_path / "same")
-    assert "stays as it is" in done.stderr
+    harness.tenon("build", tight, "-p", "ethos-u", "-o", tmp_path / "same", warns="stays as it is")
     assert (tmp_path / "same" / "model.tflite").read_bytes() == tight.read_bytes()
     metrics = build(tight, tmp_path / "out", sram_bytes=2816)
     assert metrics["cycles_after"] == 2 * (320 + 4 * 512)

@@ -23,7 +23,9 @@ def for_u55(graph, folder):
 
 def is_rewritten_rightly(path, folder):
     """Whether it is rewritten at all. It fails if that is done wrongly."""
-    harness.tenon("build", path, "-p", "ethos-u", "-o", folder / "out")
+    harness.tenon(
+        "build", path, "-p", "ethos-u", "-o", folder / "out", warns=harness.maybe("stays as it is")
+    )
     assert_same_results(path, folder / "out/model.tflite")
     return (folder / "out/model.tflite").read_bytes() != path.read_bytes()
 

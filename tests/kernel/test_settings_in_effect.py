@@ -117,7 +117,8 @@ def build_gain(tmp_path):
 
 
 def gain(folder, *flags, **options):
-    return harness.run(folder, [], *flags, **options)[0].item()
+    warns = harness.maybe("so the sources are compiled")
+    return harness.run(folder, [], *flags, warns=warns, **options)[0].item()
 
 
 @pytest.mark.parametrize("flags", [[], ["--precompile"]])
@@ -137,8 +138,9 @@ def test_with_no_compiler_other_flags_are_refused(build_gain):
         gain(out, env=NO_COMPILER) == gain(out, "--set=host.flags=-DGAIN=3", env=NO_COMPILER) == 3
     )
     for setting in ("host.flags=-DGAIN=4", "host.simde=true"):
-        done = harness.tenon("run", out, "--set", setting, env=NO_COMPILER, status=1)
-        assert "built with other" in done.stderr
+        harness.tenon(
+            "run", out, "--set", setting, env=NO_COMPILER, status=1, warns="built with other"
+        )
 
 
 def test_a_precompiled_folder_takes_another_compiler_if_that_works(build_gain):

@@ -34,8 +34,8 @@ def refused(folder, *args):
     return message
 
 
-def build(folder, *flags, out="out"):
-    return harness.tenon("build", MODEL, "-p", "mcu", "-o", out, *flags, cwd=folder)
+def build(folder, *flags, out="out", warns=None):
+    return harness.tenon("build", MODEL, "-p", "mcu", "-o", out, *flags, cwd=folder, warns=warns)
 
 
 @pytest.fixture
@@ -239,6 +239,6 @@ def test_what_may_be_a_source_in_a_released_folder_is_copied_first(tmp_path, rel
     (tmp_path / "helper.c").write_text(HELPER)
     build(tmp_path, "--set", "c.sources=helper.c")
     (tmp_path / "helper.c").write_text("int newer;")
-    assert "helper.c.orig" in build(tmp_path, "--set", "c.sources=helper.c").stderr
+    build(tmp_path, "--set", "c.sources=helper.c", warns="helper.c.orig")
     assert (released / "helper.c").read_text() == "int newer;"
     assert (released / "helper.c.orig").read_text() == HELPER

@@ -9,7 +9,8 @@ import pytest
 
 RNG = np.random.default_rng(0)
 PIPELINES = ["interpret", "host", "mcu"]
-AVX2 = ["--set", "select-target.isa=avx2", "--set", "host.simde=true"]
+FOR_AVX2 = ["--set", "select-target.isa=avx2"]
+AVX2 = [*FOR_AVX2, "--set", "host.simde=true"]
 
 
 def floats(*shape):
@@ -236,7 +237,7 @@ LOOP = """
 )
 def test_vectorize(write, loop, statement, remark):
     path = write(LOOP.format(loop=loop, statement=statement))
-    assert remark in lower(path, *AVX2).stderr
+    assert remark in lower(path, *FOR_AVX2).stderr
     inputs = [floats(200), np.arange(50, dtype=np.int32) % 7]
     check(path, inputs, harness.run(path, inputs, pipeline="interpret"), *AVX2, pipelines=["host"])
 
@@ -253,7 +254,7 @@ def test_the_guard_of_a_split_loop_becomes_its_stop(write, guard):
                         T.where({guard})
                         B[v] = A[v] + A[v]
     """)
-    assert "'i' is vectorized, with 8 lanes" in lower(path, *AVX2).stderr
+    assert "'i' is vectorized, with 8 lanes" in lower(path, *FOR_AVX2).stderr
     a = floats(37)
     check(path, [a], [a * 2], *AVX2)
 
@@ -267,7 +268,7 @@ def test_a_marked_outer_loop_is_vectorized_around_its_reduction(write):
                 for k in range(5):
                     B[j] = B[j] + A[k, j]
     """)
-    assert "'j' is vectorized" in lower(path, *AVX2).stderr
+    assert "'j' is vectorized" in lower(path, *FOR_AVX2).stderr
     a = floats(5, 21)
     check(path, [a], [a.sum(axis=0)], *AVX2)
 
@@ -289,7 +290,7 @@ def test_vectorize_asks_the_callers_about_overlap(write, source, is_vectorized):
                 B[0] = A[0]
                 Module.step({source}, T.address_of(B[1]))
     """)
-    assert ("may overlap" in lower(path, *AVX2).stderr) != is_vectorized
+    assert ("may overlap" in lower(path, *FOR_AVX2).stderr) != is_vectorized
     a = floats(32)
     expected = np.append(a[0], a + 1) if is_vectorized else a[0] + np.arange(33)
     check(path, [a], [expected], *AVX2)

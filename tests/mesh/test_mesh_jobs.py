@@ -42,6 +42,7 @@ def test_a_built_folder_runs_with_resident_inputs(tmp_path):
     check_matmul(
         tmp_path / "out",
         ("--repeat", 3, "--set", "mesh.resident=a,b", "--set", "host.compiler=false"),
+        warns="the precompiled library is used",
     )
 
 
