@@ -41,7 +41,9 @@ ValleySearch::ValleySearch(const Problem& problem, Budget& budget, uint64_t seed
       dead_ends_(std::bit_ceil(std::min<size_t>(256 * items_.size() + 1, 1 << 17))),
       floors_(problem.section_count),
       to_place_(problem.section_count),
-      reach_(problem.section_count + 1),
+      furthest_stop_(problem.section_count + 1),
+      part_of_(problem.section_count + 1),
+      level_until_(problem.section_count + 1),
       options_(problem.section_count + 1) {
   for (Index index = 0; index < items_.size(); ++index) {
     const Item& item = items_[index];
@@ -191,7 +193,32 @@ bool ValleySearch::check_sections(Group& group) {
   return true;
 }
 
-// Where no item crosses from one section to the next, the two sides are solved apart.
+// Where no item crosses from one section to the next, the two sides can be solved apart. The
+// likeliest to fail comes first. Not inlined: its locals would weigh on each level of the search.
+[[gnu::noinline]] std::vector<ValleySearch::Group> ValleySearch::split(Group all) {
+  std::fill(&furthest_stop_[all.start], &furthest_stop_[all.stop], 0);
+  for (const Index item : all.items) {
+    Index& stop = furthest_stop_[items_[item].start];
+    stop = std::max(stop, items_[item].stop);
+  }
+  std::vector<Group> parts;
+  for (Index section = all.start; section < all.stop; ++section) {
+    if (furthest_stop_[section] == 0) continue;
+    if (parts.empty() || parts.back().stop <= section) parts.push_back({{}, section, 0});
+    parts.back().stop = std::max(parts.back().stop, furthest_stop_[section]);
+    part_of_[section] = static_cast<Index>(parts.size() - 1);
+  }
+  if (parts.size() == 1) {
+    parts[0] = std::move(all);
+    return parts;
+  }
+  for (const Index item : all.items) parts[part_of_[items_[item].start]].items.push_back(item);
+  for (Group& part : parts)
+    part.blame = *std::max_element(blame_.begin() + part.start, blame_.begin() + part.stop);
+  std::ranges::stable_sort(parts, std::greater{}, &Group::blame);
+  return parts;
+}
+
 Outcome ValleySearch::solve_parts(Order items) {
   if (items.empty()) return Outcome::kFound;
   Group all{std::move(items), problem_.section_count, 0};
@@ -200,29 +227,10 @@ Outcome ValleySearch::solve_parts(Order items) {
     all.stop = std::max(all.stop, items_[item].stop);
   }
   if (!lift_waiting(all) || !check_sections(all)) return Outcome::kImpossible;
-  std::fill(&reach_[all.start], &reach_[all.stop], 0);
-  for (const Index item : all.items)
-    reach_[items_[item].start] = std::max(reach_[items_[item].start], items_[item].stop);
-  std::vector<Group> parts;
-  for (Index section = all.start; section < all.stop; ++section) {
-    if (reach_[section] == 0) continue;
-    if (parts.empty() || parts.back().stop <= section) parts.push_back({{}, section, 0});
-    parts.back().stop =
-        std::max(parts.back().stop, std::exchange(reach_[section], parts.size() - 1));
-  }
-  if (parts.size() == 1) return solve(all, true);
-  for (const Index item : all.items) parts[reach_[items_[item].start]].items.push_back(item);
-  // The likeliest to fail goes first.
-  std::vector<std::pair<double, size_t>> order;
-  order.reserve(parts.size());
-  for (const Group& part : parts) {
-    order.emplace_back(-*std::max_element(blame_.begin() + part.start, blame_.begin() + part.stop),
-                       order.size());
-  }
-  std::sort(order.begin(), order.end());
-  for (const auto& [blame, part] : order) {
-    if (const Outcome outcome = solve(parts[part], false); outcome != Outcome::kFound)
-      return outcome;
+  std::vector<Group> parts = split(std::move(all));
+  for (Group& part : parts) {
+    const Outcome outcome = solve(part, /*is_checked=*/parts.size() == 1);
+    if (outcome != Outcome::kFound) return outcome;
   }
   return Outcome::kFound;
 }
@@ -284,17 +292,17 @@ Outcome ValleySearch::solve(Group& group, bool is_checked) {
 
 // Also lists the candidates: the items that nothing unplaced could lie beneath.
 Index ValleySearch::choose_section(const Group& group) {
-  // Here, the end of the level stretch that each section is in.
-  reach_[group.stop - 1] = group.stop;
+  level_until_[group.stop - 1] = group.stop;
   for (Index section = group.stop - 1; section > group.start; --section) {
-    reach_[section - 1] = floors_[section - 1] == floors_[section] ? reach_[section] : section;
+    level_until_[section - 1] =
+        floors_[section - 1] == floors_[section] ? level_until_[section] : section;
   }
   std::fill(&options_[group.start], &options_[group.stop] + 1, 0);
   candidates_.clear();
   for (const Index item : group.items) {
     const auto pieces = problem_.pieces_of(item);
     const auto is_on_floor = [&](const Piece& piece) {
-      return floors_[piece.start] == bounds_[item].low && reach_[piece.start] >= piece.stop;
+      return floors_[piece.start] == bounds_[item].low && level_until_[piece.start] >= piece.stop;
     };
     if (!is_supported(item) || !std::all_of(pieces.begin(), pieces.end(), is_on_floor)) continue;
     candidates_.push_back(item);
@@ -306,8 +314,8 @@ Index ValleySearch::choose_section(const Group& group) {
   std::pair best(true, HUGE_VAL);
   Index chosen = group.start;
   int options = 0;
-  for (Index start = group.start; start < group.stop; start = reach_[start]) {
-    const Index stop = reach_[start];
+  for (Index start = group.start; start < group.stop; start = level_until_[start]) {
+    const Index stop = level_until_[start];
     const int64_t floor = floors_[start];
     const bool is_valley = (start == group.start || floors_[start - 1] > floor) &&
                            (stop == group.stop || floors_[stop] > floor);
@@ -325,7 +333,7 @@ Index ValleySearch::choose_section(const Group& group) {
 }
 
 // Prefers items that keep the outline simple: against a wall, or level with its top.
-Index ValleySearch::choose_item(const Group& group) {
+[[gnu::noinline]] Index ValleySearch::choose_item(const Group& group) {
   const Index section = choose_section(group);
   const auto merit = [&](Index index) {
     const Item& item = items_[index];

@@ -18,7 +18,7 @@ namespace tenon::packer {
 
 class ValleySearch {
  public:
-  // Time and memory grow with the square of the items.
+  // Time and memory grow with the square of the items, and the search recurses once for each.
   static constexpr size_t kMostItems = 4096;
 
   ValleySearch(const Problem& problem, Budget& budget, uint64_t seed);
@@ -35,6 +35,7 @@ class ValleySearch {
     Order items;
     Index start = 0;
     Index stop = 0;
+    double blame = 0;  // the most of any of its sections
   };
 
   struct Bounds {
@@ -65,6 +66,7 @@ class ValleySearch {
 
   bool lift_waiting(const Group& group);
   bool check_sections(Group& group);
+  std::vector<Group> split(Group all);
   Outcome solve_parts(Order items);
   Outcome solve(Group& group, bool is_checked);
   [[nodiscard]] uint64_t state_of(const Group& group) const;
@@ -99,8 +101,10 @@ class ValleySearch {
   // Per section, as check_sections left them.
   std::vector<int64_t> floors_;
   std::vector<int64_t> to_place_;
-  // Scratch.
-  std::vector<Index> reach_;
+  // Scratch, per section.
+  std::vector<Index> furthest_stop_;  // of the items that start there
+  std::vector<Index> part_of_;
+  std::vector<Index> level_until_;  // the end of the level stretch that it is in
   std::vector<int> options_;
   Order candidates_;
 };
