@@ -33,11 +33,23 @@ endif()
 include(sdk/cmake/TenonPlugin.cmake)
 include(cmake/Dependencies.cmake)
 
+# The SDK has typed views of the shipped kinds: <tenon/draft/kinds/PLUGIN.hpp>.
+file(GLOB manifests CONFIGURE_DEPENDS plugins/*/*/manifest.toml)
+foreach(manifest IN LISTS manifests)
+  file(STRINGS "${manifest}" kinds REGEX "^\\[kind")
+  string(REGEX REPLACE ".*/([^/]+)/manifest.toml" "\\1" plugin "${manifest}")
+  if(kinds)
+    tenon_write_views("${manifest}" "${PROJECT_BINARY_DIR}/include/tenon/draft/kinds/${plugin}.hpp")
+  endif()
+endforeach()
+target_include_directories(tenon::sdk SYSTEM INTERFACE "${PROJECT_BINARY_DIR}/include")
+
 # The library, the command and the plugins, without tests and benchmarks.
 add_custom_target(product DEPENDS tenon_cli)
 
 set(CMAKE_COMPILE_WARNING_AS_ERROR ${TENON_WERROR})
-set_target_properties(tenon_analysis PROPERTIES COMPILE_WARNING_AS_ERROR ${TENON_WERROR})
+set_target_properties(tenon_analysis tenon_builder tenon_c_printer tenon_gpu tenon_packing PROPERTIES
+  COMPILE_WARNING_AS_ERROR ${TENON_WERROR})
 add_subdirectory(framework)
 add_subdirectory(plugins)
 add_subdirectory(pipelines)

@@ -16,7 +16,7 @@ import numpy as np
 import tvm_shared_peer
 
 TESTS = Path(__file__).resolve().parents[1] / "tests"
-sys.path += [str(TESTS), str(TESTS / "cuda")]
+sys.path += [str(TESTS / "helpers"), str(TESTS / "plugins/cuda_dyn_shared")]
 harness = importlib.import_module("harness")
 gpu_programs = importlib.import_module("gpu_programs")
 random_kernels = importlib.import_module("random_kernels")

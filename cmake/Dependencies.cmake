@@ -6,11 +6,6 @@ find_package(nlohmann_json REQUIRED)
 set(ZLIB_USE_STATIC_LIBS ON)
 find_package(ZLIB REQUIRED)
 find_path(TENON_DLPACK_INCLUDE dlpack/dlpack.h REQUIRED)
-find_path(TENON_FLATBUFFERS_INCLUDE flatbuffers/flatbuffers.h REQUIRED)
 find_path(TENON_FMT_INCLUDE fmt/format-inl.h REQUIRED)
 find_path(TENON_TOML_INCLUDE toml++/toml.h REQUIRED)
 include_directories(SYSTEM "${TENON_DLPACK_INCLUDE}")
-
-# Distributions ship fmt only as a shared library, and its header-only mode is slow to compile.
-add_library(tenon_fmt STATIC "${CMAKE_CURRENT_LIST_DIR}/fmt.cpp")
-target_include_directories(tenon_fmt SYSTEM PUBLIC "${TENON_FMT_INCLUDE}")

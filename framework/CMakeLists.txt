@@ -8,11 +8,14 @@ target_include_directories(tenon_kernel_needs SYSTEM INTERFACE "${TENON_TOML_INC
 target_link_libraries(tenon_kernel_needs INTERFACE
   tenon::sdk tenon_fmt Boost::headers nlohmann_json::nlohmann_json ${CMAKE_DL_LIBS})
 add_library(tenon_kernel OBJECT ${kernel_sources})
+tenon_compile_by_folder(tenon_kernel)
 target_link_libraries(tenon_kernel PUBLIC tenon_kernel_needs)
 
 add_library(tenon SHARED)
 add_library(tenon::tenon ALIAS tenon)
-target_link_libraries(tenon PUBLIC tenon::sdk PRIVATE tenon_kernel)
+# Only the headers, since a host chooses its own C++ standard.
+target_include_directories(tenon INTERFACE ${tenon_INCLUDE_DIRS} "${PROJECT_BINARY_DIR}/include")
+target_link_libraries(tenon PRIVATE tenon_kernel)
 target_link_options(tenon PRIVATE
   "LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/exports.map" "LINKER:-z,defs")
 set_target_properties(tenon PROPERTIES SOVERSION 1 VERSION ${PROJECT_VERSION})
@@ -23,10 +26,15 @@ file(GLOB cli_sources CONFIGURE_DEPENDS cli/*.cpp cli/check/*.cpp)
 set(cold_sources ${cli_sources})
 list(FILTER cold_sources EXCLUDE REGEX "/(npy|npz|plugins|run|tensor_files)\\.cpp$")
 list(REMOVE_ITEM cli_sources ${cold_sources})
-set_source_files_properties(${cold_sources} PROPERTIES COMPILE_OPTIONS -O0)
-add_executable(tenon_cli ${cli_sources} ${cold_sources})
-target_link_libraries(tenon_cli PRIVATE tenon tenon_fmt CLI11::CLI11 nlohmann_json::nlohmann_json
-  ZLIB::ZLIB ${CMAKE_DL_LIBS})
-target_include_directories(tenon_cli PRIVATE cli)
+add_library(tenon_cli_cold STATIC ${cold_sources})
+target_compile_options(tenon_cli_cold PRIVATE -O0)
+add_executable(tenon_cli ${cli_sources})
+foreach(part tenon_cli tenon_cli_cold)
+  tenon_compile_by_folder(${part})
+  target_include_directories(${part} PRIVATE cli)
+  target_link_libraries(${part} PRIVATE
+    tenon tenon::fmt CLI11::CLI11 nlohmann_json::nlohmann_json ZLIB::ZLIB ${CMAKE_DL_LIBS})
+endforeach()
+target_link_libraries(tenon_cli PRIVATE tenon_cli_cold)
 set_target_properties(tenon_cli PROPERTIES OUTPUT_NAME tenon INSTALL_RPATH "$ORIGIN/../lib")
 add_executable(tenon::cli ALIAS tenon_cli)

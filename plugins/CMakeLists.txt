@@ -1,24 +1,42 @@
-# Each folder is one plugin, built from the public SDK as an outsider's would be.
+# Each folder with a manifest is one plugin, built from the SDK as an outsider's would be. To show
+# that, this folder also builds by itself, against an installed tenon.
+if(CMAKE_SOURCE_DIR STREQUAL CMAKE_CURRENT_SOURCE_DIR)
+  cmake_minimum_required(VERSION 3.25)
+  project(tenon_plugins LANGUAGES C CXX)
+  find_package(tenon REQUIRED)
+  add_custom_target(product)
+endif()
 set(CMAKE_LIBRARY_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}/lib/tenon")
 
-file(GLOB_RECURSE support_sources CONFIGURE_DEPENDS support/*.cpp)
-add_library(tenon_support STATIC ${support_sources})
-target_include_directories(tenon_support PUBLIC "${CMAKE_CURRENT_SOURCE_DIR}")
-target_include_directories(tenon_support SYSTEM PUBLIC "${TENON_FLATBUFFERS_INCLUDE}")
-target_link_libraries(tenon_support PUBLIC tenon::analysis tenon_fmt)
+add_subdirectory(plumbing)
 
-# Builds the current folder's sources as the plugin that is named after the folder.
+# Builds the current folder as the plugin that is named after it, with these libraries.
 function(tenon_shipped_plugin name)
   file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cpp)
-  tenon_add_plugin(${name}_plugin ${sources})
+  tenon_add_plugin(${name}_plugin MANIFEST manifest.toml ${sources})
   set_target_properties(${name}_plugin PROPERTIES OUTPUT_NAME ${name})
-  target_link_libraries(${name}_plugin PRIVATE tenon_support)
+  tenon_compile_by_folder(${name}_plugin)
+  # A plugin includes its own headers as "NAME/file.hpp".
+  target_include_directories(${name}_plugin PRIVATE ..)
+  target_link_libraries(${name}_plugin PRIVATE ${ARGN} tenon::fmt)
   add_dependencies(product ${name}_plugin)
   install(TARGETS ${name}_plugin LIBRARY DESTINATION lib/tenon)
 endfunction()
 
-file(GLOB plugin_lists CONFIGURE_DEPENDS */CMakeLists.txt)
-foreach(list IN LISTS plugin_lists)
-  cmake_path(GET list PARENT_PATH folder)
+# Gives a plugin the header "NAME.hpp", with the text of each file as a constant: page.js as page_js.
+function(tenon_embed_files plugin name)
+  foreach(file IN LISTS ARGN)
+    file(READ "${file}" text)
+    cmake_path(GET file FILENAME constant)
+    string(MAKE_C_IDENTIFIER "${constant}" constant)
+    string(APPEND definitions "inline constexpr char ${constant}[] = R\"part(${text})part\";\n")
+    set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS "${file}")
+  endforeach()
+  file(CONFIGURE OUTPUT "${plugin}_plugin_generated/${name}.hpp" CONTENT "#pragma once\n@definitions@" @ONLY)
+endfunction()
+
+file(GLOB manifests CONFIGURE_DEPENDS */*/manifest.toml)
+foreach(manifest IN LISTS manifests)
+  cmake_path(GET manifest PARENT_PATH folder)
   add_subdirectory("${folder}")
 endforeach()

@@ -2,7 +2,8 @@ find_package(GTest REQUIRED)
 set(TENON_PYTHON "${PROJECT_SOURCE_DIR}/.venv/bin/python" CACHE FILEPATH
   "A Python that has the packages in tests/requirements.txt")
 
-file(GLOB test_lists CONFIGURE_DEPENDS */CMakeLists.txt)
+file(GLOB test_lists CONFIGURE_DEPENDS framework/CMakeLists.txt
+  abi/CMakeLists.txt sdk/CMakeLists.txt plugins/*/CMakeLists.txt whole/*/CMakeLists.txt)
 foreach(list IN LISTS test_lists)
   cmake_path(GET list PARENT_PATH folder)
   add_subdirectory("${folder}")
@@ -10,7 +11,8 @@ endforeach()
 
 # Behaviour is tested through the command line, by pytest: one CTest test for each file, and one for
 # each folder of one-file cases.
-file(GLOB suites CONFIGURE_DEPENDS RELATIVE "${CMAKE_CURRENT_SOURCE_DIR}" */test_*.py */cases)
+file(GLOB suites CONFIGURE_DEPENDS RELATIVE "${CMAKE_CURRENT_SOURCE_DIR}"
+  */test_*.py */*/test_*.py plugins/*/cases)
 foreach(suite IN LISTS suites)
   add_test(NAME "${suite}" WORKING_DIRECTORY "${PROJECT_SOURCE_DIR}"
     COMMAND "${TENON_PYTHON}" -m pytest -q -p no:cacheprovider "tests/${suite}")

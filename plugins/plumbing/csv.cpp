@@ -1,4 +1,4 @@
-#include "support/csv.hpp"
+#include "plumbing/csv.hpp"
 
 #include <fmt/core.h>
 

@@ -1,4 +1,4 @@
-#include "support/files.hpp"
+#include "plumbing/files.hpp"
 
 #include <fcntl.h>
 #include <fmt/core.h>
@@ -12,7 +12,7 @@
 #include <tenon/call.hpp>
 #include <tenon/draft/staged_file.hpp>
 
-namespace tenon::support {
+namespace tenon::plumbing {
 
 std::optional<std::string> read_file(const std::string& path) {
   const int descriptor = open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK);
@@ -61,4 +61,4 @@ std::string ScratchFolder::path(std::string_view name) const {
   return fmt::format("{}/{}", path_, name);
 }
 
-}  // namespace tenon::support
+}  // namespace tenon::plumbing

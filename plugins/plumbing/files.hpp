@@ -6,7 +6,7 @@
 #include <string_view>
 #include <tenon/draft/interrupts.hpp>
 
-namespace tenon::support {
+namespace tenon::plumbing {
 
 // On failure these leave the cause in errno.
 std::optional<std::string> read_file(const std::string& path);
@@ -33,4 +33,4 @@ class ScratchFolder {
   std::string path_;
 };
 
-}  // namespace tenon::support
+}  // namespace tenon::plumbing

@@ -1,4 +1,4 @@
-#include "support/host_memory.hpp"
+#include "plumbing/host_memory.hpp"
 
 #include <sys/mman.h>
 #include <unistd.h>
@@ -6,7 +6,7 @@
 #include <algorithm>
 #include <cstdlib>
 
-namespace tenon::support {
+namespace tenon::plumbing {
 namespace {
 
 constexpr uint64_t kAddressSpace = uint64_t{1} << 48;
@@ -84,4 +84,4 @@ const TenonMemory* host_memory() {
   return &kMemory;
 }
 
-}  // namespace tenon::support
+}  // namespace tenon::plumbing

@@ -3,8 +3,8 @@
 
 #include <tenon/allocator.h>
 
-namespace tenon::support {
+namespace tenon::plumbing {
 
 const TenonMemory* host_memory();
 
-}  // namespace tenon::support
+}  // namespace tenon::plumbing

@@ -1,4 +1,4 @@
-#include "support/process.hpp"
+#include "plumbing/process.hpp"
 
 #include <fcntl.h>
 #include <fmt/core.h>
@@ -15,7 +15,7 @@
 #include <fstream>
 #include <tenon/call.hpp>
 
-namespace tenon::support {
+namespace tenon::plumbing {
 namespace {
 
 constexpr int kPollMicroseconds = 2000;
@@ -150,4 +150,4 @@ Outcome run_program(Words command, const ScratchFolder& scratch, const Launch& l
   return {ending, read_file(log).value_or("")};
 }
 
-}  // namespace tenon::support
+}  // namespace tenon::plumbing

@@ -6,9 +6,9 @@
 #include <string_view>
 #include <vector>
 
-#include "support/files.hpp"
+#include "plumbing/files.hpp"
 
-namespace tenon::support {
+namespace tenon::plumbing {
 
 using Words = std::vector<std::string>;
 
@@ -42,4 +42,4 @@ struct Outcome {
 // started, and after an interrupt, which ends it and all that it has started.
 Outcome run_program(Words command, const ScratchFolder& scratch, const Launch& launch);
 
-}  // namespace tenon::support
+}  // namespace tenon::plumbing

@@ -6,4 +6,4 @@ target_compile_definitions(kernel_tests PRIVATE PROBE_FOLDER="$<TARGET_FILE_DIR:
 target_compile_options(kernel_tests PRIVATE -O0)
 target_link_libraries(kernel_tests PRIVATE tenon GTest::gmock GTest::gtest_main)
 add_dependencies(kernel_tests probe)
-add_test(NAME kernel/unit COMMAND kernel_tests --gtest_brief=1)
+add_test(NAME framework/unit COMMAND kernel_tests --gtest_brief=1)

@@ -3,7 +3,7 @@
 import harness
 import numpy as np
 
-PROBE = harness.BUILD / "tests" / "kernel" / "plugins"
+PROBE = harness.BUILD / "tests/framework/plugins"
 MODEL = harness.ROOT / "examples" / "model" / "model.tflite"
 PICTURE = MODEL.with_name("input.npy")
 X = np.arange(6, dtype=np.float32).reshape(2, 3)

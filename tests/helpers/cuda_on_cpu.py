@@ -1,4 +1,4 @@
-"""Runs the CUDA source that `tenon build` wrote on the CPU, through the headers in cuda/shim."""
+"""Runs the CUDA source that `tenon build` wrote on the CPU, through the headers in cuda_shim."""
 
 import ctypes
 import re
@@ -7,7 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
-SHIM = Path(__file__).parent / "cuda/shim"
+SHIM = Path(__file__).parent / "cuda_shim"
 FLAGS = ["-std=c++20", "-shared", "-fPIC", "-pthread", "-fvisibility-inlines-hidden"]
 FLAGS += ["-fno-gnu-unique", f"-I{SHIM}", "-include", "ptx.h"]
 INSTRUCTIONS = {

@@ -1,12 +1,11 @@
 """The example kernels and a few more, each with inputs and what NumPy makes of them."""
 
 import re
-from pathlib import Path
 
 import harness
 import numpy as np
 
-OWN = Path(__file__).parent / "programs"
+OWN = harness.ROOT / "tests/plugins/cuda/programs"
 
 
 def halves(rng, *shape):

@@ -10,7 +10,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-ROOT = Path(__file__).resolve().parents[1]
+ROOT = Path(__file__).resolve().parents[2]
 BUILD = Path(os.environ.get("TENON_BUILD", ROOT / "build")).resolve()
 PROGRAMS = ROOT / "examples" / "programs"
 TENON = BUILD / "bin" / "tenon"

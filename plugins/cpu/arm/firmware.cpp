@@ -9,13 +9,13 @@
 #include <cstring>
 #include <firmware_parts.hpp>
 
-#include "support/process.hpp"
+#include "plumbing/process.hpp"
 
 namespace tenon::arm {
 namespace {
 
-using support::operator+;  // NOLINT(misc-unused-using-decls): it misses operators
-using support::Words;
+using plumbing::operator+;  // NOLINT(misc-unused-using-decls): it misses operators
+using plumbing::Words;
 
 template <typename Record>
 Record record_at(std::string_view file, size_t offset) {
@@ -64,7 +64,7 @@ class Builder {
 
   std::string build() {
     link_image();
-    std::optional<std::string> image = support::read_file(folder_.path(kImage));
+    std::optional<std::string> image = plumbing::read_file(folder_.path(kImage));
     if (!image) throw Error({}, fmt::format("the cross compiler '{}' made no image", command_[0]));
     return *std::move(image);
   }
@@ -116,9 +116,9 @@ class Builder {
   }
 
   void run(const Words& arguments) const {
-    const support::Outcome outcome =
-        support::run_program(command_ + arguments, folder_, {board_.compiler.what});
-    if (outcome.ending == support::Ending::kSucceeded) return;
+    const plumbing::Outcome outcome =
+        plumbing::run_program(command_ + arguments, folder_, {board_.compiler.what});
+    if (outcome.ending == plumbing::Ending::kSucceeded) return;
     const std::string said = start_of(outcome.log);
     if (said.find("will not fit in region") != std::string::npos) throw too_large();
     if (said.find("undefined reference to `ethosu_") != std::string::npos) {
@@ -166,12 +166,12 @@ class Builder {
               path} +
         link);
     metric("run.flash_bytes",
-           static_cast<double>(stored_bytes(support::read_file(path).value_or(""))));
+           static_cast<double>(stored_bytes(plumbing::read_file(path).value_or(""))));
   }
 
   Node artifact_;
   const Board& board_;
-  support::ScratchFolder folder_;
+  plumbing::ScratchFolder folder_;
   std::string prefix_;
   Words command_;
 };
@@ -181,7 +181,7 @@ class Builder {
 std::string path_of(const Tool& tool) {
   const std::string_view chosen = option(tool.option).text();
   const std::string name(chosen.empty() ? tool.program : chosen);
-  std::string path = support::find_program(name);
+  std::string path = plumbing::find_program(name);
   if (path.empty()) {
     throw Error(
         {},
@@ -200,11 +200,11 @@ std::string start_of(const std::string& log) {
   return text;
 }
 
-std::string write_into(const support::ScratchFolder& folder, std::string_view name,
+std::string write_into(const plumbing::ScratchFolder& folder, std::string_view name,
                        std::string_view contents) {
   std::string path = folder.path(name);
-  if (!support::write_file(path, contents)) {
-    throw Error({}, support::system_message("cannot write", path));
+  if (!plumbing::write_file(path, contents)) {
+    throw Error({}, plumbing::system_message("cannot write", path));
   }
   return path;
 }

@@ -5,7 +5,7 @@
 #include <tenon/sdk.hpp>
 
 #include "arm/boards.hpp"
-#include "support/files.hpp"
+#include "plumbing/files.hpp"
 
 namespace tenon::arm {
 
@@ -16,7 +16,7 @@ std::string path_of(const Tool& tool);
 std::string start_of(const std::string& log);
 
 // Gives the path.
-std::string write_into(const support::ScratchFolder& folder, std::string_view name,
+std::string write_into(const plumbing::ScratchFolder& folder, std::string_view name,
                        std::string_view contents);
 
 // Gives the linked image. On a bare board it also reports `run.flash_bytes`.

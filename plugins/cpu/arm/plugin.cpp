@@ -6,9 +6,9 @@
 #include <cstring>
 #include <tenon/device.hpp>
 
+#include <tenon/draft/c_unit.hpp>
 #include "arm/firmware.hpp"
-#include "support/c_unit.hpp"
-#include "support/process.hpp"
+#include "plumbing/process.hpp"
 
 namespace tenon::arm {
 namespace {
@@ -17,7 +17,7 @@ constexpr std::string_view kImage = "image.elf";
 
 const Board& board_for(Node artifact) {
   const Node record = artifact.attr("c");
-  if (!support::is_c_identifier(record.attr("prefix").text())) {
+  if (!c_printer::is_c_identifier(record.attr("prefix").text())) {
     throw Error({}, "the device 'qemu' runs only what the code generator 'c' makes");
   }
   const std::string_view isa = record.attr("isa").text();
@@ -30,7 +30,7 @@ const Board& board_for(Node artifact) {
                               isa));
 }
 
-support::Words emulator_command(const Board& board) {
+plumbing::Words emulator_command(const Board& board) {
   const std::string emulator = path_of(board.emulator);
   const std::string image(kImage);
   if (!board.is_bare()) return {emulator, "-cpu", std::string(board.cpu), image};
@@ -95,29 +95,29 @@ class QemuInstance {
 
   // Between runs nothing is on disk, so however the host ends then, nothing stays behind.
   void run(const TenonArguments& arguments) {
-    const support::ScratchFolder folder;
+    const plumbing::ScratchFolder folder;
     chmod(write_into(folder, kImage, image_).c_str(), S_IRWXU);  // a process's must be executable
     write_into(folder, "request", request_for(arguments));
     if (pools_) write_into(folder, "pools", *pools_);
     emulate(folder);
-    deliver(support::read_file(folder.path("reply")).value_or(""), arguments);
-    pools_ = support::read_file(folder.path("pools"));
+    deliver(plumbing::read_file(folder.path("reply")).value_or(""), arguments);
+    pools_ = plumbing::read_file(folder.path("pools"));
   }
 
  private:
-  void emulate(const support::ScratchFolder& folder) const {
-    const auto [ending, log] = support::run_program(
+  void emulate(const plumbing::ScratchFolder& folder) const {
+    const auto [ending, log] = plumbing::run_program(
         command_, folder,
         {.what = board_.emulator.what, .starts_in_scratch = true, .seconds = seconds_});
-    if (ending == support::Ending::kTimedOut) {
+    if (ending == plumbing::Ending::kTimedOut) {
       throw Error(
           {}, fmt::format(
                   "the emulated program did not end within {} s; --set qemu.seconds= allows more",
                   seconds_));
     }
-    if (ending == support::Ending::kSucceeded) return;
+    if (ending == plumbing::Ending::kSucceeded) return;
     std::string said;
-    for (const std::string& line : support::split(start_of(log), '\n')) {
+    for (const std::string& line : plumbing::split(start_of(log), '\n')) {
       if (line.find("has no peer") == std::string::npos) said += (said.empty() ? "" : "\n") + line;
     }
     throw Error({}, said.empty() ? fmt::format("the emulator '{}' failed", command_[0]) : said);
@@ -150,7 +150,7 @@ class QemuInstance {
   }
 
   const Board& board_;
-  support::Words command_;
+  plumbing::Words command_;
   int64_t seconds_;
   std::string image_;
   std::optional<std::string> pools_;  // as the last run left them
@@ -159,17 +159,4 @@ class QemuInstance {
 }  // namespace
 }  // namespace tenon::arm
 
-TENON_PLUGIN(R"toml(
-name = "arm"
-version = "0.1.0"
-help = "Runs generated C on emulated Arm machines."
-
-[device.qemu]
-help = "Cross-compiles the C, runs it under QEMU, and counts instructions, stack and flash."
-options.compiler = { type = "string", file = "read", default = "", help = "The cross compiler; if empty arm-none-eabi-gcc, or aarch64-linux-gnu-gcc for neon." }
-options.float_abi = { type = "string", default = "hard", choices = ["hard", "softfp", "soft"], help = "For a Cortex-M. With soft there is no Helium." }
-options.flags = { type = "strings", file = "read", default = [], help = "Further arguments for the compiler." }
-options.emulator = { type = "string", file = "read", default = "", help = "If empty qemu-system-arm, or qemu-aarch64 for neon." }
-options.seconds = { type = "int", default = 120, help = "The time limit of one run." }
-)toml",
-             tenon::device<tenon::arm::QemuInstance>("qemu"));
+TENON_COMPONENTS(tenon::device<tenon::arm::QemuInstance>("qemu"));

@@ -18,7 +18,7 @@
 #include <tuple>
 #include <vector>
 
-#include "support/files.hpp"
+#include "plumbing/files.hpp"
 
 namespace tenon::c {
 namespace {
@@ -59,7 +59,7 @@ Cache::Cache() {
   // Whoever can write there could have their code run.
   struct stat status{};
   if (stat(folder.c_str(), &status) != 0) {
-    warn({}, support::system_message("nothing is cached: cannot make the folder", folder));
+    warn({}, plumbing::system_message("nothing is cached: cannot make the folder", folder));
   } else if (!S_ISDIR(status.st_mode) || status.st_uid != geteuid() ||
              (status.st_mode & (S_IWGRP | S_IWOTH)) != 0) {
     warn({},
@@ -78,7 +78,7 @@ std::optional<std::string> Cache::find(const std::string& key) const {
   struct stat status{};
   if (folder_.empty() || lstat(path.c_str(), &status) != 0 || status.st_uid != geteuid())
     return std::nullopt;
-  const std::optional<std::string> entry = support::read_file(path);
+  const std::optional<std::string> entry = plumbing::read_file(path);
   if (!entry || !entry->starts_with(key)) return std::nullopt;
   const size_t end = entry->find('\n', key.size());
   if (end == std::string::npos) return std::nullopt;

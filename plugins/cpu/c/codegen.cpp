@@ -10,7 +10,7 @@
 #include "c/interface.hpp"
 #include "c/self_test.hpp"
 #include "c/targets.hpp"
-#include "support/files.hpp"
+#include "plumbing/files.hpp"
 
 namespace tenon::c {
 namespace {
@@ -35,7 +35,7 @@ void append_constant(std::string& text, const ConstantData& data) {
   text += fmt::format("\nstatic _Alignas({1}) const struct {0} {0} = {{{2}", data.name,
                       data.alignment, in_rows == 0 ? "" : "{");
   for (size_t at = 0; at < bytes.size(); at += kLineBytes) {
-    text.append("\n").append(support::c_string(bytes.substr(at, kLineBytes)));
+    text.append("\n").append(c_printer::c_string(bytes.substr(at, kLineBytes)));
     if ((at + kLineBytes) % kRowBytes != 0 || at >= in_rows) continue;
     text += at + kLineBytes == in_rows ? "}," : ",";
   }
@@ -65,7 +65,7 @@ std::string threads_test(const Program& program) {
   if (tests.empty()) return "#ifdef _OPENMP";
   return fmt::format(
       "#if defined(_OPENMP) && (!defined(__clang__) || defined(TENON_SIMDE) || \\\n    ({}))",
-      support::join(tests, " && "));
+      c_printer::join(tests, " && "));
 }
 
 // Constants, and buffers that are viewed as another type, are bytes in little-endian order.
@@ -79,7 +79,7 @@ constexpr std::string_view kByteOrderTest =
 
 std::string compiler_settings(const Program& program) {
   std::string text(kByteOrderTest);
-  text += support::CPrinter::preamble();
+  text += c_printer::CPrinter::preamble();
   text +=
       R"(/* One huge function would compile slowly. GCC 12 must not even look into callees: it can take an
  * address that it has rewritten for null, conclude that the callee writes nothing, and drop the call. */
@@ -106,7 +106,7 @@ std::string compiler_settings(const Program& program) {
     text += "#pragma GCC diagnostic ignored \"-Wpsabi\" /* vectors never leave this file */\n";
   }
   if (!program.cpu_features.empty()) {
-    const std::string features = support::join(program.cpu_features, ",");
+    const std::string features = c_printer::join(program.cpu_features, ",");
     text += fmt::format(R"(#if defined(__clang__) && !defined(TENON_SIMDE)
 #pragma clang attribute push(__attribute__((target("{}"))), apply_to = function)
 #elif !defined(TENON_SIMDE)
@@ -171,8 +171,8 @@ void add_sources(Attrs& files) {
                     [&](const auto& file) { return file.first == name; })) {
       throw Error({}, fmt::format("the artifact would hold two files named '{}'", name));
     }
-    const std::optional<std::string> contents = support::read_file(std::string(path.text()));
-    if (!contents) throw Error({}, support::system_message("cannot read the source", path.text()));
+    const std::optional<std::string> contents = plumbing::read_file(std::string(path.text()));
+    if (!contents) throw Error({}, plumbing::system_message("cannot read the source", path.text()));
     files.emplace_back(name, str(*contents));
   }
 }
@@ -181,11 +181,11 @@ void add_sources(Attrs& files) {
 
 Node generate(Node module) {
   const std::string prefix(option("prefix").text());
-  if (support::c_word(prefix) != prefix || prefix == "tenon" || prefix.starts_with("tenon_")) {
+  if (c_printer::c_word(prefix) != prefix || prefix == "tenon" || prefix.starts_with("tenon_")) {
     throw Error({},
                 fmt::format("the prefix {} must be a C identifier of at most 48 letters, digits "
                             "and single inner underscores, and not start with tenon_",
-                            support::c_string(prefix)));
+                            c_printer::c_string(prefix)));
   }
   if (!entry_of(module).is<Func>()) {
     throw Error(entry_of(module).location(), "the entry is not a func: run lower-graph first");

@@ -8,21 +8,21 @@
 #include <set>
 #include <vector>
 
+#include <tenon/draft/c_printer.hpp>
 #include "c/cache.hpp"
 #include "c/dependencies.hpp"
 #include "c/targets.hpp"
-#include "support/c_printer.hpp"
-#include "support/files.hpp"
-#include "support/process.hpp"
+#include "plumbing/files.hpp"
+#include "plumbing/process.hpp"
 
 namespace tenon::c {
 namespace {
 
-using support::operator+;
-using support::Ending;
-using support::find_program;
-using support::split;
-using support::Words;
+using plumbing::operator+;
+using plumbing::Ending;
+using plumbing::find_program;
+using plumbing::split;
+using plumbing::Words;
 
 std::string_view environment(const char* variable) {
   const char* const value = std::getenv(variable);
@@ -94,12 +94,12 @@ std::string cache_key(Node artifact, const Words& command, const Words& flags) {
 bool is_source(std::string_view name) { return name.ends_with(".c") || name.ends_with(".h"); }
 
 // Gives the paths of the .c files.
-Words write_sources(Node artifact, const support::ScratchFolder& folder) {
+Words write_sources(Node artifact, const plumbing::ScratchFolder& folder) {
   Words paths;
   for (const auto& [name, contents] : artifact.attr("files").attrs()) {
     if (!is_compiled(name)) continue;
-    if (!support::write_file(folder.path(name), contents.text())) {
-      throw Error({}, support::system_message("cannot write", folder.path(name)));
+    if (!plumbing::write_file(folder.path(name), contents.text())) {
+      throw Error({}, plumbing::system_message("cannot write", folder.path(name)));
     }
     if (name.ends_with(".c")) paths.push_back(folder.path(name));
   }
@@ -115,12 +115,12 @@ Words openmp_flags(Node artifact) {
 }
 
 // Tries with threads first.
-support::Outcome run_compiler(const Words& command, const Words& openmp, const Words& environment,
-                              const support::ScratchFolder& folder) {
-  const support::Launch launch{.what = "the C compiler", .environment = environment};
-  support::Outcome outcome = support::run_program(command + openmp, folder, launch);
+plumbing::Outcome run_compiler(const Words& command, const Words& openmp, const Words& environment,
+                               const plumbing::ScratchFolder& folder) {
+  const plumbing::Launch launch{.what = "the C compiler", .environment = environment};
+  plumbing::Outcome outcome = plumbing::run_program(command + openmp, folder, launch);
   if (openmp.empty() || outcome.ending != Ending::kFailed) return outcome;
-  outcome = support::run_program(command, folder, launch);
+  outcome = plumbing::run_program(command, folder, launch);
   if (outcome.ending == Ending::kSucceeded)
     warn({}, "the C compiler has no OpenMP, so all loops run on one thread");
   return outcome;
@@ -133,12 +133,12 @@ struct Compiled {
 
 Compiled compile(Node artifact, const Words& compiler, const Words& flags) {
   constexpr size_t kLongestLog = 4000;
-  const support::ScratchFolder folder;
+  const plumbing::ScratchFolder folder;
   const std::string library = folder.path("library.so");
   const Words command = compiler + Words{"-o", library} + write_sources(artifact, folder) + flags;
   const Words openmp = openmp_flags(artifact);
   const Dependencies dependencies(folder);
-  support::Outcome outcome =
+  plumbing::Outcome outcome =
       run_compiler(command + dependencies.flags(), openmp, dependencies.environment(), folder);
   // Either it cannot report, or its error is buried in the report.
   if (outcome.ending == Ending::kFailed) outcome = run_compiler(command, openmp, {}, folder);
@@ -148,7 +148,7 @@ Compiled compile(Node artifact, const Words& compiler, const Words& flags) {
     throw Error({}, fmt::format("the C compiler '{}' failed:\n{}", command[0],
                                 outcome.log.substr(0, kLongestLog)));
   }
-  std::optional<std::string> binary = support::read_file(library);
+  std::optional<std::string> binary = plumbing::read_file(library);
   if (!binary) throw Error({}, fmt::format("the C compiler '{}' made no library", command[0]));
   return {*std::move(binary), dependencies.record(artifact, command, outcome.log)};
 }

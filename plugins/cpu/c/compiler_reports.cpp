@@ -5,7 +5,7 @@
 namespace tenon::c {
 namespace {
 
-using support::split;
+using plumbing::split;
 
 // Make escapes only a few letters, and quotes mean nothing to it.
 std::string without_make_escapes(std::string_view text) {

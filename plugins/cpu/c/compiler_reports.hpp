@@ -3,11 +3,11 @@
 
 #include <string_view>
 
-#include "support/process.hpp"
+#include "plumbing/process.hpp"
 
 namespace tenon::c {
 
-using support::Words;
+using plumbing::Words;
 
 // As a shell or a response file has them: split at blanks, with quotes and backslashes.
 Words quoted_words(std::string_view text);

@@ -17,8 +17,8 @@ namespace tenon::c {
 namespace {
 
 namespace fs = std::filesystem;
-using support::find_program;
-using support::split;
+using plumbing::find_program;
+using plumbing::split;
 
 constexpr std::string_view kGccRule = "tenon-headers";
 constexpr std::string_view kClangHeaders = "headers";
@@ -29,7 +29,7 @@ struct Unknowable {
   std::string reason;
 };
 
-std::string contents_of(const std::string& path) { return support::read_file(path).value_or(""); }
+std::string contents_of(const std::string& path) { return plumbing::read_file(path).value_or(""); }
 
 bool file_starts_with(const std::string& path, std::string_view magic) {
   std::string start(magic.size(), '\0');
@@ -45,7 +45,7 @@ bool is_file(const fs::path& path) {
 // Gathers the paths to watch.
 class Watched {
  public:
-  Watched(const support::ScratchFolder& folder, Words header_folders)
+  Watched(const plumbing::ScratchFolder& folder, Words header_folders)
       : scratch_(fs::path(folder.path("")).lexically_normal()),
         header_folders_(std::move(header_folders)) {
     const char* const library_path = std::getenv("LIBRARY_PATH");
@@ -183,7 +183,7 @@ bool has_changed_since(const std::string& path, timespec start) {
   return std::pair(changed.tv_sec, changed.tv_nsec) >= std::pair(start.tv_sec, start.tv_nsec);
 }
 
-std::set<std::string> paths_to_watch(const support::ScratchFolder& folder, Node artifact,
+std::set<std::string> paths_to_watch(const plumbing::ScratchFolder& folder, Node artifact,
                                      const Words& command, std::string_view log) {
   Words headers = prerequisites_in(log, kGccRule);
   for (const std::string& line : split(contents_of(folder.path(kClangHeaders)), '\n'))
@@ -209,7 +209,7 @@ std::set<std::string> paths_to_watch(const support::ScratchFolder& folder, Node 
 
 }  // namespace
 
-Dependencies::Dependencies(const support::ScratchFolder& folder) : folder_(folder) {
+Dependencies::Dependencies(const plumbing::ScratchFolder& folder) : folder_(folder) {
   clock_gettime(CLOCK_REALTIME_COARSE, &start_);  // the clock that dates files
 }
 

@@ -8,27 +8,27 @@
 #include <string_view>
 #include <tenon/sdk.hpp>
 
-#include "support/files.hpp"
-#include "support/process.hpp"
+#include "plumbing/files.hpp"
+#include "plumbing/process.hpp"
 
 namespace tenon::c {
 
 class Dependencies {
  public:
   // Make it before the compiler starts. The reports go into the folder.
-  explicit Dependencies(const support::ScratchFolder& folder);
+  explicit Dependencies(const plumbing::ScratchFolder& folder);
 
   // What makes GCC or Clang, and their linker, report.
-  [[nodiscard]] support::Words flags() const;
-  [[nodiscard]] support::Words environment() const;
+  [[nodiscard]] plumbing::Words flags() const;
+  [[nodiscard]] plumbing::Words environment() const;
 
   // The state of each file that was read, and of each place where a new file would be found in the
   // stead of one. Nothing, with a remark that says why, if that cannot be known.
-  [[nodiscard]] std::optional<std::string> record(Node artifact, const support::Words& command,
+  [[nodiscard]] std::optional<std::string> record(Node artifact, const plumbing::Words& command,
                                                   std::string_view log) const;
 
  private:
-  const support::ScratchFolder& folder_;
+  const plumbing::ScratchFolder& folder_;
   timespec start_{};
 };
 

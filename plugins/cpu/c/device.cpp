@@ -11,12 +11,12 @@
 #include <tenon/draft/staged_file.hpp>
 #include <tenon/sdk.hpp>
 
+#include <tenon/draft/c_printer.hpp>
 #include "c/cache.hpp"
 #include "c/compiler.hpp"
 #include "c/targets.hpp"
-#include "support/c_printer.hpp"
-#include "support/files.hpp"
-#include "support/host_memory.hpp"
+#include "plumbing/files.hpp"
+#include "plumbing/host_memory.hpp"
 
 namespace tenon::c {
 namespace {
@@ -36,7 +36,7 @@ void check_cpu(Node artifact) {
   throw Error({},
               fmt::format("this CPU lacks {}, which the code for {} needs: build it with another "
                           "select-target.isa, or emulate it with --set host.simde=true",
-                          support::join(missing), artifact.attr("c").attr("isa").text()));
+                          c_printer::join(missing), artifact.attr("c").attr("isa").text()));
 }
 
 // A record that names no flags stands for the defaults.
@@ -112,7 +112,7 @@ Library::Library(std::string_view binary) {
   if (is_written) handle_ = dlopen(path.c_str(), RTLD_NOW | RTLD_LOCAL);
   std::string cause;
   if (handle_ == nullptr)
-    cause = is_written ? dlerror() : support::system_message("cannot write", "memfd:tenon");
+    cause = is_written ? dlerror() : plumbing::system_message("cannot write", "memfd:tenon");
   if (descriptor >= 0) close(descriptor);
   if (handle_ == nullptr) {
     if (is_written && cause.starts_with(path)) cause.erase(0, path.size() + 2);
@@ -166,7 +166,7 @@ void HostInstance::run(const TenonArguments& arguments) {
   if (code != 0) throw Error({}, error_message_(code));
 }
 
-const TenonMemory* HostInstance::raw_memory() { return support::host_memory(); }
+const TenonMemory* HostInstance::raw_memory() { return plumbing::host_memory(); }
 
 Node HostInstance::precompile(Node artifact) {
   const std::string file = prefix_of(artifact) + ".so";

@@ -12,9 +12,9 @@
 namespace tenon::c {
 namespace {
 
-using support::Code;
-using support::Codes;
-using support::join;
+using c_printer::Code;
+using c_printer::Codes;
+using c_printer::join;
 
 bool has_return(Node statements) {
   bool found = false;
@@ -169,9 +169,9 @@ Code FunctionPrinter::call(Call node) {
   }
   analysis::solve(equations, implied, values);
   for (const Node symbol : implied) arguments.push_back(operand(values.at(symbol)));
-  if (!target.can_fail) return support::call_code(target.name, arguments);
+  if (!target.can_fail) return c_printer::call_code(target.name, arguments);
   arguments.push_back(fault());
-  return checked(support::call_code(target.name, arguments));
+  return checked(c_printer::call_code(target.name, arguments));
 }
 
 std::string FunctionPrinter::print_run() {
@@ -336,7 +336,8 @@ void FunctionPrinter::parallel_loop(For node, Node condition) {
   leave_if(failure, failure);
 }
 
-Code FunctionPrinter::vector_operation(const support::Operation& operation, const Codes& operands) {
+Code FunctionPrinter::vector_operation(const c_printer::Operation& operation,
+                                       const Codes& operands) {
   const bool may_use_x86 =
       unit_.isa().starts_with("avx") && is_native(operation.operand) && is_native(operation.result);
   const std::string intrinsic = may_use_x86 ? x86_expression(operation, unit_.vector_bytes()) : "";

@@ -3,12 +3,12 @@
 
 #include <string>
 
+#include <tenon/draft/c_printer.hpp>
 #include "c/program.hpp"
-#include "support/c_printer.hpp"
 
 namespace tenon::c {
 
-class FunctionPrinter : public support::CPrinter {
+class FunctionPrinter : public c_printer::CPrinter {
  public:
   FunctionPrinter(Program& program, Func function);
 
@@ -27,9 +27,9 @@ class FunctionPrinter : public support::CPrinter {
   void loop(For node) override;
   void allocate(Allocate node) override;
   void allocate_const(AllocateConst node) override;
-  support::Code call(Call node) override;
-  support::Code vector_operation(const support::Operation& operation,
-                                 const support::Codes& operands) override;
+  c_printer::Code call(Call node) override;
+  c_printer::Code vector_operation(const c_printer::Operation& operation,
+                                   const c_printer::Codes& operands) override;
 
   void allocate_at_run_time(Allocate node, DType element);
   void parallel_loop(For node, Node condition);

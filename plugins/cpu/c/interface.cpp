@@ -6,15 +6,15 @@
 #include <cmath>
 #include <tenon/effects.hpp>
 
+#include <tenon/draft/c_printer.hpp>
 #include "c/targets.hpp"
-#include "support/c_printer.hpp"
 
 namespace tenon::c {
 namespace {
 
-using support::c_comment;
-using support::CPrinter;
-using support::join;
+using c_printer::c_comment;
+using c_printer::CPrinter;
+using c_printer::join;
 
 std::string describe(Node param) {
   std::vector<std::string> extents;
@@ -49,9 +49,9 @@ std::string build_notes(const Program& program) {
 std::string pool_declarations(const Program& program) {
   std::string macros;
   std::string members;
-  support::CNames stems;  // pools may differ only in case
+  c_printer::CNames stems;  // pools may differ only in case
   const auto add_macros = [&](std::string_view name, int64_t bytes, int64_t alignment) {
-    const std::string first = program.macro("pool_" + support::c_word(name));
+    const std::string first = program.macro("pool_" + c_printer::c_word(name));
     std::string stem = first;
     for (int number = 1; stems.is_taken(stem); ++number) stem = fmt::format("{}_{}", first, number);
     stems.reserve(stem);
@@ -182,7 +182,7 @@ std::string error_function(const Program& program) {
   std::string cases;
   int code = 0;
   for (const std::string& message : program.unit.failures()) {
-    cases += fmt::format("    case {}: return {};\n", ++code, support::c_string(message));
+    cases += fmt::format("    case {}: return {};\n", ++code, c_printer::c_string(message));
   }
   return fmt::format(R"(const char* {}(int code) {{
   switch (code) {{

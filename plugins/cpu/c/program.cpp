@@ -10,7 +10,7 @@
 namespace tenon::c {
 namespace {
 
-support::CUnit unit_for(Node module) {
+c_printer::CUnit unit_for(Node module) {
   const Target target = target_of(module, entry_of(module));
   return {module, target ? std::string(target.isa().text()) : "portable", "c",
           static_cast<int>(target.vector_bytes().integer())};
@@ -19,8 +19,9 @@ support::CUnit unit_for(Node module) {
 }  // namespace
 
 std::string section_attribute(std::string_view section) {
-  return section.empty() ? ""
-                         : fmt::format(" __attribute__((section({})))", support::c_string(section));
+  return section.empty()
+             ? ""
+             : fmt::format(" __attribute__((section({})))", c_printer::c_string(section));
 }
 
 Program::Program(Node source, std::string name_prefix)
@@ -41,7 +42,7 @@ Program::Program(Node source, std::string name_prefix)
   for (const Node function : module) {
     callees[function.text()].name = unit.names().fresh(symbol(function.text()));
   }
-  support::CNames members;
+  c_printer::CNames members;
   members.reserve("runtime");
   for (const analysis::Pool& pool : analysis::planned_pools(module)) {
     if (pool.is_constant) {

@@ -9,7 +9,7 @@
 #include <unordered_set>
 #include <vector>
 
-#include "support/c_unit.hpp"
+#include <tenon/draft/c_unit.hpp>
 
 namespace tenon::c {
 
@@ -58,7 +58,7 @@ struct Program {
   Node module;
   Func entry;
   std::string prefix;
-  support::CUnit unit;
+  c_printer::CUnit unit;
   std::vector<std::string> cpu_features;
   std::vector<WorkspacePool> workspaces;
   std::vector<ConstantData> constants;

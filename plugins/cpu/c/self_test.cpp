@@ -7,15 +7,15 @@
 #include <memory>
 #include <tenon/scalars.hpp>
 
+#include <tenon/draft/c_printer.hpp>
 #include "c/interface.hpp"
 #include "c/self_test_work.hpp"
-#include "support/c_printer.hpp"
-#include "support/files.hpp"
+#include "plumbing/files.hpp"
 
 namespace tenon::c {
 namespace {
 
-using support::CPrinter;
+using c_printer::CPrinter;
 
 // For each run, a blob for each output.
 constexpr std::string_view kAnswers = "known_answers";
@@ -129,8 +129,8 @@ Node interpret(const Service<TenonDevice>& device, Node module, int64_t runs) {
 }
 
 Node read_reference(const std::string& path, Graph graph) {
-  const std::optional<std::string> contents = support::read_file(path);
-  if (!contents) throw Error({}, support::system_message("cannot read the reference", path));
+  const std::optional<std::string> contents = plumbing::read_file(path);
+  if (!contents) throw Error({}, plumbing::system_message("cannot read the reference", path));
   const auto importer =
       acquire<TenonImporter>(TENON_IMPORTER, option("importer").text(), Need::kRequired);
   TenonNode handle = 0;
@@ -183,7 +183,7 @@ class Writer {
       return {};
     }
     const std::string head =
-        fmt::format("int {}({})", program_.symbol("self_test"), support::join(params));
+        fmt::format("int {}({})", program_.symbol("self_test"), c_printer::join(params));
     return {
         fmt::format(
             R"(/* Runs {} generated inputs, and compares with the answers of tenon's interpreter. Gives 0, the code
@@ -208,7 +208,7 @@ class Writer {
 }}
 )",
                     program_.prefix, tables_, fills_.empty() ? "" : kNoise, head, answers_.size(),
-                    fills_, support::join(arguments), checks_)};
+                    fills_, c_printer::join(arguments), checks_)};
   }
 
  private:

@@ -46,16 +46,16 @@ std::string convert(DType to, DType from, int vector_bytes) {
 
 }  // namespace
 
-std::string x86_expression(const support::Operation& operation, int vector_bytes) {
+std::string x86_expression(const c_printer::Operation& operation, int vector_bytes) {
   const DType type = operation.operand;
   if (type.bytes() > vector_bytes || operation.result.bytes() > vector_bytes) return {};
   if (operation.kind == Cast::kKind) return convert(operation.result, type, vector_bytes);
   if (type.bytes() < 16) return {};
   const auto instruction = [&](std::string_view name, std::string_view operands) {
-    support::Codes values;
+    c_printer::Codes values;
     for (const char operand : operands) values.push_back({in_register(type, {&operand, 1})});
-    return support::call_code(fmt::format("{}_{}_{}", family(type), name, lane_suffix(type)),
-                              values)
+    return c_printer::call_code(fmt::format("{}_{}_{}", family(type), name, lane_suffix(type)),
+                                values)
         .text;
   };
   switch (operation.kind) {

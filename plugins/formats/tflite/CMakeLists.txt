@@ -1,1 +1,1 @@
-tenon_shipped_plugin(tflite)
+tenon_shipped_plugin(tflite plumbing tenon::packing tenon::analysis)

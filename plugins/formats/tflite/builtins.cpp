@@ -1,12 +1,12 @@
-#include "builtins.hpp"
+#include "tflite/builtins.hpp"
 
 #include <fmt/format.h>
 
 #include <tenon/scalars.hpp>
 
-#include "sizes.hpp"
+#include "tflite/sizes.hpp"
 
-namespace tflite {
+namespace tenon::tflite {
 
 Node type_of(const Tensor& tensor) {
   if (!tensor.unsupported.empty()) throw Lack{tensor.unsupported};
@@ -119,4 +119,4 @@ Node Translator::make(std::string_view kind, Nodes operands, Node type) {
       tenon::make(tenon::find_kind(kind), std::move(operands), std::exchange(attrs_, {}), type));
 }
 
-}  // namespace tflite
+}  // namespace tenon::tflite

@@ -7,12 +7,10 @@
 #include <tenon/sdk.hpp>
 #include <vector>
 
-#include "support/tflite/model.hpp"
+#include "plumbing/tflite_file/model.hpp"
 
-namespace tflite {
+namespace tenon::tflite {
 
-using tenon::Node;
-using tenon::Nodes;
 using Shape = std::vector<int64_t>;
 
 inline constexpr int64_t kDropped = -1;  // in a shape, marks an axis that a result does not have
@@ -105,4 +103,4 @@ struct Builtin {
 std::span<const Builtin> layers();
 std::span<const Builtin> movements();
 
-}  // namespace tflite
+}  // namespace tenon::tflite

@@ -5,16 +5,14 @@
 #include <algorithm>
 #include <tenon/sdk.hpp>
 
-#include "builtins.hpp"
-#include "npu.hpp"
-#include "offline_plan.hpp"
-#include "support/lacks.hpp"
-#include "variables.hpp"
+#include <tenon/draft/lacks.hpp>
+#include "tflite/builtins.hpp"
+#include "tflite/npu.hpp"
+#include "tflite/offline_plan.hpp"
+#include "tflite/variables.hpp"
 
-namespace tflite {
+namespace tenon::tflite {
 namespace {
-
-using namespace tenon;
 
 // Which operators matter: not those whose results are integers that nothing reads, or that have no
 // elements, such as the shape of a scalar.
@@ -217,7 +215,7 @@ class GraphBuilder {
   Nodes values_;  // by tensor index
   Nodes body_;
   Variables variables_;
-  support::Lacks lacks_;
+  Lacks lacks_;
   std::unordered_set<int32_t> reported_;
   bool is_whole_ = true;
   bool lacks_an_operator_ = false;
@@ -240,23 +238,7 @@ Node read(std::string_view path, std::string_view contents) {
 }
 
 }  // namespace
-}  // namespace tflite
+}  // namespace tenon::tflite
 
-TENON_PLUGIN(R"toml(
-name = "tflite"
-version = "0.1.0"
-help = "Reads TensorFlow Lite models."
-
-[importer.tflite]
-help = "Makes a graph of nn operators from a .tflite file."
-extensions = [".tflite"]
-pipeline = "host"
-options.float32_product = { type = "bool", default = false, help = "Round some products and ratios of scales to float32, as older TFLite Micro does." }
-options.only_buffers = { type = "bool", default = false, help = "Read only the sizes and lifetimes of the tensors, whatever the operators." }
-
-[codegen.tflite]
-help = "Writes the model with an OfflineMemoryAllocation plan for TFLite Micro."
-requires = ["planned"]
-)toml",
-             tenon::importer<tflite::read>("tflite"),
-             tenon::codegen<tflite::write_offline_plan>("tflite"));
+TENON_COMPONENTS(tenon::importer<tenon::tflite::read>("tflite"),
+                 tenon::codegen<tenon::tflite::write_offline_plan>("tflite"));

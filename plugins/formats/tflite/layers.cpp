@@ -4,15 +4,11 @@
 #include <algorithm>
 #include <array>
 
-#include "builtins.hpp"
-#include "quantization.hpp"
+#include "tflite/builtins.hpp"
+#include "tflite/quantization.hpp"
 
-namespace tflite {
+namespace tenon::tflite {
 namespace {
-
-using tenon::integer;
-using tenon::integer_list;
-using tenon::str;
 
 // The options of windows all start with these.
 constexpr int kPadding = 0, kStrideWidth = 1, kStrideHeight = 2;
@@ -431,4 +427,4 @@ constexpr auto kLayers = std::to_array<Builtin>({
 
 std::span<const Builtin> layers() { return kLayers; }
 
-}  // namespace tflite
+}  // namespace tenon::tflite

@@ -7,15 +7,12 @@
 #include <numeric>
 #include <tenon/scalars.hpp>
 
-#include "builtins.hpp"
-#include "quantization.hpp"
-#include "sizes.hpp"
+#include "tflite/builtins.hpp"
+#include "tflite/quantization.hpp"
+#include "tflite/sizes.hpp"
 
-namespace tflite {
+namespace tenon::tflite {
 namespace {
-
-using tenon::integer;
-using tenon::integer_list;
 
 void require_same_type(const Translator& it, const Tensor& input, const Tensor& output) {
   if (input.type.name != output.type.name) it.malformed("changes the type of its elements");
@@ -427,4 +424,4 @@ constexpr auto kMovements = std::to_array<Builtin>({
 
 std::span<const Builtin> movements() { return kMovements; }
 
-}  // namespace tflite
+}  // namespace tenon::tflite

@@ -1,4 +1,4 @@
-#include "npu.hpp"
+#include "tflite/npu.hpp"
 
 #include <fmt/core.h>
 
@@ -7,12 +7,10 @@
 #include <set>
 #include <tuple>
 
-#include "support/tflite/fields.hpp"
+#include "plumbing/tflite_file/fields.hpp"
 
-namespace tflite {
+namespace tenon::tflite {
 namespace {
-
-using namespace tenon;
 
 // Vela may move CALL_ONCE behind reads of the variables that it initializes. Behind an assignment
 // it would undo that, so there it stays, and is refused.
@@ -164,4 +162,4 @@ Nodes translate_for_npu(Translator& it, const Model& model) {
                   is_one_output ? types[0] : make(TupleType::kKind, types))};
 }
 
-}  // namespace tflite
+}  // namespace tenon::tflite

@@ -1,30 +1,28 @@
-#include "offline_plan.hpp"
+#include "tflite/offline_plan.hpp"
 
 #include <fmt/core.h>
 
 #include <tenon/analysis/pools.hpp>
 
-#include "support/buffer_table.hpp"
-#include "support/tflite/fields.hpp"
-#include "support/tflite/patch.hpp"
+#include <tenon/draft/buffer_table.hpp>
+#include "plumbing/tflite_file/fields.hpp"
+#include "plumbing/tflite_file/patch.hpp"
 
-namespace tflite {
+namespace tenon::tflite {
 namespace {
-
-using namespace tenon;
 
 // TensorFlow Lite Micro rounds every size and offset to this.
 constexpr int64_t kAlignment = 16;
 
 // By tensor index. Time 0 is before the first operator. What is left out, such as constants and
 // state, keeps the offset -1, which leaves it to the interpreter.
-std::map<int, support::Lifetime> find_lifetimes(const Model& model) {
+std::map<int, packing::Lifetime> find_lifetimes(const Model& model) {
   if (model.is_from_vela) {
     throw Error(
         "this model has ethos-u operators, whose commands hold the addresses of Vela's own arena "
         "plan, so it cannot get another; use it as it is");
   }
-  std::map<int, support::Lifetime> lifetimes;
+  std::map<int, packing::Lifetime> lifetimes;
   const auto write = [&](int tensor, int64_t time) {
     if (model.tensors[tensor].unsupported.empty() && !model.tensors[tensor].is_variable)
       lifetimes[tensor] = {time, time + 1};
@@ -44,7 +42,7 @@ std::map<int, support::Lifetime> find_lifetimes(const Model& model) {
 }  // namespace
 
 Node tabulate(const Model& model, std::string_view file) {
-  support::BufferTable table;
+  packing::BufferTable table;
   for (const auto& [index, lifetime] : find_lifetimes(model)) {
     const Tensor& tensor = model.tensors[index];
     const int64_t bytes =
@@ -53,11 +51,11 @@ Node tabulate(const Model& model, std::string_view file) {
     table.items.push_back({bytes, kAlignment, {lifetime}});
     table.lines.push_back(0);
   }
-  return support::module_of(table, "tflite", file);
+  return packing::module_of(table, "tflite", file);
 }
 
 Node write_offline_plan(Node module) {
-  const support::PlannedTable table = support::planned_table(module);
+  const packing::PlannedTable table = packing::planned_table(module);
   const std::vector<uint8_t> bytes(table.source.begin(), table.source.end());
   try {
     VerifiedFile file(bytes);
@@ -87,4 +85,4 @@ Node write_offline_plan(Node module) {
   }
 }
 
-}  // namespace tflite
+}  // namespace tenon::tflite

@@ -4,9 +4,9 @@
 
 #include <tenon/node.hpp>
 
-#include "support/tflite/model.hpp"
+#include "plumbing/tflite_file/model.hpp"
 
-namespace tflite {
+namespace tenon::tflite {
 
 // The tensors of the arena as a table of buffers.
 tenon::Node tabulate(const Model& model, std::string_view file);
@@ -14,4 +14,4 @@ tenon::Node tabulate(const Model& model, std::string_view file);
 // The artifact: the model with its planned offsets.
 tenon::Node write_offline_plan(tenon::Node module);
 
-}  // namespace tflite
+}  // namespace tenon::tflite

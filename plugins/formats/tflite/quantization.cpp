@@ -1,10 +1,10 @@
-#include "quantization.hpp"
+#include "tflite/quantization.hpp"
 
 #include <algorithm>
 #include <cmath>
 #include <tenon/scalars.hpp>
 
-namespace tflite {
+namespace tenon::tflite {
 
 void require_same_quantization(const Tensor& input, const Tensor& output) {
   const auto is_quantized = [](const Tensor& tensor) {
@@ -44,4 +44,4 @@ void require_scale_of_sums(const Translator& it, size_t position, const Tensor& 
   }
 }
 
-}  // namespace tflite
+}  // namespace tenon::tflite

@@ -2,9 +2,9 @@
 // granted. Each throws Lack.
 #pragma once
 
-#include "builtins.hpp"
+#include "tflite/builtins.hpp"
 
-namespace tflite {
+namespace tenon::tflite {
 
 inline bool is_real(const Tensor& tensor) { return tensor.type.name == "float32"; }
 
@@ -19,4 +19,4 @@ void require_symmetric(const Tensor& filter);
 void require_scale_of_sums(const Translator& it, size_t position, const Tensor& input,
                            const Tensor& filter, double step);
 
-}  // namespace tflite
+}  // namespace tenon::tflite

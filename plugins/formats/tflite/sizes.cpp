@@ -1,4 +1,4 @@
-#include "sizes.hpp"
+#include "tflite/sizes.hpp"
 
 #include <algorithm>
 #include <deque>
@@ -6,10 +6,8 @@
 #include <tenon/kind_services.hpp>
 #include <tenon/scalars.hpp>
 
-namespace tflite {
+namespace tenon::tflite {
 namespace {
-
-using namespace tenon;
 
 // Anything longer is data, which is left to run time.
 constexpr int64_t kMostElements = 64;
@@ -164,4 +162,4 @@ Node fold_movement(Node value) {
   return blob(type, std::span<const char>(bytes));
 }
 
-}  // namespace tflite
+}  // namespace tenon::tflite

@@ -4,9 +4,9 @@
 
 #include <optional>
 
-#include "builtins.hpp"
+#include "tflite/builtins.hpp"
 
-namespace tflite {
+namespace tenon::tflite {
 
 // A constant of int32 or int64.
 Node integer_constant(Node type, const Shape& numbers);
@@ -17,4 +17,4 @@ std::optional<Node> fold_arithmetic(const Translator& it);
 // A constant in place of a value that moves the elements of such constants; else the value itself.
 Node fold_movement(Node value);
 
-}  // namespace tflite
+}  // namespace tenon::tflite

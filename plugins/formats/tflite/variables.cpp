@@ -1,11 +1,9 @@
-#include "variables.hpp"
+#include "tflite/variables.hpp"
 
 #include <fmt/core.h>
 
-namespace tflite {
+namespace tenon::tflite {
 namespace {
-
-using namespace tenon;
 
 // As in TFLite Micro, state starts from the zero point if it is int8, and otherwise from 0.
 Node zeros_like(const Tensor& tensor) {
@@ -123,4 +121,4 @@ void Variables::append_writes() {
   append(resources_);
 }
 
-}  // namespace tflite
+}  // namespace tenon::tflite

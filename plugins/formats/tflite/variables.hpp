@@ -4,9 +4,9 @@
 
 #include <map>
 
-#include "builtins.hpp"
+#include "tflite/builtins.hpp"
 
-namespace tflite {
+namespace tenon::tflite {
 
 class Variables {
  public:
@@ -41,4 +41,4 @@ class Variables {
   int count_ = 0;
 };
 
-}  // namespace tflite
+}  // namespace tenon::tflite

@@ -1,1 +1,1 @@
-tenon_shipped_plugin(tvmscript)
+tenon_shipped_plugin(tvmscript tenon::gpu tenon::analysis)

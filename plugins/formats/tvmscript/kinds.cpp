@@ -4,7 +4,7 @@
 
 #include "tvmscript/text.hpp"
 
-namespace tenon::script {
+namespace tenon::tvmscript {
 namespace {
 
 using Index = std::unordered_map<std::string_view, TenonKind>;
@@ -104,4 +104,4 @@ const TenonField* find_attribute(const TenonKindInfo& info, std::string_view nam
   return nullptr;
 }
 
-}  // namespace tenon::script
+}  // namespace tenon::tvmscript

@@ -9,7 +9,7 @@
 #include <unordered_map>
 #include <vector>
 
-namespace tenon::script {
+namespace tenon::tvmscript {
 
 inline constexpr std::string_view kExternPrefix = "extern:";
 
@@ -60,4 +60,4 @@ std::optional<size_t> suite_slot(const TenonKindInfo& info);
 
 const TenonField* find_attribute(const TenonKindInfo& info, std::string_view name);
 
-}  // namespace tenon::script
+}  // namespace tenon::tvmscript

@@ -5,7 +5,7 @@
 #include <cmath>
 #include <tenon/scalars.hpp>
 
-namespace tenon::script {
+namespace tenon::tvmscript {
 namespace {
 
 std::string_view function_of(Node node) { return node.kind_name().substr(sizeof("math")); }
@@ -13,11 +13,20 @@ std::string_view function_of(Node node) { return node.kind_name().substr(sizeof(
 bool is_native(DType dtype) { return dtype == kFloat32 || dtype == kFloat64; }
 
 double compute(std::string_view function, double a, double b) {
-#define TENON_ONE(name) \
-  if (function == #name) return std::name(a);
-#define TENON_TWO(name) \
-  if (function == #name) return std::name(a, b);
-  TENON_MATH_FUNCTIONS(TENON_ONE, TENON_TWO)
+  if (function == "tan") return std::tan(a);
+  if (function == "asin") return std::asin(a);
+  if (function == "acos") return std::acos(a);
+  if (function == "atan") return std::atan(a);
+  if (function == "sinh") return std::sinh(a);
+  if (function == "cosh") return std::cosh(a);
+  if (function == "asinh") return std::asinh(a);
+  if (function == "acosh") return std::acosh(a);
+  if (function == "atanh") return std::atanh(a);
+  if (function == "log10") return std::log10(a);
+  if (function == "log1p") return std::log1p(a);
+  if (function == "atan2") return std::atan2(a, b);
+  if (function == "hypot") return std::hypot(a, b);
+  if (function == "copysign") return std::copysign(a, b);
   throw Error(fmt::format("there is no function '{}'", function));
 }
 
@@ -55,4 +64,4 @@ std::optional<Emitted> emit_math(Node node, const std::vector<std::string>& oper
                  {"#include <math.h>"}};
 }
 
-}  // namespace tenon::script
+}  // namespace tenon::tvmscript

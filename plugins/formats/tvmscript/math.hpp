@@ -4,17 +4,7 @@
 #include <tenon/kind_services.hpp>
 #include <tenon/sdk.hpp>
 
-// ONE takes one operand, and TWO takes two.
-#define TENON_MATH_FUNCTIONS(ONE, TWO) \
-  ONE(tan)                             \
-  ONE(asin)                            \
-  ONE(acos)                            \
-  ONE(atan)                            \
-  ONE(sinh)                            \
-  ONE(cosh)                            \
-  ONE(asinh) ONE(acosh) ONE(atanh) ONE(log10) ONE(log1p) TWO(atan2) TWO(hypot) TWO(copysign)
-
-namespace tenon::script {
+namespace tenon::tvmscript {
 
 // Brings vectors and 16-bit floats to what C has. None if the node is that already.
 Node expand_math(Node node);
@@ -22,4 +12,4 @@ void evaluate_math(Node node, std::span<const DLTensor> operands,
                    std::span<const DLTensor> results);
 std::optional<Emitted> emit_math(Node node, const std::vector<std::string>& operands);
 
-}  // namespace tenon::script
+}  // namespace tenon::tvmscript

@@ -7,7 +7,7 @@
 #include <cstdint>
 #include <numeric>
 
-namespace tenon::script {
+namespace tenon::tvmscript {
 namespace {
 
 constexpr std::string_view kBase64 =
@@ -176,4 +176,4 @@ std::string suggestion(std::string_view word, const std::vector<std::string_view
   return fmt::format("; did you mean '{}'?", best.second);
 }
 
-}  // namespace tenon::script
+}  // namespace tenon::tvmscript

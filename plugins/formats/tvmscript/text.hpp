@@ -6,7 +6,7 @@
 #include <string_view>
 #include <vector>
 
-namespace tenon::script {
+namespace tenon::tvmscript {
 
 std::vector<std::string_view> split(std::string_view text, char separator);
 
@@ -34,4 +34,4 @@ std::optional<std::string> from_base64(std::string_view text);
 // "; did you mean 'x'?", or nothing if no candidate is close.
 std::string suggestion(std::string_view word, const std::vector<std::string_view>& candidates);
 
-}  // namespace tenon::script
+}  // namespace tenon::tvmscript

@@ -1,2 +1,3 @@
-tenon_shipped_plugin(cuda)
+find_package(nlohmann_json REQUIRED)
+tenon_shipped_plugin(cuda plumbing tenon::c_printer tenon::gpu tenon::analysis)
 target_link_libraries(cuda_plugin PRIVATE nlohmann_json::nlohmann_json ${CMAKE_DL_LIBS})

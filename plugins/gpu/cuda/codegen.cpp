@@ -77,14 +77,14 @@ FunctionInfo info_of(Func kernel, std::string name) {
 
 Node generate(Node module) {
   const std::string prefix(option("prefix").text());
-  if (support::c_word(prefix) != prefix)
+  if (c_printer::c_word(prefix) != prefix)
     throw Error({}, fmt::format("the prefix '{}' is not a plain C name", prefix));
   if (const Node compiled = module.attr("attrs").attr(kCompiledKey))
     return pass_through(module, prefix, read_binary(compiled.text()));
 
   const std::string language(option("language").text());
   const bool is_hip = language == "hip";
-  support::CUnit unit(module, language, "cuda", 0);
+  c_printer::CUnit unit(module, language, "cuda", 0);
   for (const std::string_view word :
        {"threadIdx", "blockIdx", "blockDim", "gridDim", "warpSize", "half", "wmma", "nvcuda",
         "workspace", "stream", "arguments", "sizes", "buffers", "status"}) {

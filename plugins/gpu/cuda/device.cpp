@@ -5,8 +5,8 @@
 #include <algorithm>
 #include <array>
 
+#include <tenon/draft/gpu_kernels.hpp>
 #include "cuda/metadata.hpp"
-#include "support/kernels.hpp"
 
 namespace tenon::cuda {
 namespace {
@@ -186,7 +186,7 @@ void CudaInstance::launch(Node step, const HostValues& values) {
     if (meaning <= kSharedBytes) sizes[meaning] = values.evaluate(step.attr("values")[next++]);
   }
   if (*std::min_element(sizes.begin(), sizes.begin() + kSharedBytes) <= 0) return;
-  support::check_launch({sizes[0], sizes[1], sizes[2], sizes[3], sizes[4], sizes[5]});
+  gpu::check_launch({sizes[0], sizes[1], sizes[2], sizes[3], sizes[4], sizes[5]});
   Function& kernel = function(step.attr("launch").text());
   opt_in(kernel, sizes[kSharedBytes], step, values);
   std::array<unsigned, kSharedBytes + 1> narrow{};

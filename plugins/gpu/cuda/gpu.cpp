@@ -11,7 +11,7 @@ namespace {
 
 constexpr uint64_t kPageBytes = uint64_t{2} << 20;
 constexpr uint64_t kDriverAlignment = 256;
-constexpr uint64_t kRowAlignment = 512;
+constexpr uint64_t kPitchAlignment = 512;
 constexpr uint64_t kNone = 0;  // for flags, offsets and hints
 
 // From cuda.h.
@@ -90,7 +90,7 @@ void unreserve(void* /*self*/, void* start, uint64_t bytes) {
       [&](const Driver& driver, int /*device*/) { driver.call("cuMemAddressFree", start, bytes); });
 }
 
-void unmap(void* /*self*/, void* start, uint64_t bytes) {
+void unmap_pages(void* /*self*/, void* start, uint64_t bytes) {
   on_gpu([&](const Driver& driver, int /*device*/) {
     for (uint64_t done = 0; done < bytes; done += kPageBytes) {
       driver.status_of("cuMemUnmap", static_cast<char*>(start) + done, kPageBytes);
@@ -99,7 +99,7 @@ void unmap(void* /*self*/, void* start, uint64_t bytes) {
 }
 
 // The driver unmaps only whole mappings, so each page is one.
-TenonStatus map(void* self, void* start, uint64_t bytes) {
+TenonStatus map_pages(void* self, void* start, uint64_t bytes) {
   uint64_t done = 0;
   const bool is_mapped = on_gpu([&](const Driver& driver, int device) {
     PageProperties properties;
@@ -115,7 +115,7 @@ TenonStatus map(void* self, void* start, uint64_t bytes) {
     }
     return driver.status_of("cuMemSetAccess", start, bytes, &access, size_t{1}) == 0;
   });
-  if (!is_mapped) unmap(self, start, done);
+  if (!is_mapped) unmap_pages(self, start, done);
   return is_mapped ? TENON_OK : TENON_BAD_INPUT;
 }
 
@@ -147,7 +147,8 @@ constexpr TenonMemory memory_with(const TenonMemoryTraits* traits) {
   return memory;
 }
 
-constexpr TenonPages kPages{sizeof(TenonPages), kPageBytes, reserve, unreserve, map, unmap};
+constexpr TenonPages kPages{sizeof(TenonPages), kPageBytes, reserve,
+                            unreserve,          map_pages,  unmap_pages};
 constexpr TenonEvents kEvents{
     sizeof(TenonEvents), record,
     [](void* /*self*/, void* event) -> int32_t {
@@ -157,7 +158,7 @@ constexpr TenonEvents kEvents{
     [](void* /*self*/, void* event) { call_on_event("cuEventDestroy_v2", event); }};
 constexpr TenonMemory kPinned = memory_with<true>(nullptr);
 constexpr TenonMemoryTraits kTraits{
-    sizeof(TenonMemoryTraits), kDLCUDA, kRowAlignment, &kPages, &kEvents, &kPinned};
+    sizeof(TenonMemoryTraits), kDLCUDA, kPitchAlignment, &kPages, &kEvents, &kPinned};
 constexpr TenonMemory kMemory = memory_with<false>(&kTraits);
 
 }  // namespace

@@ -5,11 +5,11 @@
 #include <cctype>
 #include <map>
 
+#include <tenon/draft/c_printer.hpp>
 #include "cuda/kinds.hpp"
 #include "cuda/metadata.hpp"
 #include "cuda/passes.hpp"
-#include "support/c_printer.hpp"
-#include "support/files.hpp"
+#include "plumbing/files.hpp"
 
 namespace tenon::cuda {
 namespace {
@@ -89,7 +89,7 @@ class OptionReader {
            (std::isalnum(static_cast<unsigned char>(rest_[length])) != 0 || rest_[length] == '_'))
       ++length;
     const std::string_view word = std::exchange(rest_, rest_.substr(length)).substr(0, length);
-    if (support::is_c_identifier(word)) {
+    if (c_printer::is_c_identifier(word)) {
       Node& symbol = symbols_[word];
       return symbol = symbol ? symbol : var(word, kInt64);
     }
@@ -109,7 +109,7 @@ DeviceModule read_module(std::string_view path, std::string_view contents) {
   const std::string_view format = path.substr(dot + 1);
   if (format != "ptx" && format != "cubin") return read_binary(contents);
   const std::string beside = fmt::format("{}.tvm_meta.json", path.substr(0, dot));
-  const std::optional<std::string> text = support::read_file(beside);
+  const std::optional<std::string> text = plumbing::read_file(beside);
   if (!text) throw Error(fmt::format("cannot read its launch metadata, {}", beside));
   const At at({str(beside).handle(), 0, 0});
   return {std::string(format), read_json(*text), std::string(contents)};
@@ -122,7 +122,7 @@ const FunctionInfo& choose_kernel(const DeviceModule& module) {
     if (info.name == wanted || (wanted.empty() && module.functions.size() == 1)) return info;
     names.push_back(info.name);
   }
-  throw Error(fmt::format("the option 'kernel' must name one of: {}", support::join(names)));
+  throw Error(fmt::format("the option 'kernel' must name one of: {}", c_printer::join(names)));
 }
 
 Node launch_values(const FunctionInfo& info, OptionReader& reader) {
@@ -136,7 +136,7 @@ Node launch_values(const FunctionInfo& info, OptionReader& reader) {
   }
   if (option("launch").size() != valued.size()) {
     throw Error(
-        fmt::format("the option 'launch' needs a value for each of: {}", support::join(valued)));
+        fmt::format("the option 'launch' needs a value for each of: {}", c_printer::join(valued)));
   }
   Nodes values;
   for (const Node text : option("launch")) {
@@ -154,7 +154,7 @@ Node import_compiled(std::string_view path, std::string_view contents) {
   const DeviceModule module = read_module(path, contents);
   if (module.format != "ptx" && module.format != "cubin") {
     throw Error(fmt::format("this module holds '{}', and only ptx and cubin can be loaded",
-                            support::c_comment(module.format)));
+                            c_printer::c_comment(module.format)));
   }
   const FunctionInfo& info = choose_kernel(module);
   if (std::any_of(info.arg_extra_tags.begin(), info.arg_extra_tags.end(),
@@ -169,7 +169,7 @@ Node import_compiled(std::string_view path, std::string_view contents) {
   }
   if (option("args").size() != types.size()) {
     throw Error(fmt::format("the option 'args' needs an item for each argument of {}({})",
-                            info.name, support::join(types)));
+                            info.name, c_printer::join(types)));
   }
   OptionReader reader;
   Nodes params;

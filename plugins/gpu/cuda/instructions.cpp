@@ -12,7 +12,7 @@ namespace {
 std::string register_list(int first, int count) {
   std::vector<std::string> items(count);
   for (int index = 0; index < count; ++index) items[index] = fmt::format("%{}", first + index);
-  return "{" + support::join(items) + "}";
+  return "{" + c_printer::join(items) + "}";
 }
 
 // "r"(a[0]), "r"(a[1])
@@ -20,7 +20,7 @@ std::string constraints(std::string_view letters, std::string_view array, int co
   std::vector<std::string> items(count);
   for (int index = 0; index < count; ++index)
     items[index] = fmt::format("\"{}\"({}[{}])", letters, array, index);
-  return support::join(items);
+  return c_printer::join(items);
 }
 
 std::string ptx_type(DType dtype) {
@@ -28,14 +28,14 @@ std::string ptx_type(DType dtype) {
   return fmt::format("{}{}", dtype.is_float() ? 'f' : dtype.is_signed() ? 's' : 'u', dtype.bits);
 }
 
-std::string declared(support::CUnit& unit, std::string name, const std::string& rest) {
+std::string declared(c_printer::CUnit& unit, std::string name, const std::string& rest) {
   unit.declare(name, [&] { return fmt::format("TENON_DEVICE void {}{}", name, rest); });
   return name;
 }
 
 }  // namespace
 
-std::string declare_mma(support::CUnit& unit, Node node) {
+std::string declare_mma(c_printer::CUnit& unit, Node node) {
   const Mma mma(node);
   const int a = mma.k * mma.a.bits / 64;
   const int b = a / 2;
@@ -63,7 +63,7 @@ std::string declare_mma(support::CUnit& unit, Node node) {
                   constraints("r", "a", a), constraints("r", "b", b)));
 }
 
-std::string declare_ldmatrix(support::CUnit& unit, Node node) {
+std::string declare_ldmatrix(c_printer::CUnit& unit, Node node) {
   check_ldmatrix(node);
   const int count = node[2].integer();
   const bool transposes = node[1].integer() != 0;
@@ -80,7 +80,7 @@ std::string declare_ldmatrix(support::CUnit& unit, Node node) {
                               constraints("=r", "r", count)));
 }
 
-std::string declare_cp_async(support::CUnit& unit, Node node) {
+std::string declare_cp_async(c_printer::CUnit& unit, Node node) {
   check_cp_async(node);
   const int64_t bytes = node[5].integer();
   return declared(unit, fmt::format("tenon_cp_async_{}", bytes),
@@ -94,7 +94,7 @@ std::string declare_cp_async(support::CUnit& unit, Node node) {
                               bytes == 16 ? "cg" : "ca", bytes));
 }
 
-std::string declare_exchange(support::CUnit& unit) {
+std::string declare_exchange(c_printer::CUnit& unit) {
   unit.declare("tenon_exchange", [&] {
     return fmt::format(R"(template <typename Result, typename Value, typename Lanes>
 TENON_DEVICE Result tenon_exchange(Value value, Lanes lanes, uint32_t mask) {{

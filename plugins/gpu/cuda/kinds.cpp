@@ -6,13 +6,13 @@
 
 #include <tenon/analysis/pools.hpp>
 
-#include "support/kernels.hpp"
+#include <tenon/draft/gpu_kernels.hpp>
 
 namespace tenon::cuda {
 namespace {
 
-namespace simt = support::simt;
-using support::kWarpSize;
+namespace simt = gpu::simt;
+using gpu::kWarpSize;
 
 constexpr int kWmmaAlignment = 32;
 constexpr int kRowAlignment = 16;
@@ -27,7 +27,7 @@ Node exchange(Node value, Node lanes, Node mask = whole_warp()) {
 }
 
 Node load_run(Buffer from, Node first, int count) {
-  return load(from, {support::lane_by_lane_indices(first, count)});
+  return load(from, {gpu::lane_by_lane_indices(first, count)});
 }
 
 template <typename Body>
@@ -71,7 +71,7 @@ class Expansion {
     const int count = all.dtype().lanes;
     const Buffer result = buffer("gathered", integer_list({count}), all.dtype().scalar(), "local");
     add(allocate_buffer(result));
-    add(store(result, {support::lane_by_lane_indices(integer(0), count)}, all));
+    add(store(result, {gpu::lane_by_lane_indices(integer(0), count)}, all));
     return result;
   }
 

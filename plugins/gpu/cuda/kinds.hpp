@@ -4,7 +4,7 @@
 #include <string_view>
 #include <tenon/sdk.hpp>
 
-#include "support/kernels.hpp"
+#include <tenon/draft/gpu_kernels.hpp>
 
 namespace tenon::cuda {
 
@@ -20,7 +20,7 @@ inline constexpr std::string_view kWaitGroup = "cuda.wait_group";
 inline constexpr std::string_view kShuffle = "cuda.shuffle";
 inline constexpr std::string_view kShuffleUp = "cuda.shuffle_up";
 inline constexpr std::string_view kShuffleDown = "cuda.shuffle_down";
-using support::kShuffleXor;
+using gpu::kShuffleXor;
 inline constexpr std::string_view kActiveMask = "cuda.active_mask";
 
 inline constexpr std::string_view kLaunch = "cuda.launch";

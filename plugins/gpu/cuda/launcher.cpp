@@ -5,10 +5,10 @@
 #include <algorithm>
 #include <tenon/effects.hpp>
 
+#include <tenon/draft/gpu_kernels.hpp>
 #include "cuda/kinds.hpp"
 #include "cuda/metadata.hpp"
 #include "cuda/printer.hpp"
-#include "support/kernels.hpp"
 
 namespace tenon::cuda {
 namespace {
@@ -98,7 +98,7 @@ const char* {0}_last_error(void);
 #endif
 )";
 
-// What `support::check_launch` does, for extents that are known only in the caller's process.
+// What `gpu::check_launch` does, for extents that are known only in the caller's process.
 std::string size_checks(std::string_view isa) {
   std::string text;
   const auto check = [&](std::string_view size, int64_t limit, std::string_view what) {
@@ -107,12 +107,12 @@ std::string size_checks(std::string_view isa) {
         "{3}\");\n",
         size, limit, isa, what);
   };
-  const support::LaunchExtents& limits = isa == "hip" ? support::kHipLimits : support::kCudaLimits;
+  const gpu::LaunchExtents& limits = isa == "hip" ? gpu::kHipLimits : gpu::kCudaLimits;
   for (size_t axis = 0; axis < limits.size(); ++axis) {
     check(fmt::format("sizes[{}]", axis), limits[axis],
-          fmt::format("along {}", support::kThreadTags[axis]));
+          fmt::format("along {}", gpu::kThreadTags[axis]));
   }
-  check("sizes[3] * sizes[4] * sizes[5]", support::kLargestBlock, "threads in a block");
+  check("sizes[3] * sizes[4] * sizes[5]", gpu::kLargestBlock, "threads in a block");
   check("sizes[6]", INT32_MAX, "bytes of shared memory");
   return text;
 }
@@ -123,7 +123,7 @@ std::unordered_map<Node, int64_t> alignments_in(Node module) {
   std::unordered_map<Node, int64_t> alignments;
   visit(module, [&](Node node) {
     const std::string_view kind = node.kind_name();
-    const int64_t alignment = node.is<Load, Store>() ? support::access_alignment(node)
+    const int64_t alignment = node.is<Load, Store>() ? gpu::access_alignment(node)
                               : kind == kLoadMatrix || kind == kStoreMatrix ? 32
                               : kind == kCpAsync                            ? node[5].integer()
                                                                             : 1;
@@ -136,7 +136,7 @@ std::unordered_map<Node, int64_t> alignments_in(Node module) {
 
 class HostPrinter : public DialectPrinter {
  public:
-  HostPrinter(support::CUnit& unit, Func entry, const Workspace& workspace,
+  HostPrinter(c_printer::CUnit& unit, Func entry, const Workspace& workspace,
               const std::function<std::string(Node)>& kernel_name)
       : DialectPrinter(unit, entry),
         workspace_(workspace),
@@ -153,7 +153,7 @@ class HostPrinter : public DialectPrinter {
   std::string workspace_function(const std::string& prefix, std::string& signature) {
     const std::vector<std::string> params = scalar_params();
     signature = fmt::format("int64_t {}_workspace_bytes({})", prefix,
-                            params.empty() ? "void" : support::join(params));
+                            params.empty() ? "void" : c_printer::join(params));
     const Blank status = start("return -1;");
     line(fmt::format("return {};", settled(workspace_.bytes).text));
     return end(signature, status);
@@ -170,7 +170,7 @@ class HostPrinter : public DialectPrinter {
     }
     for (std::string& param : scalar_params()) params.push_back(std::move(param));
     signature = fmt::format("int {}_launch({}{}void* workspace, void* stream)", prefix,
-                            support::join(params), params.empty() ? "" : ", ");
+                            c_printer::join(params), params.empty() ? "" : ", ");
     const Blank status =
         start(fmt::format("return tenon_fail({}ErrorInvalidValue, tenon_failures[*{}]);",
                           unit_.isa(), region().fault));
@@ -252,12 +252,12 @@ class HostPrinter : public DialectPrinter {
     }
     std::string buffers;
     for (const Node row : node.attr("buffers")) {
-      buffers += fmt::format("{{{}, {}, {}, {}}}, ", support::c_string(row[0].text()),
+      buffers += fmt::format("{{{}, {}, {}, {}}}, ", c_printer::c_string(row[0].text()),
                              settled(row[1]).text, row[2].integer(), row[3].integer());
     }
     line(fmt::format("void* arguments[] = {{{}}};",
-                     arguments.empty() ? "nullptr" : support::join(arguments)));
-    line(fmt::format("const int64_t sizes[] = {{{}}};", support::join(sizes)));
+                     arguments.empty() ? "nullptr" : c_printer::join(arguments)));
+    line(fmt::format("const int64_t sizes[] = {{{}}};", c_printer::join(sizes)));
     line(fmt::format("const tenon_shared_buffer buffers[] = {{{}{{nullptr, 0, 0, 0}}}};", buffers));
     line(fmt::format("const int status = tenon_launch({}, arguments, sizes, buffers, stream);",
                      kernel_name_(node[0])));
@@ -279,7 +279,7 @@ class HostPrinter : public DialectPrinter {
 
 }  // namespace
 
-Launcher print_launcher(support::CUnit& unit, Node module, const Workspace& workspace,
+Launcher print_launcher(c_printer::CUnit& unit, Node module, const Workspace& workspace,
                         const std::string& prefix,
                         const std::function<std::string(Node)>& kernel_name) {
   const Func entry(entry_of(module));
@@ -296,7 +296,7 @@ Launcher print_launcher(support::CUnit& unit, Node module, const Workspace& work
   if (functions.find("tenon_failures") != std::string::npos) {
     source += "static const char* const tenon_failures[] = {\n  \"\",\n";
     for (const std::string& failure : unit.failures())
-      source += fmt::format("  {},\n", support::c_string(failure));
+      source += fmt::format("  {},\n", c_printer::c_string(failure));
     source += "};\n\n";
   }
   source +=

@@ -1,8 +1,8 @@
 // The C functions that an application calls, and their header.
 #pragma once
 
+#include <tenon/draft/c_unit.hpp>
 #include "cuda/plan.hpp"
-#include "support/c_unit.hpp"
 
 namespace tenon::cuda {
 
@@ -11,7 +11,7 @@ struct Launcher {
   std::string source;
 };
 
-Launcher print_launcher(support::CUnit& unit, Node module, const Workspace& workspace,
+Launcher print_launcher(c_printer::CUnit& unit, Node module, const Workspace& workspace,
                         const std::string& prefix,
                         const std::function<std::string(Node)>& kernel_name);
 

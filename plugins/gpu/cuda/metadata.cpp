@@ -6,7 +6,7 @@
 #include <cstring>
 #include <nlohmann/json.hpp>
 
-#include "support/kernels.hpp"
+#include <tenon/draft/gpu_kernels.hpp>
 
 namespace tenon::cuda {
 namespace {
@@ -139,9 +139,8 @@ DeviceModule read_binary(std::string_view bytes) {
 }
 
 int meaning_of_tag(std::string_view tag) {
-  const auto* const axis = std::find(support::kThreadTags.begin(), support::kThreadTags.end(), tag);
-  if (axis != support::kThreadTags.end())
-    return static_cast<int>(axis - support::kThreadTags.begin());
+  const auto* const axis = std::find(gpu::kThreadTags.begin(), gpu::kThreadTags.end(), tag);
+  if (axis != gpu::kThreadTags.end()) return static_cast<int>(axis - gpu::kThreadTags.begin());
   if (tag == "tir.use_dyn_shared_memory" || tag == "tirx.use_dyn_shared_memory")
     return kSharedBytes;
   if (tag == "tir.use_cooperative_launch" || tag == "tirx.use_cooperative_launch")

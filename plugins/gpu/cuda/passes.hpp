@@ -3,7 +3,7 @@
 #include <string_view>
 #include <tenon/sdk.hpp>
 
-#include "support/kernels.hpp"
+#include <tenon/draft/gpu_kernels.hpp>
 
 namespace tenon::cuda {
 

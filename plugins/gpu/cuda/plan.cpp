@@ -7,8 +7,8 @@
 #include <tenon/analysis/pools.hpp>
 #include <tenon/scalars.hpp>
 
+#include <tenon/draft/rounding.hpp>
 #include "cuda/kinds.hpp"
-#include "support/rounding.hpp"
 
 namespace tenon::cuda {
 namespace {
@@ -142,7 +142,7 @@ Workspace::Workspace(Node module) : bytes(integer(0, kInt64)) {
   for (const analysis::Pool& pool : analysis::planned_pools(module)) {
     if (pool.is_constant) continue;
     starts[pool.name] = bytes;
-    bytes = bytes + support::ceil_div(pool.bytes, kAllocationAlignment) * kAllocationAlignment;
+    bytes = bytes + ceil_div(pool.bytes, kAllocationAlignment) * kAllocationAlignment;
   }
   Substitution values;
   visit(Func(entry_of(module)).body(), [&](Node node) {

@@ -112,10 +112,10 @@ class Aligner {
     if (run.stride().constant() != 1) return node;
     Nodes first = node.operands(node.is<Store>() ? 2 : 1);
     first.back() = run.base();
-    if (alignment_of(address_of(node[0], first)) >= support::access_alignment(node)) return node;
+    if (alignment_of(address_of(node[0], first)) >= gpu::access_alignment(node)) return node;
     remark(node.location(), "this vector is accessed lane by lane: it may not be aligned");
     return node.with_operand(node.size() - 1,
-                             support::lane_by_lane_indices(run.base(), run.dtype().lanes));
+                             gpu::lane_by_lane_indices(run.base(), run.dtype().lanes));
   }
 
  private:
@@ -142,7 +142,7 @@ class Aligner {
 Node bind_threads(Node module) {
   const Func entry(entry_of(module));
   if (!entry) throw Error("the entry must be a func: run lower-graph first");
-  const Func gathered = support::gather_kernels(Func(inline_calls(module, entry, 0)));
+  const Func gathered = gpu::gather_kernels(Func(inline_calls(module, entry, 0)));
   visit(gathered, [](Node node) {
     if (!node.is<Call>()) return;
     throw Error(node.location(), fmt::format("'{}' cannot be inlined: to give a value on a GPU, "
@@ -154,9 +154,8 @@ Node bind_threads(Node module) {
                             {"codegen", str("cuda")},
                             {"isa", str("cuda")},
                             {"vector_bytes", integer(kVectorBytes)}});
-  const Node lowered = support::map_kernels(gathered, [](const support::Kernel& kernel) {
-    return support::lower_allreduce(kernel, false);
-  });
+  const Node lowered = gpu::map_kernels(
+      gathered, [](const gpu::Kernel& kernel) { return gpu::lower_allreduce(kernel, false); });
   return with_global_infos(module.with_operands({lowered}), "targets", {target});
 }
 

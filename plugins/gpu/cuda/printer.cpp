@@ -8,22 +8,22 @@
 #include <tenon/analysis/pools.hpp>
 #include <tenon/effects.hpp>
 
+#include <tenon/draft/gpu_kernels.hpp>
 #include "cuda/kinds.hpp"
-#include "support/kernels.hpp"
 
 namespace tenon::cuda {
 namespace {
 
-namespace simt = support::simt;
-using support::call_code;
-using support::Code;
-using support::Codes;
+namespace simt = gpu::simt;
+using c_printer::call_code;
+using c_printer::Code;
+using c_printer::Codes;
 
 bool is_half(DType dtype) { return dtype.is_float() && dtype.bits == 16; }
 
 class KernelPrinter : public DialectPrinter {
  public:
-  KernelPrinter(support::CUnit& unit, Func kernel) : DialectPrinter(unit, kernel) {
+  KernelPrinter(c_printer::CUnit& unit, Func kernel) : DialectPrinter(unit, kernel) {
     region().leave = is_hip() ? "__builtin_trap();" : "__trap();";
     visit(kernel, [&](Node node) {
       const std::string_view kind = node.kind_name();
@@ -54,26 +54,26 @@ class KernelPrinter : public DialectPrinter {
                            integer(function_.params()[index].dtype().bits < 64 ? int64_t{1} << 31
                                                                                : int64_t{1} << 48));
     }
-    const support::Kernel kernel(function_.body()[0]);
+    const gpu::Kernel kernel(function_.body()[0]);
     const Blank status = blank();
-    support::LaunchExtents known{};  // the launcher checks the others
+    gpu::LaunchExtents known{};  // the launcher checks the others
     for (size_t axis = 0; axis < known.size(); ++axis)
       known[axis] = kernel.extent(axis).constant().value_or(1);
     const At at(kernel.root.location());
-    support::check_launch(known, is_hip() ? support::kHipLimits : support::kCudaLimits);
+    gpu::check_launch(known, is_hip() ? gpu::kHipLimits : gpu::kCudaLimits);
     Node threads = integer(1, kInt64);
     for (size_t axis = 0; axis < kernel.axes.size(); ++axis) {
       if (!kernel.axes[axis]) continue;
-      define(kernel.axes[axis].var(), std::string(support::kThreadTags[axis]));
+      define(kernel.axes[axis].var(), std::string(gpu::kThreadTags[axis]));
       bounds_.enter(kernel.axes[axis]);
-      if (axis >= support::kFirstThreadAxis) threads = threads * cast(kInt64, kernel.extent(axis));
+      if (axis >= gpu::kFirstThreadAxis) threads = threads * cast(kInt64, kernel.extent(axis));
     }
     body(kernel.body);
     if (region().can_fail) fill(status, fmt::format("int {}[1] = {{0}};", region().fault));
     return fmt::format(
         "extern \"C\" __global__ void {}{}({}) {{\n{}}}\n\n",
         threads.constant() > 0 ? fmt::format("__launch_bounds__({}) ", threads.integer()) : "",
-        title, support::join(params), finish());
+        title, c_printer::join(params), finish());
   }
 
  private:
@@ -99,7 +99,7 @@ class KernelPrinter : public DialectPrinter {
   }
 
   void barrier(Node node) {
-    if (support::is_block_barrier(node)) return line("__syncthreads();");
+    if (gpu::is_block_barrier(node)) return line("__syncthreads();");
     if (node[0].text() != "warp")
       throw Error(fmt::format("there is no barrier for the scope '{}'", node[0].text()));
     line(is_hip() ? "__threadfence_block();" : "__syncwarp();");
@@ -111,7 +111,7 @@ class KernelPrinter : public DialectPrinter {
     const auto at = [&](size_t pointer) {
       Code base = pointer_as(node[pointer], offset_unit(node, node[pointer]));
       if (node[pointer + 1].constant() == 0) return base;
-      return *support::infix_code(Add::kKind, base, settled(node[pointer + 1]));
+      return *c_printer::infix_code(Add::kKind, base, settled(node[pointer + 1]));
     };
     if (kind == kMma) return call_code(declare_mma(unit_, node), {at(11), at(7), at(9)}).text;
     if (kind == kLdmatrix) return call_code(declare_ldmatrix(unit_, node), {at(4), at(6)}).text;
@@ -192,9 +192,9 @@ class KernelPrinter : public DialectPrinter {
 
   // CUDA's own functions, such as atomicAdd, are declared already and are overloaded by type.
   Code device_function(CallExtern node) {
-    if (!support::is_c_identifier(node.name().text())) {
+    if (!c_printer::is_c_identifier(node.name().text())) {
       throw Error(
-          fmt::format("{} is not the name of a function", support::c_string(node.name().text())));
+          fmt::format("{} is not the name of a function", c_printer::c_string(node.name().text())));
     }
     Codes arguments;
     for (const Node argument : node.args()) arguments.push_back(operand(argument));
@@ -214,7 +214,7 @@ class KernelPrinter : public DialectPrinter {
     const int64_t count = std::max<int64_t>(*bytes / pointee(data).bytes(), 1);
     if (fragments_.contains(data) && !is_hip())
       return allocate_fragments(fragments_.at(data), count);
-    const bool is_shared = support::is_shared(scope);
+    const bool is_shared = gpu::is_shared(scope);
     const auto alignment = std::min<uint64_t>(std::bit_ceil<uint64_t>(*bytes), is_shared ? 32 : 16);
     line(fmt::format("{}{}{} {}[{}];", is_shared ? "static __shared__ " : "",
                      count > 1 ? fmt::format("__align__({}) ", alignment) : "",
@@ -238,7 +238,7 @@ class KernelPrinter : public DialectPrinter {
     const std::string table = unit_.numbered("tenon_constant", std::string(bytes));
     unit_.declare(table, [&] {
       return fmt::format("static __device__ const __align__(32) char {}[] = {};", table,
-                         support::c_string(bytes));
+                         c_printer::c_string(bytes));
     });
     define(node.data(), fmt::format("({}){}", type_of(node.data()), table));
   }
@@ -249,7 +249,7 @@ class KernelPrinter : public DialectPrinter {
 
 }  // namespace
 
-DialectPrinter::DialectPrinter(support::CUnit& unit, Func function) : CPrinter(unit, function) {
+DialectPrinter::DialectPrinter(c_printer::CUnit& unit, Func function) : CPrinter(unit, function) {
   visit(function, [&](Node node) {
     // The buffers in the shared region take turns only across barriers.
     const bool is_view = node.is<Buffer>() && pointee(node[0]).scalar() != node.dtype().scalar();
@@ -277,7 +277,7 @@ std::string DialectPrinter::memory_type(DType dtype) {
 
 // C++ has no compound literals.
 std::string DialectPrinter::vector_of(DType dtype, const std::vector<std::string>& lanes) {
-  return dtype.lanes == 1 ? lanes.at(0) : value_type(dtype) + "{{" + support::join(lanes) + "}}";
+  return dtype.lanes == 1 ? lanes.at(0) : value_type(dtype) + "{{" + c_printer::join(lanes) + "}}";
 }
 
 Code DialectPrinter::call(Call node) {
@@ -304,7 +304,8 @@ Code DialectPrinter::narrowed(DType to, const Code& value) {
 }
 
 // A 16-bit float is held as its bits. The GPU's conversions serve where they round only once.
-Code DialectPrinter::scalar_operation(const support::Operation& operation, const Codes& operands) {
+Code DialectPrinter::scalar_operation(const c_printer::Operation& operation,
+                                      const Codes& operands) {
   const DType from = operation.operand;
   if (operation.kind == Fma::kKind && !is_half(from))
     return call_code(from.bits == 32 ? "fmaf" : "fma", operands);
@@ -322,7 +323,7 @@ Code DialectPrinter::scalar_operation(const support::Operation& operation, const
   return compares ? result : narrowed(operation.result, result);
 }
 
-std::string print_kernel(support::CUnit& unit, Func kernel, const std::string& name) {
+std::string print_kernel(c_printer::CUnit& unit, Func kernel, const std::string& name) {
   const At at(kernel.location());
   return KernelPrinter(unit, kernel).print(name);
 }

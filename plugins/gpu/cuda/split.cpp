@@ -31,7 +31,7 @@ class Splitter {
   Node operator()(Node node) {
     const At at(node.location());
     if (node.is<Buffer>()) return node;
-    if (node.is<LaunchThread>()) return launch(support::Kernel(node));
+    if (node.is<LaunchThread>()) return launch(gpu::Kernel(node));
     if (node.is<Load, Store>()) {
       throw Error(
           fmt::format("'{}' is accessed outside any kernel: bind the loops around this to blockIdx "
@@ -46,7 +46,7 @@ class Splitter {
   }
 
  private:
-  Node launch(const support::Kernel& kernel) {
+  Node launch(const gpu::Kernel& kernel) {
     Nodes tags;
     Nodes values;
     Substitution opened;
@@ -101,7 +101,7 @@ class Splitter {
                 {global(name), list(params), list(values), list(reads), list(writes)}, attrs);
   }
 
-  static Allocate region_of(const support::Kernel& kernel) {
+  static Allocate region_of(const gpu::Kernel& kernel) {
     Allocate region;
     visit(kernel.body, [&](Node node) {
       if (!node.is<Allocate>() || analysis::scope_of(node[0]) != "shared.dyn") return;
@@ -146,7 +146,7 @@ Node split_kernels(Node module) {
   for (const Node function : module) {
     const Func host(function);
     const bool is_host = host && !function.attr("attrs").attr("launch_param_tags");
-    functions.push_back(is_host ? Splitter(module, host, kernels)(support::gather_kernels(host))
+    functions.push_back(is_host ? Splitter(module, host, kernels)(gpu::gather_kernels(host))
                                 : function);
   }
   functions.insert(functions.end(), kernels.begin(), kernels.end());

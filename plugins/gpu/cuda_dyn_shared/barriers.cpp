@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <numeric>
 
-namespace tenon::dyn_shared {
+namespace tenon::cuda_dyn_shared {
 namespace {
 
 // Bounds the search for better places by work: trials times sites.
@@ -30,7 +30,7 @@ Barriers pruned(const Flow& flow, Barriers barriers,
 Barriers barriers_for_data(const Flow& flow, Hazards& hazards, Placer& placer) {
   const auto is_safe = [&](const Barriers& trial) { return hazards.is_safe(trial); };
   const auto score = [&](const Barriers& trial) {
-    const support::Conflicts conflicts = hazards.conflicts(trial);
+    const packing::Conflicts conflicts = hazards.conflicts(trial);
     return std::tuple(std::count(trial.begin(), trial.end(), true),
                       placer.place(conflicts, kTrialEffort).cost, conflicts.size());
   };
@@ -68,4 +68,4 @@ Barriers barriers_for_space(const Flow& flow, Hazards& hazards, Placer& placer,
   });
 }
 
-}  // namespace tenon::dyn_shared
+}  // namespace tenon::cuda_dyn_shared

@@ -3,7 +3,7 @@
 
 #include "cuda_dyn_shared/layout.hpp"
 
-namespace tenon::dyn_shared {
+namespace tenon::cuda_dyn_shared {
 
 // Enough for the data flow, and such that none can go. Among such choices it seeks a low layout.
 Barriers barriers_for_data(const Flow& flow, Hazards& hazards, Placer& placer);
@@ -15,4 +15,4 @@ Barriers barriers_for_space(const Flow& flow, Hazards& hazards, Placer& placer,
 // For comparing layouts while barriers are chosen.
 inline constexpr double kTrialEffort = 0.001;
 
-}  // namespace tenon::dyn_shared
+}  // namespace tenon::cuda_dyn_shared

@@ -9,23 +9,21 @@
 #include <tenon/kind_services.hpp>
 #include <unordered_set>
 
-#include "support/search.hpp"
+#include <tenon/draft/search.hpp>
 
-namespace tenon::dyn_shared {
+namespace tenon::cuda_dyn_shared {
 namespace {
 
-namespace simt = support::simt;
+namespace simt = gpu::simt;
 
 // For a pointer that is handed to code whose accesses are unknown: the widest that a thread has.
 constexpr int64_t kOpaqueAlignment = 16;
 
-using support::contains;
-
 // Which values may differ between the threads of a block.
 class Divergence {
  public:
-  Divergence(const support::Kernel& kernel, Effects& effects) : effects_(effects) {
-    for (size_t axis = support::kFirstThreadAxis; axis < kernel.axes.size(); ++axis) {
+  Divergence(const gpu::Kernel& kernel, Effects& effects) : effects_(effects) {
+    for (size_t axis = gpu::kFirstThreadAxis; axis < kernel.axes.size(); ++axis) {
       if (kernel.extent(axis).constant() != 1) varying_.insert(kernel.axes[axis].var());
     }
     for (size_t before = SIZE_MAX; before != varying_.size() + written_.size();) {
@@ -56,7 +54,7 @@ class Divergence {
     if (node.is<For>() ? is_split : node.is<Let>() && varies(node[1])) varying_.insert(node[0]);
     effects_.direct(node, [&](Node owner, Access access) {
       // Without a race, all threads find one value at one place in shared memory.
-      if ((access & kWrite) == 0 || support::is_shared(analysis::scope_of(owner))) return;
+      if ((access & kWrite) == 0 || gpu::is_shared(analysis::scope_of(owner))) return;
       if (is_split || varies(node)) written_.insert(owner);
     });
     if (node.is<Buffer>()) return;
@@ -119,8 +117,8 @@ class Builder {
     if (node.is<Block, MatchBuffer>()) throw Error("run lower-blocks before this pass");
     if (node.is<Allocate>()) return allocate(Allocate(node));
     if (node.is<StorageSync>()) {
-      flow_.has_warp_barrier = flow_.has_warp_barrier || !support::is_block_barrier(node);
-      if (support::is_block_barrier(node)) add_step(Step::Kind::kBarrier);
+      flow_.has_warp_barrier = flow_.has_warp_barrier || !gpu::is_block_barrier(node);
+      if (gpu::is_block_barrier(node)) add_step(Step::Kind::kBarrier);
     } else if (node.kind() >= TENON_CORE_KIND_COUNT) {
       foreign(node);
     } else {
@@ -132,11 +130,11 @@ class Builder {
   }
 
   void allocate(Allocate node) {
-    if (!support::is_shared(analysis::scope_of(node.data()))) return;
+    if (!gpu::is_shared(analysis::scope_of(node.data()))) return;
     const DType element = PointerType(node.data().type()).element().dtype();
     Node bytes = integer(element.bytes(), kInt64);
     for (const Node extent : node.extents()) {
-      const Node most = support::launch_time_bound(extent, flow_.kernel.root);
+      const Node most = gpu::launch_time_bound(extent, flow_.kernel.root);
       if (!most) {
         throw Error(fmt::format("the size of '{}' must be known when the kernel is launched",
                                 label_of(node.data())));
@@ -159,7 +157,7 @@ class Builder {
 
   void within(Node construct, bool holds, Node body) {
     // A barrier of the author's is a promise that all threads get there.
-    const bool is_promised = contains(construct, support::is_block_barrier);
+    const bool is_promised = contains(construct, gpu::is_block_barrier);
     const bool is_together = is_uniform() && !divergence_.splits(construct) &&
                              For(construct).mode().text() != "vectorized";
     const size_t frame = flow_.frames.size();
@@ -271,7 +269,7 @@ class Builder {
   Site& add_site(const Address& address, Node index, int64_t bytes, bool writes) {
     flow_.steps.back().sites.push_back(flow_.sites.size());
     return flow_.sites.emplace_back(Site{address.storage, address.offset, index, bytes, writes,
-                                         false, is_collective_, detail::state.location,
+                                         false, is_collective_, current_location(),
                                          flow_.steps.size() - 1, open_});
   }
 
@@ -286,7 +284,7 @@ class Builder {
     const Buffer view(node[0]);
     const Node index = analysis::flat_index(view, node.operands(node.is<Store>() ? 2 : 1));
     for (const Address& address : resolve(view.data())) {
-      align(address, support::access_alignment(node));
+      align(address, gpu::access_alignment(node));
       add_site(address, index, view.dtype().bytes(), node.is<Store>());
     }
   }
@@ -337,7 +335,7 @@ Node insert_barriers(Node node, const std::vector<size_t>& positions, size_t& ne
 
 }  // namespace
 
-Flow::Flow(Effects& effects, Func host, const support::Kernel& of) : kernel(of) {
+Flow::Flow(Effects& effects, Func host, const gpu::Kernel& of) : kernel(of) {
   const Builder builder(*this, effects, host);
   std::sort(gaps.begin(), gaps.end(), [](const Gap& a, const Gap& b) { return a.step < b.step; });
 }
@@ -347,4 +345,4 @@ Node with_barriers(Node body, const std::vector<size_t>& positions) {
   return insert_barriers(body, positions, next);
 }
 
-}  // namespace tenon::dyn_shared
+}  // namespace tenon::cuda_dyn_shared

@@ -9,9 +9,9 @@
 #include <tenon/analysis/bounds.hpp>
 #include <tenon/effects.hpp>
 
-#include "support/kernels.hpp"
+#include <tenon/draft/gpu_kernels.hpp>
 
-namespace tenon::dyn_shared {
+namespace tenon::cuda_dyn_shared {
 
 struct Storage {
   Allocate allocation;
@@ -69,9 +69,9 @@ struct Gap {
 };
 
 struct Flow {
-  Flow(Effects& effects, Func host, const support::Kernel& of);
+  Flow(Effects& effects, Func host, const gpu::Kernel& of);
 
-  support::Kernel kernel;
+  gpu::Kernel kernel;
   std::vector<Storage> storages;
   std::vector<Frame> frames;
   std::vector<Site> sites;
@@ -84,4 +84,4 @@ struct Flow {
 // The kernel's body with a barrier at each of these positions.
 Node with_barriers(Node body, const std::vector<size_t>& positions);
 
-}  // namespace tenon::dyn_shared
+}  // namespace tenon::cuda_dyn_shared

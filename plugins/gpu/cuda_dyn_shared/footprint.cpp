@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <numeric>
 
-namespace tenon::dyn_shared {
+namespace tenon::cuda_dyn_shared {
 namespace {
 
 constexpr int32_t kNobody = -1;
@@ -80,16 +80,16 @@ class Footprints::Walk {
     std::array<int64_t, 3> extents{};
     bool is_known = true;
     for (size_t axis = 0; axis < 3; ++axis) {
-      const Node extent = flow_.kernel.extent(support::kFirstThreadAxis + axis);
-      extents[axis] = std::clamp<int64_t>(extent.constant().value_or(support::kLargestBlock), 0,
-                                          support::kLargestBlock);
+      const Node extent = flow_.kernel.extent(gpu::kFirstThreadAxis + axis);
+      extents[axis] = std::clamp<int64_t>(extent.constant().value_or(gpu::kLargestBlock), 0,
+                                          gpu::kLargestBlock);
       is_known = is_known && extent.is<Int>();
     }
     const int64_t threads = extents[0] * extents[1] * extents[2];
     for (thread_ = 0; thread_ < threads && points_ <= kMostPoints; ++thread_) {
       int64_t rest = thread_;
       for (size_t axis = 0; axis < 3; rest /= extents[axis++]) {
-        const Node index = flow_.kernel.axes[support::kFirstThreadAxis + axis].var();
+        const Node index = flow_.kernel.axes[gpu::kFirstThreadAxis + axis].var();
         if (formulas_.uses(index)) formulas_[formulas_.compile(index)] = {rest % extents[axis], 0};
       }
       descend(depth, is_known);
@@ -277,4 +277,4 @@ void Footprints::unmark_written(size_t site, size_t depth, std::vector<bool>& by
   }
 }
 
-}  // namespace tenon::dyn_shared
+}  // namespace tenon::cuda_dyn_shared

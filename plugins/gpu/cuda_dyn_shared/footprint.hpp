@@ -10,7 +10,7 @@
 #include "cuda_dyn_shared/flow.hpp"
 #include "cuda_dyn_shared/residues.hpp"
 
-namespace tenon::dyn_shared {
+namespace tenon::cuda_dyn_shared {
 
 enum class Verdict : uint8_t { kNever, kPerhaps, kSurely };
 
@@ -61,4 +61,4 @@ class Footprints {
   std::map<std::tuple<size_t, size_t, Distance>, Verdict> verdicts_;
 };
 
-}  // namespace tenon::dyn_shared
+}  // namespace tenon::cuda_dyn_shared

@@ -4,19 +4,15 @@
 
 #include <tenon/analysis/pools.hpp>
 
-#include "support/search.hpp"
+#include <tenon/draft/search.hpp>
 
-namespace tenon::dyn_shared {
+namespace tenon::cuda_dyn_shared {
 namespace {
-
-using support::contains;
-using support::mentions;
-using support::NodeSet;
 
 // Finds the stores that do not tell the threads along one axis apart.
 class AxisWalk {
  public:
-  AxisWalk(const Effects& effects, const support::Kernel& kernel, Node index)
+  AxisWalk(const Effects& effects, const gpu::Kernel& kernel, Node index)
       : effects_(effects), varying_{index}, telling_{index} {
     walk(kernel.body);
   }
@@ -50,7 +46,7 @@ class AxisWalk {
 
   void walk(Node node) {
     if (node.category() == "expr" || node.is<Buffer>()) return;
-    if (node.is<Allocate>() && !support::is_shared(analysis::scope_of(node[0])))
+    if (node.is<Allocate>() && !gpu::is_shared(analysis::scope_of(node[0])))
       private_.insert(node[0]);
     if (node.is<Let>()) {
       if (mentions(node[1], varying_)) varying_.insert(node[0]);
@@ -84,7 +80,7 @@ class AxisWalk {
 
 }  // namespace
 
-void warn_of_global_races(const Effects& effects, const support::Kernel& kernel) {
+void warn_of_global_races(const Effects& effects, const gpu::Kernel& kernel) {
   if (contains(kernel.body, [](Node node) { return node.is<Return>(); }))
     return;  // it may pick one
   NodeSet told;
@@ -94,9 +90,9 @@ void warn_of_global_races(const Effects& effects, const support::Kernel& kernel)
       if (!told.insert(store).second) continue;
       warn(store.location(),
            fmt::format("threads may race on '{}': those that differ in {} may store to one element",
-                       label_of(store[0]), support::kThreadTags[axis]));
+                       label_of(store[0]), gpu::kThreadTags[axis]));
     }
   }
 }
 
-}  // namespace tenon::dyn_shared
+}  // namespace tenon::cuda_dyn_shared

@@ -6,10 +6,10 @@
 
 #include <tenon/effects.hpp>
 
-#include "support/kernels.hpp"
+#include <tenon/draft/gpu_kernels.hpp>
 
-namespace tenon::dyn_shared {
+namespace tenon::cuda_dyn_shared {
 
-void warn_of_global_races(const Effects& effects, const support::Kernel& kernel);
+void warn_of_global_races(const Effects& effects, const gpu::Kernel& kernel);
 
-}  // namespace tenon::dyn_shared
+}  // namespace tenon::cuda_dyn_shared

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-namespace tenon::dyn_shared {
+namespace tenon::cuda_dyn_shared {
 namespace {
 
 constexpr int64_t kLanded = -1;
@@ -126,7 +126,7 @@ const Liveness& Hazards::liveness() {
   return liveness_;
 }
 
-support::Conflicts Hazards::conflicts(const Barriers& barriers) {
+packing::Conflicts Hazards::conflicts(const Barriers& barriers) {
   std::set<std::pair<size_t, size_t>> pairs;
   const Liveness& live = liveness();
   for (size_t b = 0; b < live.size(); ++b) {
@@ -148,4 +148,4 @@ support::Conflicts Hazards::conflicts(const Barriers& barriers) {
   return {pairs.begin(), pairs.end()};
 }
 
-}  // namespace tenon::dyn_shared
+}  // namespace tenon::cuda_dyn_shared

@@ -4,10 +4,10 @@
 #include <functional>
 #include <set>
 
+#include <tenon/draft/packing.hpp>
 #include "cuda_dyn_shared/liveness.hpp"
-#include "support/packing.hpp"
 
-namespace tenon::dyn_shared {
+namespace tenon::cuda_dyn_shared {
 
 using Barriers = std::vector<bool>;  // for each gap, whether it gets one
 
@@ -34,7 +34,7 @@ class Hazards {
   }
 
   // The pairs of storages that may not share a byte.
-  support::Conflicts conflicts(const Barriers& barriers);
+  packing::Conflicts conflicts(const Barriers& barriers);
   const Liveness& liveness();
 
  private:
@@ -50,4 +50,4 @@ class Hazards {
   Liveness liveness_;
 };
 
-}  // namespace tenon::dyn_shared
+}  // namespace tenon::cuda_dyn_shared

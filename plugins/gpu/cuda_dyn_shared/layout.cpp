@@ -3,9 +3,9 @@
 #include <algorithm>
 #include <numeric>
 
-#include "support/rounding.hpp"
+#include <tenon/draft/rounding.hpp>
 
-namespace tenon::dyn_shared {
+namespace tenon::cuda_dyn_shared {
 
 int64_t bytes_at(Node bytes, int64_t extent) {
   constexpr analysis::Wide kLargest = analysis::Wide{1} << 40;
@@ -27,10 +27,10 @@ Placer::Placer(const Flow& flow, const Liveness& liveness, std::vector<size_t> m
   }
 }
 
-std::vector<support::PackItem> Placer::items(const Sizes& sizes) const {
-  std::vector<support::PackItem> all;
+std::vector<packing::PackItem> Placer::items(const Sizes& sizes) const {
+  std::vector<packing::PackItem> all;
   for (size_t storage = 0; storage < sizes.size(); ++storage) {
-    support::PackItem item{sizes[storage], flow_.storages[storage].alignment, {}};
+    packing::PackItem item{sizes[storage], flow_.storages[storage].alignment, {}};
     for (int64_t step = 0; step < std::ssize(flow_.steps); ++step) {
       if (!liveness_[storage][step]) continue;
       if (item.lifetimes.empty() || item.lifetimes.back().stop != step)
@@ -42,23 +42,23 @@ std::vector<support::PackItem> Placer::items(const Sizes& sizes) const {
   return all;
 }
 
-support::Packing Placer::stack(const Layout& layout, const Sizes& sizes) const {
-  support::Packing plan{std::vector<int64_t>(sizes.size())};
+packing::Packing Placer::stack(const Layout& layout, const Sizes& sizes) const {
+  packing::Packing plan{std::vector<int64_t>(sizes.size())};
   for (const size_t storage : layout.order) {
     int64_t& offset = plan.offsets[storage];
     for (const size_t other : layout.below[storage])
       offset = std::max(offset, plan.offsets[other] + sizes[other]);
     const int64_t alignment = flow_.storages[storage].alignment;
-    offset = support::round_up(offset, alignment);
+    offset = round_up(offset, alignment);
     plan.height = std::max(plan.height, offset + sizes[storage]);
   }
   return plan;
 }
 
-Layout Placer::layout_for(const Sizes& sizes, const support::Conflicts& conflicts,
+Layout Placer::layout_for(const Sizes& sizes, const packing::Conflicts& conflicts,
                           double effort) const {
-  const support::Packing plan =
-      support::pack(items(sizes), {.effort = effort, .conflicts = conflicts});
+  const packing::Packing plan =
+      packing::pack(items(sizes), {.effort = effort, .conflicts = conflicts});
   Layout layout{merged_, std::vector<std::vector<size_t>>(sizes.size())};
   const auto rank = [&](size_t each) { return std::tuple(plan.offsets[each], sizes[each], each); };
   std::sort(layout.order.begin(), layout.order.end(),
@@ -79,7 +79,7 @@ Layout Placer::layout_for(const Sizes& sizes, const support::Conflicts& conflict
   return layout;
 }
 
-const Layout& Placer::place(const support::Conflicts& conflicts, double effort) {
+const Layout& Placer::place(const packing::Conflicts& conflicts, double effort) {
   const auto [entry, is_new] = layouts_.try_emplace({conflicts, effort});
   for (size_t index = 0; is_new && index < samples_.size(); ++index) {
     Layout layout = layout_for(samples_[index], conflicts, effort);
@@ -94,14 +94,14 @@ void Placer::report(std::string_view title, const Layout& layout, int64_t capaci
   names.reserve(flow_.storages.size());
   for (const Storage& storage : flow_.storages)
     names.emplace_back(label_of(storage.allocation.data()));
-  support::Packing plan = stack(layout, sizes);
+  packing::Packing plan = stack(layout, sizes);
   for (size_t step = 0; step < flow_.steps.size(); ++step) {
     int64_t live = 0;
     for (const size_t each : merged_) live += liveness_[each][step] ? sizes[each] : 0;
     plan.lower_bound = std::max(plan.lower_bound, live);
   }
-  support::report_packing(title, names, items(sizes), plan,
+  packing::report_packing(title, names, items(sizes), plan,
                           plan.height * 2 > capacity ? std::optional(capacity) : std::nullopt);
 }
 
-}  // namespace tenon::dyn_shared
+}  // namespace tenon::cuda_dyn_shared

@@ -7,7 +7,7 @@
 
 #include "cuda_dyn_shared/hazards.hpp"
 
-namespace tenon::dyn_shared {
+namespace tenon::cuda_dyn_shared {
 
 struct Layout {
   std::vector<size_t> order;
@@ -20,7 +20,7 @@ class Placer {
   // `merged` lists the storages that go into the region.
   Placer(const Flow& flow, const Liveness& liveness, std::vector<size_t> merged);
 
-  const Layout& place(const support::Conflicts& conflicts, double effort);
+  const Layout& place(const packing::Conflicts& conflicts, double effort);
 
   // With each symbol at the value of the option `extent`.
   [[nodiscard]] int64_t height(const Layout& layout) const {
@@ -32,19 +32,19 @@ class Placer {
  private:
   using Sizes = std::vector<int64_t>;
 
-  [[nodiscard]] std::vector<support::PackItem> items(const Sizes& sizes) const;
-  [[nodiscard]] support::Packing stack(const Layout& layout, const Sizes& sizes) const;
-  [[nodiscard]] Layout layout_for(const Sizes& sizes, const support::Conflicts& conflicts,
+  [[nodiscard]] std::vector<packing::PackItem> items(const Sizes& sizes) const;
+  [[nodiscard]] packing::Packing stack(const Layout& layout, const Sizes& sizes) const;
+  [[nodiscard]] Layout layout_for(const Sizes& sizes, const packing::Conflicts& conflicts,
                                   double effort) const;
 
   const Flow& flow_;
   const Liveness& liveness_;
   std::vector<size_t> merged_;
   std::vector<Sizes> samples_;
-  std::map<std::pair<support::Conflicts, double>, Layout> layouts_;
+  std::map<std::pair<packing::Conflicts, double>, Layout> layouts_;
 };
 
 // The size with every symbol at one value.
 int64_t bytes_at(Node bytes, int64_t extent);
 
-}  // namespace tenon::dyn_shared
+}  // namespace tenon::cuda_dyn_shared

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-namespace tenon::dyn_shared {
+namespace tenon::cuda_dyn_shared {
 namespace {
 
 constexpr int64_t kMostTrackedBytes = int64_t{1} << 20;
@@ -36,7 +36,7 @@ size_t common_depth(const Flow& flow, const Site& a, const Site& b) {
 // Recognises `for c in range(ceildiv(n, T)): if c * T + t < n: S[c * T + t] = ...` on n elements.
 bool fills_by_turns(const Flow& flow, const Site& write, size_t depth) {
   const Allocate allocation = flow.storages[write.storage].allocation;
-  const LaunchThread threads = flow.kernel.axes[support::kFirstThreadAxis];
+  const LaunchThread threads = flow.kernel.axes[gpu::kFirstThreadAxis];
   if (write.frames.size() != depth + 2 || write.base.constant() != 0 ||
       !threads.extent().is<Int>() || allocation.extents().size() != 1 ||
       write.index.dtype().lanes != 1 ||
@@ -106,4 +106,4 @@ Liveness find_liveness(const Flow& flow, Footprints& footprints) {
   return live;
 }
 
-}  // namespace tenon::dyn_shared
+}  // namespace tenon::cuda_dyn_shared

@@ -4,10 +4,10 @@
 
 #include "cuda_dyn_shared/footprint.hpp"
 
-namespace tenon::dyn_shared {
+namespace tenon::cuda_dyn_shared {
 
 using Liveness = std::vector<std::vector<bool>>;  // by storage, then by step
 
 Liveness find_liveness(const Flow& flow, Footprints& footprints);
 
-}  // namespace tenon::dyn_shared
+}  // namespace tenon::cuda_dyn_shared

@@ -8,7 +8,7 @@
 #include "cuda_dyn_shared/barriers.hpp"
 #include "cuda_dyn_shared/global_stores.hpp"
 
-namespace tenon::dyn_shared {
+namespace tenon::cuda_dyn_shared {
 namespace {
 
 constexpr int64_t kLargestStatic = int64_t{48} << 10;
@@ -71,7 +71,7 @@ void report_incurable(const Flow& flow, Hazards& hazards) {
 
 class Merger {
  public:
-  Merger(Effects& effects, Func host, const support::Kernel& kernel)
+  Merger(Effects& effects, Func host, const gpu::Kernel& kernel)
       : effects_(effects),
         host_(host),
         flow_(effects, host, kernel),
@@ -96,7 +96,7 @@ class Merger {
     const Node body = with_barriers(flow_.kernel.body, positions);
     totals.bytes = std::max(totals.bytes, placer_.height(layout));
     totals.inserted += std::ssize(positions);
-    visit(body, [&](Node node) { totals.barriers += support::is_block_barrier(node) ? 1 : 0; });
+    visit(body, [&](Node node) { totals.barriers += gpu::is_block_barrier(node) ? 1 : 0; });
     ++totals.kernels;
     if (merged_.empty() || option("merge").integer() == 0) return flow_.kernel.with_body(body);
     placer_.report(fmt::format("Shared memory of kernel {} ({})", totals.kernels, host_.text()),
@@ -106,7 +106,7 @@ class Merger {
 
  private:
   const Layout& layout_with(const Barriers& barriers) {
-    const support::Conflicts conflicts = hazards_.conflicts(barriers);
+    const packing::Conflicts conflicts = hazards_.conflicts(barriers);
     const Layout& quick = placer_.place(conflicts, kTrialEffort);
     const Layout& thorough = placer_.place(conflicts, kFinalEffort);
     return thorough.cost <= quick.cost ? thorough : quick;
@@ -192,12 +192,12 @@ class Merger {
     }
     statements.push_back(substitute(body, removed));
     ahead.push_back(flow_.kernel.with_body(seq(statements)));
-    check_bytes(support::Kernel(ahead.back()));
+    check_bytes(gpu::Kernel(ahead.back()));
     return seq(ahead);
   }
 
   // The same analysis once more, now on bytes of the region, whichever buffers they belong to.
-  void check_bytes(const support::Kernel& kernel) const {
+  void check_bytes(const gpu::Kernel& kernel) const {
     const Flow flow(effects_, host_, kernel);
     Hazards hazards(flow);
     hazards.for_each(Barriers(flow.gaps.size(), false), [&](const Hazard& hazard) {
@@ -223,8 +223,8 @@ Node merge_shared(Node module) {
   Effects effects(module);
   const Node result = map_operands(module, [&](Node function) {
     if (!function.is<Func>()) return function;
-    const Func host = support::gather_kernels(Func(function));
-    return support::map_kernels(host, [&](const support::Kernel& kernel) {
+    const Func host = gpu::gather_kernels(Func(function));
+    return gpu::map_kernels(host, [&](const gpu::Kernel& kernel) {
       return Merger(effects, host, kernel).merge(totals);
     });
   });
@@ -235,20 +235,6 @@ Node merge_shared(Node module) {
 }
 
 }  // namespace
-}  // namespace tenon::dyn_shared
+}  // namespace tenon::cuda_dyn_shared
 
-TENON_PLUGIN(R"toml(
-name = "cuda_dyn_shared"
-version = "0.1.0"
-help = "Barriers, and the layout of dynamic shared memory."
-
-[pass.merge-shared]
-help = "Inserts the barriers that each kernel needs, and packs its shared.dyn buffers into one region."
-provides = ["merged-shared"]
-options.limit = { type = "size", default = "227 KiB", help = "The shared memory that a block may have, static included." }
-options.add_barriers = { type = "bool", default = false, help = "Adds barriers that only gain space, even if the kernel fits without." }
-options.fold_static = { type = "bool", default = false, help = "Puts the buffers of scope shared into the region too." }
-options.extent = { type = "int", default = 0, help = "The expected value of symbolic extents, for the layout, the limit and the metrics; 0 if unknown." }
-options.merge = { type = "bool", default = true, help = "If false, only the barriers are inserted." }
-)toml",
-             tenon::pass<tenon::dyn_shared::merge_shared>("merge-shared"));
+TENON_COMPONENTS(tenon::pass<tenon::cuda_dyn_shared::merge_shared>("merge-shared"));

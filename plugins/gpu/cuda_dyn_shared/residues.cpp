@@ -4,7 +4,7 @@
 #include <numeric>
 #include <tenon/analysis/bounds.hpp>
 
-namespace tenon::dyn_shared {
+namespace tenon::cuda_dyn_shared {
 namespace {
 
 using analysis::Wide;
@@ -149,4 +149,4 @@ void Formulas::evaluate(int64_t lane) {
   }
 }
 
-}  // namespace tenon::dyn_shared
+}  // namespace tenon::cuda_dyn_shared

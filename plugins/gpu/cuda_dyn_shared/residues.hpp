@@ -7,7 +7,7 @@
 #include <unordered_map>
 #include <vector>
 
-namespace tenon::dyn_shared {
+namespace tenon::cuda_dyn_shared {
 
 // value + any multiple of modulus. A modulus of 0 is exact, and one of 1 says nothing.
 struct Residue {
@@ -49,4 +49,4 @@ class Formulas {
   std::vector<Residue> values_{1};
 };
 
-}  // namespace tenon::dyn_shared
+}  // namespace tenon::cuda_dyn_shared

@@ -4,7 +4,7 @@
 #include <tenon/analysis/pools.hpp>
 #include <tenon/analysis/simplify.hpp>
 
-namespace tenon::schedule {
+namespace tenon::cuda_schedule {
 namespace {
 
 using analysis::Bounds;
@@ -63,7 +63,7 @@ Node without_index_lets(Node code, Bounds& bounds) {
 Node with_nothing_shared(Node code) {
   Substitution own;
   visit(code, [&](Node node) {
-    if (node.is<Allocate>() && support::is_shared(analysis::scope_of(node[0])))
+    if (node.is<Allocate>() && gpu::is_shared(analysis::scope_of(node[0])))
       own[node[0]] = in_scope(node[0], "local");
   });
   return substitute(code, own);
@@ -71,13 +71,13 @@ Node with_nothing_shared(Node code) {
 
 // The loops at the head of the body that hold only one another, with bounds that no counter moves.
 std::vector<For> rectangle_in(const Nest& nest, Bounds& bounds) {
-  support::NodeSet counters;
+  NodeSet counters;
   for (const Counter& counter : nest.counters) counters.insert(counter.var);
   std::vector<For> loops;
   for (Node body = nest.body; body.size() == 1 && body[0].is<For>(); body = loops.back().body()) {
     const For loop(body[0]);
     const Node range = list({loop.start(), loop.stop()});
-    if (bounds.purity(range) != Purity::kPure || support::mentions(range, counters) ||
+    if (bounds.purity(range) != Purity::kPure || mentions(range, counters) ||
         !analysis::is_index_type(loop.var().dtype())) {
       break;
     }
@@ -200,7 +200,7 @@ Node Host::map_within(Node statement) {
 
 // Declarations move ahead of the statements that wait to be mapped, so that those can be fused.
 Node Host::map_sequence(Node statements) {
-  const support::NodeSet outer = std::exchange(allocated_here_, {});
+  const NodeSet outer = std::exchange(allocated_here_, {});
   Nodes done;
   Nodes waiting;
   bool has_moved = false;
@@ -295,4 +295,4 @@ bool Host::is_private(Node pointer, Node code) const {
          count_mentions(code)[pointer] == mentions_.at(pointer);
 }
 
-}  // namespace tenon::schedule
+}  // namespace tenon::cuda_schedule

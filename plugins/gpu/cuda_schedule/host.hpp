@@ -9,7 +9,7 @@
 
 #include "cuda_schedule/passes.hpp"
 
-namespace tenon::schedule {
+namespace tenon::cuda_schedule {
 
 // Counts from 0. The extent is not negative.
 struct Counter {
@@ -78,9 +78,9 @@ class Host {
   Mapper mapper_;
   analysis::Dependences dependences_;
   std::unordered_map<Node, int64_t> mentions_;
-  support::NodeSet allocated_here_;
-  support::NodeSet released_;
+  NodeSet allocated_here_;
+  NodeSet released_;
   Substitution promoted_;
 };
 
-}  // namespace tenon::schedule
+}  // namespace tenon::cuda_schedule

@@ -7,7 +7,7 @@
 
 #include "cuda_schedule/mappings.hpp"
 
-namespace tenon::schedule {
+namespace tenon::cuda_schedule {
 namespace {
 
 constexpr int64_t kPointThreads = 256;
@@ -39,7 +39,7 @@ Nest with_merged_counters(Nest nest, Host& host) {
 
 // An array that a thread cannot have becomes a slice of a global one. Gives their allocations.
 Node slice_large_arrays(Nest& nest, Host& host) {
-  support::NodeSet inner = bound_in(nest.body);
+  NodeSet inner = bound_in(nest.body);
   Node point = integer(0, kInt64);
   for (const Counter& counter : nest.counters) {
     inner.insert(counter.var);
@@ -49,8 +49,7 @@ Node slice_large_arrays(Nest& nest, Host& host) {
   Substitution moved;
   const Node body = rewrite(nest.body, [&](Node node) {
     if (!allocates_more_than(node, kMostThreadBytes) || analysis::initial_state(node) ||
-        support::mentions(node[1], inner) ||
-        host.bounds.purity(node[1]) != analysis::Purity::kPure) {
+        mentions(node[1], inner) || host.bounds.purity(node[1]) != analysis::Purity::kPure) {
       return node;
     }
     Node count = integer(1, kInt64);
@@ -101,7 +100,7 @@ bool holds_wide_nest(Node statement, Host& host) {
 }
 
 Node map_nest(const Nest& nest, Host& host) {
-  const TenonLocation where = detail::state.location;
+  const TenonLocation where = current_location();
   if (row_length(nest, host)) {
     remark(where, "the threads of a group share each row of this nest");
     return map_rows(nest, host);
@@ -168,4 +167,4 @@ Node map_points(Nest nest, Host& host) {
 
 Node map_loops(Node module) { return Host(module, map_statements).map(); }
 
-}  // namespace tenon::schedule
+}  // namespace tenon::cuda_schedule

@@ -8,7 +8,7 @@
 
 #include "cuda_schedule/mappings.hpp"
 
-namespace tenon::schedule {
+namespace tenon::cuda_schedule {
 namespace {
 
 constexpr int64_t kRunsPerThread = 4;
@@ -39,10 +39,10 @@ Node allreduce(Node operation, Node share, Node thread) {
   const Node a = var("a", share.type());
   const Node b = var("b", share.type());
   const Node reducer =
-      make(find_kind(support::kReducer), {list({a, b}), list({identity_of(operation)}),
-                                          seq({evaluate(make(operation.kind(), {a, b}))})});
+      make(find_kind(gpu::kReducer), {list({a, b}), list({identity_of(operation)}),
+                                      seq({evaluate(make(operation.kind(), {a, b}))})});
   const Node call =
-      make(find_kind(support::kAllreduce), {integer(1), share, boolean(true), share, thread});
+      make(find_kind(gpu::kAllreduce), {integer(1), share, boolean(true), share, thread});
   return make(Attr::kKind, {reducer, {}, call}, {{"key", str("reduce_scope")}});
 }
 
@@ -85,7 +85,7 @@ class Rows {
     const Node rows = points_of(counters_, dtype);
     // A barrier must not stand under the test of the row, so a row of several warps has its block.
     const int64_t height =
-        threads_ > support::kWarpSize || counters_.empty() ? 1 : kRowBlockThreads / threads_;
+        threads_ > gpu::kWarpSize || counters_.empty() ? 1 : kRowBlockThreads / threads_;
     const Node block = var("block", dtype);
     const Node group = var("group");
     const Node row = var("row", dtype);
@@ -95,7 +95,7 @@ class Rows {
     const Node root = launch(block, ceil_div(rows, height), "blockIdx.x",
                              launch(group, integer(height), "threadIdx.y",
                                     launch(thread_, integer(threads_), "threadIdx.x", each)));
-    return support::lower_allreduce(support::Kernel(root), false);
+    return gpu::lower_allreduce(gpu::Kernel(root), false);
   }
 
  private:
@@ -117,19 +117,18 @@ class Rows {
 
   // One element for each column, or one for the whole row.
   bool is_row_or_scalar(const Storage& storage) {
-    support::NodeSet inner = bound_in(body_);
+    NodeSet inner = bound_in(body_);
     inner.erase(column_);
-    return storage.is_plain && storage.has_one_index &&
-           !support::mentions(storage.index(), inner) &&
+    return storage.is_plain && storage.has_one_index && !mentions(storage.index(), inner) &&
            (!is_row(storage) || stride_of(storage.index(), column_, host_.bounds).value_or(0) != 0);
   }
 
   bool is_sound() {
-    support::NodeSet moving = bound_in(body_);
+    NodeSet moving = bound_in(body_);
     for (const Counter& counter : counters_) moving.insert(counter.var);
     const int64_t room = is_short() ? kLongestHeldRow * kFloat64.bytes() : kMostThreadBytes;
-    if (support::mentions(length_, moving) ||
-        host_.bounds.purity(length_) != analysis::Purity::kPure || contains(body_, [&](Node node) {
+    if (mentions(length_, moving) || host_.bounds.purity(length_) != analysis::Purity::kPure ||
+        contains(body_, [&](Node node) {
           return allocates_more_than(node, room) ||
                  (node.kind() >= TENON_CORE_KIND_COUNT && node.category() == "stmt");
         })) {
@@ -196,7 +195,7 @@ class Rows {
     if (runs_.is<Int>()) {
       const auto runs = static_cast<uint64_t>(std::max<int64_t>(runs_.integer(), 1));
       const uint64_t wanted =
-          std::max<uint64_t>(std::min<uint64_t>(runs, support::kWarpSize), runs / kRunsPerThread);
+          std::max<uint64_t>(std::min<uint64_t>(runs, gpu::kWarpSize), runs / kRunsPerThread);
       threads_ = std::min(static_cast<int64_t>(std::bit_ceil(wanted)), kMostRowThreads);
     }
     steps_ = ceil_div(runs_, threads_);
@@ -305,7 +304,7 @@ class Rows {
   Node thread_ = var("thread");
   Node step_;
   Node lane_ = var("lane");
-  support::NodeSet held_rows_;
+  NodeSet held_rows_;
   Nodes declarations_;
   Nodes row_results_;
   Nodes results_;
@@ -316,4 +315,4 @@ class Rows {
 Node row_length(const Nest& nest, Host& host) { return Rows(nest, host).length(); }
 Node map_rows(const Nest& nest, Host& host) { return Rows(nest, host).kernel(); }
 
-}  // namespace tenon::schedule
+}  // namespace tenon::cuda_schedule

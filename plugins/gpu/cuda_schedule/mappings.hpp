@@ -5,7 +5,7 @@
 
 #include "cuda_schedule/uses.hpp"
 
-namespace tenon::schedule {
+namespace tenon::cuda_schedule {
 
 // The driver sets a thread's own bytes aside for every thread that the GPU can hold at once.
 inline constexpr int64_t kMostThreadBytes = 4096;
@@ -28,4 +28,4 @@ Node row_length(const Nest& nest, Host& host);
 // A group of threads for each point of such a nest.
 Node map_rows(const Nest& nest, Host& host);
 
-}  // namespace tenon::schedule
+}  // namespace tenon::cuda_schedule

@@ -4,10 +4,11 @@
 #include <string_view>
 #include <tenon/sdk.hpp>
 
-#include "support/kernels.hpp"
-#include "support/search.hpp"
+#include <tenon/draft/gpu_kernels.hpp>
+#include <tenon/draft/rounding.hpp>
+#include <tenon/draft/search.hpp>
 
-namespace tenon::schedule {
+namespace tenon::cuda_schedule {
 
 // The most that a thread moves with one instruction.
 inline constexpr int64_t kVectorBytes = 16;
@@ -21,16 +22,13 @@ Node tile_matmul(Node module);
 Node map_loops(Node module);
 Node pipeline_stages(Node module);
 
-using support::contains;
-
-inline bool mentions(Node code, Node variable) { return support::mentions(code, {variable}); }
-
 inline Node quotient(Node a, int64_t b) {
   if (a.constant() >= 0) return integer(a.integer() / b, a.dtype());
   return b == 1 ? a : binary<FloorDiv>(a, b);
 }
 
 inline Node modulo(Node a, int64_t b) { return binary<FloorMod>(a, b); }
+using tenon::ceil_div;
 inline Node ceil_div(Node a, int64_t b) { return quotient(a + (b - 1), b); }
 
 inline Node unrolled(Node counter, int64_t count, Node body) {
@@ -45,4 +43,4 @@ inline Node launch(Node index, Node extent, std::string_view axis, Node body) {
   return make(LaunchThread::kKind, {index, extent, body}, {{"thread", str(axis)}});
 }
 
-}  // namespace tenon::schedule
+}  // namespace tenon::cuda_schedule

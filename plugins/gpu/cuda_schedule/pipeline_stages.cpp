@@ -10,13 +10,11 @@
 #include <tenon/analysis/pools.hpp>
 #include <tenon/effects.hpp>
 
+#include <tenon/draft/rounding.hpp>
 #include "cuda_schedule/swizzle.hpp"
-#include "support/rounding.hpp"
 
-namespace tenon::schedule {
+namespace tenon::cuda_schedule {
 namespace {
-
-using support::NodeSet;
 
 constexpr int64_t kMostStages = 16;
 constexpr int64_t kMostSlices = 16;
@@ -38,7 +36,7 @@ Phases phases_of(Node body, bool is_shared, Effects& effects) {
   NodeSet staged;
   for (const Node statement : body) {
     const bool is_staged = statement.is<Allocate>() && analysis::constant_bytes(statement) &&
-                           support::is_shared(analysis::scope_of(statement[0])) == is_shared;
+                           gpu::is_shared(analysis::scope_of(statement[0])) == is_shared;
     const bool is_name = statement.is<DeclBuffer, Let>() &&
                          analysis::Bounds().purity(statement) == analysis::Purity::kPure;
     if (phases.consumers.empty() && (is_staged || is_name)) {
@@ -93,9 +91,7 @@ Node share_of(const Nodes& statements, int64_t part, int64_t parts) {
       continue;
     }
     const int64_t trips = loop.stop().integer() - loop.start().integer();
-    const auto border = [&](int64_t at) {
-      return loop.start() + support::ceil_div(trips * at, parts);
-    };
+    const auto border = [&](int64_t at) { return loop.start() + ceil_div(trips * at, parts); };
     share.push_back(loop.with_operands({loop.var(), border(part), border(part + 1), loop.body()}));
   }
   return seq(share);
@@ -119,11 +115,10 @@ class Pipeline {
     for (Node& producer : tiles_.producers) producer = with_async_copies(producer, body);
     for (const Node tile : tiles_.allocations) {
       const DType element = tile[0].type()[0].dtype();
-      const int64_t bytes =
-          support::round_up(analysis::constant_bytes(tile).value_or(0), kVectorBytes);
+      const int64_t bytes = round_up(analysis::constant_bytes(tile).value_or(0), kVectorBytes);
       rings_.push_back(buffer(fmt::format("{}_stages", tile[0].text()),
-                              integer_list({stages * support::ceil_div(bytes, element.bytes())}),
-                              element, analysis::scope_of(tile[0])));
+                              integer_list({stages * ceil_div(bytes, element.bytes())}), element,
+                              analysis::scope_of(tile[0])));
     }
   }
 
@@ -208,7 +203,7 @@ class Pipeline {
     }
     Node first = lanes > 1 ? index[0] : index;
     // In 64 bits, constant terms fold into the instruction and the others leave the loop.
-    if (!support::is_shared(analysis::scope_of(view.data())))
+    if (!gpu::is_shared(analysis::scope_of(view.data())))
       first = analysis::to_expression(bounds_.exact(first), kInt64);
     return is_multiple(first, lanes, bounds_) ? address_of(view, {first}) : Node();
   }
@@ -329,7 +324,7 @@ class MarkedLoops {
   bool varies(Node statement) {
     return std::any_of(statement.begin(), statement.end(), [&](Node part) {
       return !part.is<Seq>() &&
-             (support::mentions(part, varying_) || bounds_.purity(part) != analysis::Purity::kPure);
+             (mentions(part, varying_) || bounds_.purity(part) != analysis::Purity::kPure);
     });
   }
 
@@ -348,4 +343,4 @@ Node pipeline_stages(Node module) {
   });
 }
 
-}  // namespace tenon::schedule
+}  // namespace tenon::cuda_schedule

@@ -3,7 +3,7 @@
 
 #include "cuda_schedule/uses.hpp"
 
-namespace tenon::schedule {
+namespace tenon::cuda_schedule {
 
 // The bytes along the depth in a tile: one line of the cache, and one row of the banks.
 inline constexpr int64_t kTileDepthBytes = 128;
@@ -41,4 +41,4 @@ struct Tile {
 // Both factors lie in aligned vectors. The loop over the depth is left to pipeline-stages.
 Node product_kernel(const Product& product, const Tile& tile, Host& host);
 
-}  // namespace tenon::schedule
+}  // namespace tenon::cuda_schedule

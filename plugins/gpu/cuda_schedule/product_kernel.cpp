@@ -5,7 +5,7 @@
 
 #include "cuda_schedule/product.hpp"
 
-namespace tenon::schedule {
+namespace tenon::cuda_schedule {
 namespace {
 
 constexpr int64_t kMmaRows = 16;
@@ -36,9 +36,9 @@ class ProductKernel {
         tile_(tile),
         host_(host),
         warps_across_(tile.columns / tile.warp_columns),
-        threads_(tile.rows / tile.warp_rows * warps_across_ * support::kWarpSize),
+        threads_(tile.rows / tile.warp_rows * warps_across_ * gpu::kWarpSize),
         tile_depth_(kTileDepthBytes / product.a.element.dtype().bytes()),
-        sums_(local_array("sums", tile.warp_rows * tile.warp_columns / support::kWarpSize,
+        sums_(local_array("sums", tile.warp_rows * tile.warp_columns / gpu::kWarpSize,
                           product.sum.dtype())) {
     Counters all = product.batch;
     for (const Factor* factor : {&product.a, &product.b})
@@ -54,8 +54,8 @@ class ProductKernel {
     host_.bounds.bind_counter(block, integer(0, dtype_), blocks);
     host_.bounds.bind_counter(thread_, integer(0), integer(threads_));
     const auto [row, column] = place(block, down, across);
-    lane_ = bind("lane", modulo(thread_, support::kWarpSize));
-    const Node warp = quotient(thread_, support::kWarpSize);
+    lane_ = bind("lane", modulo(thread_, gpu::kWarpSize));
+    const Node warp = quotient(thread_, gpu::kWarpSize);
     const Side a = side("a", product_.a, tile_.rows, tile_.warp_rows, row,
                         bind("warp_row", quotient(warp, warps_across_)));
     const Side b = side("b", product_.b, tile_.columns, tile_.warp_columns, column,
@@ -260,4 +260,4 @@ Node product_kernel(const Product& product, const Tile& tile, Host& host) {
   return ProductKernel(product, tile, host).build();
 }
 
-}  // namespace tenon::schedule
+}  // namespace tenon::cuda_schedule

@@ -6,7 +6,7 @@
 #include <tenon/analysis/layout.hpp>
 #include <tenon/analysis/simplify.hpp>
 
-namespace tenon::schedule {
+namespace tenon::cuda_schedule {
 namespace {
 
 constexpr int64_t kRunsPerBankRow = 8;
@@ -98,4 +98,4 @@ Node swizzled(Node code, Allocate tile, analysis::Bounds& bounds) {
   return code;
 }
 
-}  // namespace tenon::schedule
+}  // namespace tenon::cuda_schedule

@@ -5,7 +5,7 @@
 
 #include "cuda_schedule/passes.hpp"
 
-namespace tenon::schedule {
+namespace tenon::cuda_schedule {
 
 // Whether the index is always a multiple of `count`.
 bool is_multiple(Node index, int64_t count, analysis::Bounds& bounds);
@@ -15,4 +15,4 @@ bool is_multiple(Node index, int64_t count, analysis::Bounds& bounds);
 // its uses, is left alone unless each of them stays within one run.
 Node swizzled(Node code, Allocate tile, analysis::Bounds& bounds);
 
-}  // namespace tenon::schedule
+}  // namespace tenon::cuda_schedule

@@ -5,12 +5,12 @@
 #include <algorithm>
 #include <array>
 
+#include <tenon/draft/packing.hpp>
+#include <tenon/draft/rounding.hpp>
 #include "cuda_schedule/mappings.hpp"
 #include "cuda_schedule/product.hpp"
-#include "support/packing.hpp"
-#include "support/rounding.hpp"
 
-namespace tenon::schedule {
+namespace tenon::cuda_schedule {
 namespace {
 
 // With the most stages that are of use. Warps of 64 x 64 load the least for each mma.
@@ -68,15 +68,14 @@ std::optional<Update> update_in(For loop, Host& host) {
 }
 
 bool is_fixed_input(Node element, const Nest& nest, For loop, Host& host) {
-  support::NodeSet inner = bound_in(nest.body);
+  NodeSet inner = bound_in(nest.body);
   inner.erase(loop.var());
   for (const Counter& counter : nest.counters) {
     if (mentions(loop.stop(), counter.var)) return false;
   }
   const Node needed = list({element[1], loop.stop()});
   const std::vector<Storage> storages = storages_in(nest.body, host);
-  return !support::mentions(needed, inner) &&
-         host.bounds.purity(needed) == analysis::Purity::kPure &&
+  return !mentions(needed, inner) && host.bounds.purity(needed) == analysis::Purity::kPure &&
          std::none_of(storages.begin(), storages.end(), [&](const Storage& storage) {
            return storage.view.data() == element[0][0] && (storage.is_written || storage.is_inner);
          });
@@ -186,12 +185,12 @@ Node prepare(Factor& factor, const Product& product, Host& host) {
 
 bool fits(const Tile& tile) {
   constexpr int64_t kSumBytes = 4;
-  const std::vector<support::PackItem> items{
+  const std::vector<packing::PackItem> items{
       {tile.stages * tile.rows * kTileDepthBytes, kVectorBytes, {{0, 1}}},
       {tile.stages * tile.columns * kTileDepthBytes, kVectorBytes, {{0, 1}}},
       {tile.rows * (tile.columns + kSumPadding) * kSumBytes, kVectorBytes, {{1, 2}}}};
   const int64_t limit = option("shared").integer();
-  return support::pack(items, {.capacity = limit, .effort = 0}).height <= limit;
+  return packing::pack(items, {.capacity = limit, .effort = 0}).height <= limit;
 }
 
 // The tile with which the busiest multiprocessor has the least to do.
@@ -206,18 +205,15 @@ Tile choose_tile(const Product& product) {
   double least = 0;
   for (Tile tile : kTiles) {
     if (wanted != "auto" && wanted != fmt::format("{}x{}", tile.rows, tile.columns)) continue;
-    tile.stages =
-        std::clamp<int64_t>(support::ceil_div(depth_bytes, kTileDepthBytes), 2, tile.stages);
+    tile.stages = std::clamp<int64_t>(ceil_div(depth_bytes, kTileDepthBytes), 2, tile.stages);
     while (tile.stages > 2 && !fits(tile)) --tile.stages;
     if (!fits(tile)) continue;
-    const int64_t blocks =
-        expected(product.batch, 1) *
-        support::ceil_div(expected(product.a.lines, kUnknownExtent), tile.rows) *
-        support::ceil_div(expected(product.b.lines, kUnknownExtent), tile.columns);
-    const double cost =
-        static_cast<double>(support::ceil_div(blocks, option("multiprocessors").integer())) *
-        (static_cast<double>(tile.rows * tile.columns) +
-         kLineCost * static_cast<double>(tile.rows + tile.columns));
+    const int64_t blocks = expected(product.batch, 1) *
+                           ceil_div(expected(product.a.lines, kUnknownExtent), tile.rows) *
+                           ceil_div(expected(product.b.lines, kUnknownExtent), tile.columns);
+    const double cost = static_cast<double>(ceil_div(blocks, option("multiprocessors").integer())) *
+                        (static_cast<double>(tile.rows * tile.columns) +
+                         kLineCost * static_cast<double>(tile.rows + tile.columns));
     if (best && cost >= least) continue;
     best = tile;
     least = cost;
@@ -230,7 +226,7 @@ Tile choose_tile(const Product& product) {
 Node tiled(Product product, Host& host) {
   const Node first = seq({prepare(product.a, product, host), prepare(product.b, product, host)});
   const Tile tile = choose_tile(product);
-  remark(detail::state.location,
+  remark(current_location(),
          fmt::format("this product runs on tensor cores, in tiles of {} x {} with {} stages",
                      tile.rows, tile.columns, tile.stages));
   return seq({first, product_kernel(product, tile, host)});
@@ -301,4 +297,4 @@ Node tile_matmul(Node module) {
   return Host(module, tile_statements).map();
 }
 
-}  // namespace tenon::schedule
+}  // namespace tenon::cuda_schedule

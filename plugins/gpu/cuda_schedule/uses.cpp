@@ -5,7 +5,7 @@
 #include <tenon/analysis/pools.hpp>
 #include <tenon/analysis/simplify.hpp>
 
-namespace tenon::schedule {
+namespace tenon::cuda_schedule {
 namespace {
 
 using analysis::Bounds;
@@ -64,8 +64,8 @@ class Survey {
 
   Host& host_;
   std::vector<Storage> storages_;
-  support::NodeSet handed_;
-  support::NodeSet declared_;
+  NodeSet handed_;
+  NodeSet declared_;
   bool has_asserted_ = false;
 };
 
@@ -103,8 +103,8 @@ bool is_same_index(Node a, Node b, Bounds& bounds) {
          bounds.affine(a).plus(bounds.affine(b), -1).is_zero();
 }
 
-support::NodeSet bound_in(Node code) {
-  support::NodeSet bound;
+NodeSet bound_in(Node code) {
+  NodeSet bound;
   visit(code, [&](Node node) {
     if (node.is<For, Let>()) bound.insert(node[0]);
     return node.category() != "expr";
@@ -133,13 +133,13 @@ bool is_aligned_run(Node index, Node counter, int64_t lanes, Bounds& bounds) {
 }
 
 int widest_lanes(Node body, Node counter, Host& host) {
-  const support::NodeSet inner = bound_in(body);
+  const NodeSet inner = bound_in(body);
   int64_t widest = 0;
   for (const Storage& storage : storages_in(body, host)) {
     const int64_t bytes = storage.view.dtype().bytes();
     for (const std::vector<Use>& run : runs_of(storage, host.bounds)) {
       const Node index = run.front().index;
-      if (!support::mentions(index, inner) && is_aligned_run(index, counter, 2, host.bounds))
+      if (!mentions(index, inner) && is_aligned_run(index, counter, 2, host.bounds))
         widest = std::max(widest, bytes);
     }
   }
@@ -147,7 +147,7 @@ int widest_lanes(Node body, Node counter, Host& host) {
 }
 
 Node redirected(Node body, const std::vector<Use>& uses, Buffer to, Node index) {
-  support::NodeSet sites;
+  NodeSet sites;
   for (const Use& use : uses) sites.insert(use.site);
   return rewrite(body, [&](Node original, Node node) {
     if (!sites.contains(original)) return node;
@@ -156,7 +156,7 @@ Node redirected(Node body, const std::vector<Use>& uses, Buffer to, Node index) 
 }
 
 Nest without_temporaries(Nest nest, Host& host) {
-  const support::NodeSet inner = bound_in(nest.body);
+  const NodeSet inner = bound_in(nest.body);
   const size_t count = storages_in(nest.body, host).size();
   Nodes declarations;
   // Each change makes new sites, but keeps the storages in their order.
@@ -164,7 +164,7 @@ Nest without_temporaries(Nest nest, Host& host) {
     const Storage storage = storages_in(nest.body, host)[position];
     const Node pointer = storage.view.data();
     if (!storage.is_plain || !storage.is_written || !storage.has_one_index || storage.is_inner ||
-        support::mentions(storage.index(), inner) || !host.is_private(pointer, nest.body)) {
+        mentions(storage.index(), inner) || !host.is_private(pointer, nest.body)) {
       continue;
     }
     const Buffer held = local_array(pointer.text(), 1, storage.view.dtype());
@@ -178,7 +178,7 @@ Nest without_temporaries(Nest nest, Host& host) {
 Node in_vectors(Node body, Node lane, int lanes, Host& host) {
   host.bounds.bind_counter(lane, integer(0), integer(lanes));
   body = analysis::simplify(seq({body}), host.bounds);
-  const support::NodeSet inner = bound_in(body);
+  const NodeSet inner = bound_in(body);
   const Node all = ramp(integer(0), 1, lanes);
   Nodes before;
   Nodes after;
@@ -188,7 +188,7 @@ Node in_vectors(Node body, Node lane, int lanes, Host& host) {
       const Node index = run.front().index;
       const bool gains = lanes == 1 ? storage.is_written && run.size() > 1
                                     : is_aligned_run(index, lane, lanes, host.bounds);
-      if (!gains || support::mentions(index, inner)) continue;
+      if (!gains || mentions(index, inner)) continue;
       const Node first = analysis::simplify(substitute(index, {{lane, integer(0)}}), host.bounds);
       const Node view = run.front().site[0];
       const Buffer held = local_array(view.text(), lanes, view.dtype());
@@ -209,4 +209,4 @@ Node in_vectors(Node body, Node lane, int lanes, Host& host) {
   return seq({seq(before), unrolled(lane, lanes, body), seq(after)});
 }
 
-}  // namespace tenon::schedule
+}  // namespace tenon::cuda_schedule

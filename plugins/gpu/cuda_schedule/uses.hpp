@@ -3,7 +3,7 @@
 
 #include "cuda_schedule/host.hpp"
 
-namespace tenon::schedule {
+namespace tenon::cuda_schedule {
 
 struct Use {
   Node site;  // a load or a store
@@ -30,7 +30,7 @@ std::vector<Storage> storages_in(Node body, Host& host);
 bool is_same_index(Node a, Node b, analysis::Bounds& bounds);
 
 // The variables that the code binds.
-support::NodeSet bound_in(Node code);
+NodeSet bound_in(Node code);
 
 // By how much the index grows with the counter, if that is a constant.
 std::optional<int64_t> stride_of(Node index, Node counter, analysis::Bounds& bounds);
@@ -51,4 +51,4 @@ Nest without_temporaries(Nest nest, Host& host);
 // aligned runs passes through registers, with one access for all the lanes.
 Node in_vectors(Node body, Node lane, int lanes, Host& host);
 
-}  // namespace tenon::schedule
+}  // namespace tenon::cuda_schedule

@@ -117,32 +117,5 @@ Node result_type(Node call) {
 
 }  // namespace tenon::relax
 
-#define RELAX_KIND(name, spelling, signature, help)              \
-  "[kind.\"relax." name                                          \
-  "\"]\ncategory = \"value\"\nservices = [\"tenon.syntax/1\"]\n" \
-  "spellings = [\"" spelling "\"]\nsignature = \"" signature "\"\nhelp = \"" help "\"\n"
-#define RELAX_SYNTAX(name) tenon::syntax<tenon::relax::parse, tenon::relax::print>("relax." name)
-
-// clang-format off
-TENON_PLUGIN(R"toml(
-name = "relax"
-version = "0.1.0"
-help = "The operators of Relax that a dense layer is made of."
-
-[pass.lower-relax]
-help = "Turns each of these operators into a call_tir of plain loops."
-)toml"
-  RELAX_KIND("matmul", "R.matmul", "x1: value, x2: value; out_dtype: str?", "Multiplies matrices in the last two axes; the others broadcast.")
-  RELAX_KIND("permute_dims", "R.permute_dims", "x: value; axes: [int]?", "Reorders the axes; by default it reverses them.")
-  RELAX_KIND("astype", "R.astype", "x: value; dtype: str", "Converts each element.")
-  RELAX_KIND("add", "R.add", "x1: value, x2: value", "x1 + x2, with broadcasting.")
-  RELAX_KIND("subtract", "R.subtract", "x1: value, x2: value", "x1 - x2, with broadcasting.")
-  RELAX_KIND("multiply", "R.multiply", "x1: value, x2: value", "x1 * x2, with broadcasting.")
-  RELAX_KIND("relu", "R.nn.relu", "data: value", "max(x, 0)")
-  RELAX_KIND("gelu", "R.nn.gelu", "data: value", "x * (1 + erf(x / sqrt(2))) / 2")
-  RELAX_KIND("silu", "R.nn.silu", "data: value", "x * sigmoid(x)"),
-  tenon::pass<tenon::relax::lower>("lower-relax"),
-  RELAX_SYNTAX("matmul"), RELAX_SYNTAX("permute_dims"), RELAX_SYNTAX("astype"),
-  RELAX_SYNTAX("add"), RELAX_SYNTAX("subtract"), RELAX_SYNTAX("multiply"),
-  RELAX_SYNTAX("relu"), RELAX_SYNTAX("gelu"), RELAX_SYNTAX("silu"));
-// clang-format on
+TENON_COMPONENTS(tenon::pass<tenon::relax::lower>("lower-relax"),
+                 tenon::syntax<tenon::relax::parse, tenon::relax::print>("relax.*"));

@@ -1,1 +1,1 @@
-tenon_shipped_plugin(loops)
+tenon_shipped_plugin(loops tenon::analysis)

@@ -5,7 +5,7 @@
 #include <tenon/analysis/bounds.hpp>
 #include <tenon/sdk.hpp>
 
-#include "support/search.hpp"
+#include <tenon/draft/search.hpp>
 
 namespace tenon::loops {
 
@@ -31,8 +31,6 @@ Node map_funcs(Node module, Change&& change) {
     return function.is<Func>() ? change(Func(function)) : function;
   });
 }
-
-using support::contains;
 
 // The same for statements alone, which is much quicker.
 template <typename Test>

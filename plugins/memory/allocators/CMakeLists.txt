@@ -1,4 +1,4 @@
-tenon_shipped_plugin(allocators)
+tenon_shipped_plugin(allocators plumbing)
 if(NOT TENON_SANITIZE)
   target_compile_options(allocators_plugin PRIVATE -O3)
 endif()

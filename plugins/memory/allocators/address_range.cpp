@@ -1,6 +1,6 @@
-#include "address_range.hpp"
+#include "allocators/address_range.hpp"
 
-#include "strategy.hpp"
+#include "allocators/strategy.hpp"
 
 namespace tenon::allocators {
 

@@ -4,7 +4,7 @@
 #include <cstdint>
 #include <map>
 
-#include "device.hpp"
+#include "allocators/device.hpp"
 
 namespace tenon::allocators {
 

@@ -6,8 +6,8 @@
 #include <utility>
 #include <vector>
 
-#include "address_range.hpp"
-#include "strategy.hpp"
+#include "allocators/address_range.hpp"
+#include "allocators/strategy.hpp"
 
 namespace tenon::allocators {
 namespace {

@@ -1,4 +1,4 @@
-#include "ledger.hpp"
+#include "allocators/ledger.hpp"
 
 #include <bit>
 #include <mutex>

@@ -9,8 +9,8 @@
 #include <unordered_map>
 #include <vector>
 
-#include "strategy.hpp"
-#include "trace.hpp"
+#include "allocators/strategy.hpp"
+#include "allocators/trace.hpp"
 
 namespace tenon::allocators {
 

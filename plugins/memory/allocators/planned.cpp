@@ -7,9 +7,9 @@
 #include <tenon/build.hpp>
 #include <vector>
 
-#include "strategy.hpp"
-#include "support/csv.hpp"
-#include "support/files.hpp"
+#include "allocators/strategy.hpp"
+#include "plumbing/csv.hpp"
+#include "plumbing/files.hpp"
 
 namespace tenon::allocators {
 namespace {
@@ -22,8 +22,8 @@ struct Row {
 };
 
 std::vector<Row> read_plan(const std::string& path) {
-  const std::optional<std::string> file = support::read_file(path);
-  if (!file) throw Error({}, support::system_message("cannot read the plan", path));
+  const std::optional<std::string> file = plumbing::read_file(path);
+  if (!file) throw Error({}, plumbing::system_message("cannot read the plan", path));
   const std::string text = csv::decode(*file);
   csv::RecordReader records(text, ',');
   std::vector<std::string> header;

@@ -4,7 +4,7 @@
 #include <list>
 #include <unordered_map>
 
-#include "strategy.hpp"
+#include "allocators/strategy.hpp"
 
 namespace tenon::allocators {
 namespace {

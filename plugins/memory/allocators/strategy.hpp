@@ -6,7 +6,7 @@
 #include <memory>
 #include <string>
 
-#include "device.hpp"
+#include "allocators/device.hpp"
 
 namespace tenon::allocators {
 

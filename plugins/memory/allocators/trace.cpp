@@ -1,4 +1,4 @@
-#include "trace.hpp"
+#include "allocators/trace.hpp"
 
 #include <fmt/core.h>
 

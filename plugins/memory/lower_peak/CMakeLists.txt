@@ -1,1 +1,1 @@
-tenon_shipped_plugin(lower_peak)
+tenon_shipped_plugin(lower_peak tenon::packing tenon::analysis)

@@ -5,9 +5,9 @@
 #include <set>
 #include <tenon/analysis/pools.hpp>
 
-#include "support/overlap.hpp"
+#include <tenon/draft/overlap.hpp>
 
-namespace tenon::peak {
+namespace tenon::lower_peak {
 namespace {
 
 Buffer bytes_view(Node pointer, int64_t bytes) {
@@ -259,7 +259,7 @@ Node with_overlap(Node statement, const Overlap& overlap, const std::vector<size
   const auto position = [&](size_t tensor) {
     return static_cast<size_t>(std::find(tensors.begin(), tensors.end(), tensor) - tensors.begin());
   };
-  return evaluate(support::with_overlap(
+  return evaluate(packing::with_overlap(
       Call(statement[0]), {position(overlap.input), position(overlap.output), overlap.lead}));
 }
 
@@ -294,4 +294,4 @@ Node emit(const Plan& plan) {
   return with_entry_body(program.module, program.body_of(statements), added);
 }
 
-}  // namespace tenon::peak
+}  // namespace tenon::lower_peak

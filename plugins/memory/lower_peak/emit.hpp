@@ -3,10 +3,10 @@
 
 #include "lower_peak/plans.hpp"
 
-namespace tenon::peak {
+namespace tenon::lower_peak {
 
 // A fused group becomes a func that works through a table. An overlap becomes an attribute of a
-// call, as support/pools.hpp describes.
+// call, as tenon/draft/overlap.hpp describes.
 Node emit(const Plan& plan);
 
-}  // namespace tenon::peak
+}  // namespace tenon::lower_peak

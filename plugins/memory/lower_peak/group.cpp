@@ -4,7 +4,7 @@
 
 #include "lower_peak/sweeps.hpp"
 
-namespace tenon::peak {
+namespace tenon::lower_peak {
 namespace {
 
 // Instructions on a 32-bit core, roughly.
@@ -221,4 +221,4 @@ Group Grouper::group(size_t first, size_t end) {
   return group;
 }
 
-}  // namespace tenon::peak
+}  // namespace tenon::lower_peak

@@ -4,7 +4,7 @@
 
 #include "lower_peak/program.hpp"
 
-namespace tenon::peak {
+namespace tenon::lower_peak {
 
 // One entry of a group's schedule.
 struct Action {
@@ -74,4 +74,4 @@ class Grouper {
 // Longer groups save little more, and take long to search.
 constexpr size_t kLongestGroup = 24;
 
-}  // namespace tenon::peak
+}  // namespace tenon::lower_peak

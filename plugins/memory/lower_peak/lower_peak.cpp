@@ -8,12 +8,12 @@
 #include <tenon/analysis/pools.hpp>
 #include <tenon/report.hpp>
 
+#include <tenon/draft/pool_limits.hpp>
 #include "lower_peak/emit.hpp"
 #include "lower_peak/order.hpp"
 #include "lower_peak/sweeps.hpp"
-#include "support/pool_limits.hpp"
 
-namespace tenon::peak {
+namespace tenon::lower_peak {
 namespace {
 
 Node planned(Node module) { return run_passes({option("planner").text()}, module); }
@@ -62,10 +62,10 @@ std::string tensors_in(const Program& program, const Group& group) {
 }
 
 // The planner's own error serves where the total is not at fault.
-void refuse_if_too_large(const Plan& plan, Node lowered, const support::WorkspaceLimit& limit) {
+void refuse_if_too_large(const Plan& plan, Node lowered, const packing::WorkspaceLimit& limit) {
   int64_t needed = 0;
-  for (const Node pool : global_infos(planned(support::with_unbounded_pools(lowered)), "pools"))
-    needed += support::is_workspace(pool) ? pool.attr("used").integer() : 0;
+  for (const Node pool : global_infos(planned(packing::with_unbounded_pools(lowered)), "pools"))
+    needed += packing::is_workspace(pool) ? pool.attr("used").integer() : 0;
   if (needed <= limit.total) return;
   const Group& peak = plan.fullest();
   throw Error(plan.program->stages[peak.first].statement.location(),
@@ -135,7 +135,7 @@ Node lower_peak(Node module) {
        ++index) {
     if (std::optional<Program> other = reorder(programs[index])) programs.push_back(*other);
   }
-  const auto pools = support::workspace_limit(module);
+  const auto pools = packing::workspace_limit(module);
   const auto limit = pools ? std::optional(pools->total) : std::nullopt;
   std::vector<Plan> plans;
   for (const Program& program : programs) {
@@ -163,4 +163,4 @@ Node lower_peak(Node module) {
   return lowered;
 }
 
-}  // namespace tenon::peak
+}  // namespace tenon::lower_peak

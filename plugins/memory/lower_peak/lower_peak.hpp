@@ -2,8 +2,8 @@
 
 #include <tenon/sdk.hpp>
 
-namespace tenon::peak {
+namespace tenon::lower_peak {
 
 Node lower_peak(Node module);
 
-}  // namespace tenon::peak
+}  // namespace tenon::lower_peak

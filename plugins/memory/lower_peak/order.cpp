@@ -2,7 +2,7 @@
 // sets of one size, and keeps the most promising ones otherwise.
 #include "lower_peak/order.hpp"
 
-namespace tenon::peak {
+namespace tenon::lower_peak {
 namespace {
 
 using Done = std::vector<bool>;
@@ -102,4 +102,4 @@ std::optional<Program> reorder(const Program& program) {
   return result;
 }
 
-}  // namespace tenon::peak
+}  // namespace tenon::lower_peak

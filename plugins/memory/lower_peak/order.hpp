@@ -3,9 +3,9 @@
 
 #include "lower_peak/program.hpp"
 
-namespace tenon::peak {
+namespace tenon::lower_peak {
 
 // The program in an order whose peak of live tensors is lower, if one is found.
 std::optional<Program> reorder(const Program& program);
 
-}  // namespace tenon::peak
+}  // namespace tenon::lower_peak

@@ -4,9 +4,9 @@
 
 #include <set>
 
-#include "support/packing.hpp"
+#include <tenon/draft/packing.hpp>
 
-namespace tenon::peak {
+namespace tenon::lower_peak {
 namespace {
 
 class Planner {
@@ -106,7 +106,7 @@ class Planner {
     constexpr double kQuick = 0.03;
     std::vector<int64_t> times{0};
     std::set<size_t> within;
-    std::vector<support::PackItem> items(program_.tensors.size(), {0, kWord, {}});
+    std::vector<packing::PackItem> items(program_.tensors.size(), {0, kWord, {}});
     for (int64_t time = 2; const Group& group : plan.groups) {
       times.insert(times.end(), group.end - group.first, time);
       for (const auto& [tensor, bytes] : group.windows) within.insert(tensor);
@@ -123,18 +123,18 @@ class Planner {
     }
     for (const Group& group : plan.groups) {
       if (!group.overlap) continue;
-      support::PackItem& input = items[group.overlap->input];
-      support::PackItem& output = items[group.overlap->output];
+      packing::PackItem& input = items[group.overlap->input];
+      packing::PackItem& output = items[group.overlap->output];
       if (group.overlap->lead > 0) {
-        support::allow_overlap(input, output, group.overlap->lead, {times[group.first + 1]});
+        packing::allow_overlap(input, output, group.overlap->lead, {times[group.first + 1]});
       } else {
-        support::hand_over(input, output);
+        packing::hand_over(input, output);
         std::swap(input, output);
       }
     }
     std::erase_if(items,
                   [](const auto& item) { return item.bytes == 0 || item.lifetimes.empty(); });
-    return support::pack(items, {.effort = kQuick}).height;
+    return packing::pack(items, {.effort = kQuick}).height;
   }
 
   const Program& program_;
@@ -155,4 +155,4 @@ std::vector<Plan> find_plans(const Program& program, Effects& effects, Freedom f
   return Planner(program, effects, freedom).plans(limit);
 }
 
-}  // namespace tenon::peak
+}  // namespace tenon::lower_peak

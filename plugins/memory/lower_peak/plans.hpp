@@ -3,7 +3,7 @@
 
 #include "lower_peak/group.hpp"
 
-namespace tenon::peak {
+namespace tenon::lower_peak {
 
 struct Plan {
   const Program* program = nullptr;
@@ -23,4 +23,4 @@ struct Freedom {
 std::vector<Plan> find_plans(const Program& program, Effects& effects, Freedom freedom,
                              std::optional<int64_t> limit);
 
-}  // namespace tenon::peak
+}  // namespace tenon::lower_peak

@@ -42,27 +42,6 @@ std::optional<Emitted> emit_slide(Node /*slide*/, const std::vector<std::string>
 
 }  // namespace
 
-TENON_PLUGIN(R"toml(
-name = "lower_peak"
-version = "0.1.0"
-help = "Lowers the most memory that is alive at once."
-
-[pass.lower-peak]
-help = "Takes the fastest plan that fits the pools; without sizes, the smallest."
-requires = ["flat"]
-options.views = { type = "bool", default = true, help = "Replace contiguous copies by views." }
-options.order = { type = "bool", default = true, help = "Reorder independent layers." }
-options.overlap = { type = "bool", default = true, help = "Let an output overwrite the consumed part of an input." }
-options.fuse = { type = "bool", default = true, help = "Run layers in turn over line buffers." }
-options.planner = { type = "string", default = "plan-pools", help = "The step that will place the storage." }
-
-[kind."window.slide"]
-category = "stmt"
-signature = "window: ptr, distance: index, bytes: same"
-spellings = ["T.window.slide"]
-services = ["tenon.expander/1", "tenon.emitter/1@c"]
-help = "Moves bytes down to the start of a word-aligned window. Both numbers are multiples of 16."
-)toml",
-             tenon::pass<tenon::peak::lower_peak>("lower-peak"),
-             tenon::expander<expand_slide>("window.slide"),
-             tenon::emitter<emit_slide>("window.slide@c"));
+TENON_COMPONENTS(tenon::pass<tenon::lower_peak::lower_peak>("lower-peak"),
+                 tenon::expander<expand_slide>("window.slide"),
+                 tenon::emitter<emit_slide>("window.slide@c"));

@@ -7,7 +7,7 @@
 #include <tenon/analysis/simplify.hpp>
 #include <unordered_set>
 
-namespace tenon::peak {
+namespace tenon::lower_peak {
 namespace {
 
 // The variables and buffers that the code mentions and does not bind, in order.
@@ -289,4 +289,4 @@ std::string fresh_name(Node module, const Nodes& added, const std::string& stem)
   return name;
 }
 
-}  // namespace tenon::peak
+}  // namespace tenon::lower_peak

@@ -5,7 +5,7 @@
 
 #include "lower_peak/steps.hpp"
 
-namespace tenon::peak {
+namespace tenon::lower_peak {
 
 // What the planner will do with the entry's parameters.
 struct Edges {
@@ -83,4 +83,4 @@ Node call_of(std::string_view name, Nodes arguments);  // as a statement
 // A name that no function of the module and none of these has.
 std::string fresh_name(Node module, const Nodes& added, const std::string& stem);
 
-}  // namespace tenon::peak
+}  // namespace tenon::lower_peak

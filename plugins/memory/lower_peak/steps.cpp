@@ -6,9 +6,9 @@
 #include <tenon/kind_services.hpp>
 #include <unordered_set>
 
-#include "support/rounding.hpp"
+#include <tenon/draft/rounding.hpp>
 
-namespace tenon::peak {
+namespace tenon::lower_peak {
 namespace {
 
 // Finer steps would save few bytes, and cost calls and table entries.
@@ -173,7 +173,7 @@ class Splitter {
       if (!touch.all().is_empty()) bytes = std::max(bytes, touch.all().hi - touch.all().lo);
     }
     const int64_t count = std::clamp<int64_t>(bytes / kLeastStepBytes, 1, kMostSteps);
-    const int64_t least = support::ceil_div(trips, count);
+    const int64_t least = ceil_div(trips, count);
     for (int64_t length = least; length < 2 * least; ++length) {
       if (trips % length == 0) return length;
     }
@@ -249,4 +249,4 @@ const Steps* StepFinder::steps_of(Func function) {
   return entry->second ? &*entry->second : nullptr;
 }
 
-}  // namespace tenon::peak
+}  // namespace tenon::lower_peak

@@ -9,7 +9,7 @@
 #include <unordered_map>
 #include <vector>
 
-namespace tenon::peak {
+namespace tenon::lower_peak {
 
 // Windows move in multiples of this, which keeps every access as aligned as it was.
 constexpr int64_t kGrain = 16;
@@ -87,4 +87,4 @@ inline Node pointer_of(Node param) { return param.is<Buffer>() ? Buffer(param).d
 // The size of a buffer that has a constant shape, and no strides or offset.
 std::optional<int64_t> plain_bytes(Node buffer);
 
-}  // namespace tenon::peak
+}  // namespace tenon::lower_peak

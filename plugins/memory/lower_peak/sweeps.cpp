@@ -5,7 +5,7 @@
 #include <tenon/analysis/accesses.hpp>
 #include <tenon/analysis/pools.hpp>
 
-namespace tenon::peak {
+namespace tenon::lower_peak {
 namespace {
 
 using analysis::Affine;
@@ -314,4 +314,4 @@ Node make_views(const Program& program, Effects& effects) {
   return ViewMaker(program, effects).make();
 }
 
-}  // namespace tenon::peak
+}  // namespace tenon::lower_peak

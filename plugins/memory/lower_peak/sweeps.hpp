@@ -4,7 +4,7 @@
 
 #include "lower_peak/program.hpp"
 
-namespace tenon::peak {
+namespace tenon::lower_peak {
 
 // Whether the stage gives the same result if the two tensors are the same bytes.
 bool works_in_place(const Stage& stage, size_t input, size_t output, Effects& effects);
@@ -13,4 +13,4 @@ bool works_in_place(const Stage& stage, size_t input, size_t output, Effects& ef
 // same module if there are none.
 Node make_views(const Program& program, Effects& effects);
 
-}  // namespace tenon::peak
+}  // namespace tenon::lower_peak

@@ -1,3 +1,2 @@
-tenon_shipped_plugin(pool_planner)
-target_include_directories(pool_planner_plugin PRIVATE .)
+tenon_shipped_plugin(pool_planner plumbing tenon::packing tenon::analysis)
 set_source_files_properties(packer/valley_search.cpp PROPERTIES COMPILE_OPTIONS -O3)

@@ -6,9 +6,9 @@
 #include <tenon/module.hpp>
 #include <unordered_set>
 
-#include "support/reduction.hpp"
+#include <tenon/draft/collective_reductions.hpp>
 
-namespace tenon::mesh {
+namespace tenon::device_mesh {
 namespace {
 
 constexpr size_t kMostAxes = 16;
@@ -140,7 +140,7 @@ void check_annotations(Node module, Node node, std::unordered_set<Node>& seen) {
 }  // namespace
 
 int32_t reduction_named(std::string_view name) {
-  const auto& names = support::kReductionNames;
+  const auto& names = collective::kReductionNames;
   const auto* const found = std::find(names.begin(), names.end(), name);
   if (found != names.end()) return static_cast<int32_t>(found - names.begin());
   throw Error(fmt::format("unknown reduction '{}'; there are sum, prod, min and max", name));
@@ -261,4 +261,4 @@ Node unshard(Node module) {
   });
 }
 
-}  // namespace tenon::mesh
+}  // namespace tenon::device_mesh

@@ -7,7 +7,7 @@
 
 #include "device_mesh/layout.hpp"
 
-namespace tenon::mesh {
+namespace tenon::device_mesh {
 
 inline constexpr int64_t kMostDevices = 1 << 16;
 
@@ -48,4 +48,4 @@ Node on_whole_tensors(Node value);
 // The pass that does so for a whole module.
 Node unshard(Node module);
 
-}  // namespace tenon::mesh
+}  // namespace tenon::device_mesh

@@ -2,9 +2,9 @@
 
 #include <fmt/core.h>
 
-#include "support/reduction.hpp"
+#include <tenon/draft/collective_reductions.hpp>
 
-namespace tenon::mesh {
+namespace tenon::device_mesh {
 namespace {
 
 int64_t divide_down(int64_t a, int64_t b) { return a / b - (a % b < 0 ? 1 : 0); }
@@ -167,7 +167,7 @@ std::string Layouts::describe(LayoutId id) const {
   for (int64_t axis = 0; axis < mesh_of(id).rank(); ++axis) {
     std::string item = "R";
     if ((layout.partial & only(axis)) != 0) {
-      item = fmt::format("P({})", support::kReductionNames.at(layout.reduction));
+      item = fmt::format("P({})", collective::kReductionNames.at(layout.reduction));
     }
     for (size_t dim = 0; dim < layout.shape.size(); ++dim) {
       if ((layout.spans[dim].all_axes() & only(axis)) == 0) continue;
@@ -178,4 +178,4 @@ std::string Layouts::describe(LayoutId id) const {
   return text;
 }
 
-}  // namespace tenon::mesh
+}  // namespace tenon::device_mesh

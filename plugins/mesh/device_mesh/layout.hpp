@@ -10,7 +10,7 @@
 #include <string>
 #include <vector>
 
-namespace tenon::mesh {
+namespace tenon::device_mesh {
 
 using Shape = std::vector<int64_t>;
 using Axes = std::vector<int64_t>;  // of a mesh, outermost first
@@ -138,4 +138,4 @@ class Layouts {
   std::map<Layout, LayoutId> ids_;
 };
 
-}  // namespace tenon::mesh
+}  // namespace tenon::device_mesh

@@ -2,7 +2,7 @@
 
 #include <bit>
 
-namespace tenon::mesh {
+namespace tenon::device_mesh {
 namespace {
 
 uint64_t pair_key(LayoutId from, LayoutId to) { return uint64_t{from} << 32 | to; }
@@ -196,4 +196,4 @@ int64_t Router::staging(const Move& move) {
   return known->second;
 }
 
-}  // namespace tenon::mesh
+}  // namespace tenon::device_mesh

@@ -8,7 +8,7 @@
 
 #include "device_mesh/layout.hpp"
 
-namespace tenon::mesh {
+namespace tenon::device_mesh {
 
 // The first five are the collectives of tenon/draft/collectives.h.
 enum class Motion { kAllGather, kAllToAll, kReduceScatter, kAllReduce, kPointToPoint, kLocal };
@@ -82,4 +82,4 @@ class Router {
   std::unordered_map<uint64_t, int64_t> stagings_;
 };
 
-}  // namespace tenon::mesh
+}  // namespace tenon::device_mesh

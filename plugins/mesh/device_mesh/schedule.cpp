@@ -2,7 +2,7 @@
 
 #include "device_mesh/annotations.hpp"
 
-namespace tenon::mesh {
+namespace tenon::device_mesh {
 namespace {
 
 constexpr std::array<std::string_view, 4> kStepNames{"load", "compute", "move", "store"};
@@ -180,4 +180,4 @@ double predicted_bytes(const Schedule& schedule, const Layouts& layouts) {
   return *std::max_element(bytes.begin(), bytes.end());
 }
 
-}  // namespace tenon::mesh
+}  // namespace tenon::device_mesh

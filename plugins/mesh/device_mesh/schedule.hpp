@@ -7,7 +7,7 @@
 
 #include "device_mesh/routes.hpp"
 
-namespace tenon::mesh {
+namespace tenon::device_mesh {
 
 // A tensor in one layout. Each device keeps its box, compact, at `offset` in its arena.
 struct Shard {
@@ -49,4 +49,4 @@ const Shard* partial_shard(const Schedule& schedule, const Step& step, const Lay
 // The most that any device receives, by the layouts alone.
 double predicted_bytes(const Schedule& schedule, const Layouts& layouts);
 
-}  // namespace tenon::mesh
+}  // namespace tenon::device_mesh

@@ -7,11 +7,11 @@
 #include <tenon/module.hpp>
 #include <tenon/report.hpp>
 
+#include <tenon/draft/pool_limits.hpp>
 #include "device_mesh/annotations.hpp"
 #include "device_mesh/lower/kernels.hpp"
-#include "support/pool_limits.hpp"
 
-namespace tenon::mesh {
+namespace tenon::device_mesh {
 namespace {
 
 struct Outcome {
@@ -27,7 +27,7 @@ Node with_arena_in_a_pool(Node module, int64_t bytes) {
   Nodes pools = global_infos(module, "pools").operands();
   for (Node& pool : pools) {
     const Node size = pool.attr("size");
-    if (!support::is_workspace(pool) || (size && size.integer() < bytes)) continue;
+    if (!packing::is_workspace(pool) || (size && size.integer() < bytes)) continue;
     if (size) pool = pool.with_attr("size", integer(size.integer() - bytes));
     return with_global_infos(module, "pools", pools);
   }
@@ -36,7 +36,7 @@ Node with_arena_in_a_pool(Node module, int64_t bytes) {
 
 class Sharder {
  public:
-  explicit Sharder(Node module) : module_(module), pools_(support::workspace_limit(module)) {
+  explicit Sharder(Node module) : module_(module), pools_(packing::workspace_limit(module)) {
     read_dataflow(module, flow_);
     if (const Node limit = option("memory")) limit_ = limit.integer();
     if (pools_) limit_ = std::min(limit_.value_or(INT64_MAX), pools_->total);
@@ -69,7 +69,7 @@ class Sharder {
     if (!limit_ || !fits(outcome)) return outcome;
     const Node planned =
         run_passes({"lower-blocks", "flatten", "simplify", "hoist-allocations", "plan-pools"},
-                   device_program(support::with_unbounded_pools(module_), flow_, outcome.plan,
+                   device_program(packing::with_unbounded_pools(module_), flow_, outcome.plan,
                                   outcome.scheduled));
     for (const analysis::Pool& pool : analysis::planned_pools(planned)) {
       if (!pool.is_constant) outcome.memory += pool.bytes;
@@ -160,7 +160,7 @@ class Sharder {
                   traffic,
                   fmt::format("Predicted, for the device that receives most: {} bytes in all.",
                               outcome.traffic));
-    support::report_packing("Each device's arena", scheduled.names, scheduled.items,
+    packing::report_packing("Each device's arena", scheduled.names, scheduled.items,
                             scheduled.packing, arena_limit_);
   }
 
@@ -168,7 +168,7 @@ class Sharder {
   Dataflow flow_;
   Router router_{flow_.layouts};
   Chooser chooser_{flow_, router_};
-  std::optional<support::WorkspaceLimit> pools_;
+  std::optional<packing::WorkspaceLimit> pools_;
   std::optional<int64_t> limit_;  // of the arena and the loops' scratch together
   std::optional<int64_t> arena_limit_;
 };
@@ -181,4 +181,4 @@ Node shard(Node module) {
   return Sharder(module).run();
 }
 
-}  // namespace tenon::mesh
+}  // namespace tenon::device_mesh

@@ -3,8 +3,8 @@
 
 #include <tenon/sdk.hpp>
 
-namespace tenon::mesh {
+namespace tenon::device_mesh {
 
 Node shard(Node module);
 
-}  // namespace tenon::mesh
+}  // namespace tenon::device_mesh

@@ -5,7 +5,7 @@
 
 #include "device_mesh/annotations.hpp"
 
-namespace tenon::mesh {
+namespace tenon::device_mesh {
 namespace {
 
 TenonKind kind_spelled(std::string_view spelling) {
@@ -144,4 +144,4 @@ Node print_call(Node node) {
   return make(List::kKind, {node[0]}, keywords);
 }
 
-}  // namespace tenon::mesh
+}  // namespace tenon::device_mesh

@@ -6,14 +6,14 @@
 #include <climits>
 #include <cstdlib>
 
+#include <tenon/draft/collective_reductions.hpp>
+#include <tenon/draft/collectives.hpp>
 #include "mpi/launch.hpp"
-#include "support/collectives.hpp"
-#include "support/reduction.hpp"
 
 namespace tenon::mpi {
 namespace {
 
-using support::Messages;
+using collective::Messages;
 
 void check(int code) {
   if (code == MPI_SUCCESS) return;
@@ -52,7 +52,7 @@ struct OwnReduction {
 thread_local OwnReduction current;
 
 void reduce(void* part, void* total, int* count, MPI_Datatype* /*type*/) {
-  support::reduce_into(total, part, *count, current.dtype, current.reduction);
+  collective::reduce_into(total, part, *count, current.dtype, current.reduction);
 }
 
 bool has_left_in_step = false;
@@ -99,13 +99,13 @@ class Member {
     return std::ssize(communicators_) - 1;
   }
 
-  void run(support::Parts parts) const {
+  void run(collective::Parts parts) const {
     const TenonCollective& part = *parts[0];
     MPI_Comm group = communicators_.at(part.partition);
-    const DType dtype = support::dtype_of(part);
+    const DType dtype = collective::dtype_of(part);
     MPI_Datatype type = type_for(dtype);
-    const Counts out(support::sends_of(part), dtype.bytes());
-    const Counts in(support::receives_of(part), dtype.bytes());
+    const Counts out(collective::sends_of(part), dtype.bytes());
+    const Counts in(collective::receives_of(part), dtype.bytes());
     if (part.type == TENON_POINT_TO_POINT) return exchange(part, out, in);
     const void* const from = part.sends[0].data;
     void* const to = part.receives[0].data;
@@ -144,14 +144,14 @@ class Member {
   }
 
   [[nodiscard]] MPI_Op operation_for(const TenonCollective& part) const {
-    current = {support::dtype_of(part), part.reduction};
+    current = {collective::dtype_of(part), part.reduction};
     const bool is_native = current.dtype == kFloat32 || current.dtype == kFloat64;
     if (!is_native || part.reduction >= TENON_REDUCE_MIN) return own_operation_;
     return part.reduction == TENON_REDUCE_SUM ? MPI_SUM : MPI_PROD;
   }
 
   void exchange(const TenonCollective& part, const Counts& out, const Counts& in) const {
-    MPI_Datatype type = type_for(support::dtype_of(part));
+    MPI_Datatype type = type_for(collective::dtype_of(part));
     std::vector<MPI_Request> requests(part.receive_count + part.send_count);
     for (size_t index = 0; index < part.receive_count; ++index) {
       const TenonMessage& message = part.receives[index];
@@ -174,14 +174,4 @@ class Member {
 }  // namespace
 }  // namespace tenon::mpi
 
-TENON_PLUGIN(R"toml(
-name = "mpi"
-version = "0.1.0"
-help = "Collectives on MPI."
-
-[service."tenon.collectives/1".mpi]
-help = "Joins the MPI job that the process is in, or starts one on this machine."
-options.launcher = { type = "string", default = "mpirun", help = "The program that starts the ranks." }
-options.flags = { type = "strings", default = [], help = "Further arguments for the launcher." }
-)toml",
-             tenon::support::collectives<tenon::mpi::Member>("mpi"));
+TENON_COMPONENTS(tenon::collective::collectives<tenon::mpi::Member>("mpi"));

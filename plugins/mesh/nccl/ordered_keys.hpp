@@ -6,7 +6,7 @@
 #include <tenon/scalars.hpp>
 #include <vector>
 
-#include "support/collectives.hpp"
+#include <tenon/draft/collectives.hpp>
 
 namespace tenon::nccl {
 
@@ -14,19 +14,19 @@ class OrderedKeys {
  public:
   static bool are_needed_for(const TenonCollective& part) {
     return (part.type == TENON_ALL_REDUCE || part.type == TENON_REDUCE_SCATTER) &&
-           part.reduction >= TENON_REDUCE_MIN && support::dtype_of(part).is_float();
+           part.reduction >= TENON_REDUCE_MIN && collective::dtype_of(part).is_float();
   }
 
   // Converts what the part sends.
   explicit OrderedKeys(const TenonCollective& floats)
       : floats_(floats),
-        real_(support::dtype_of(floats)),
+        real_(collective::dtype_of(floats)),
         bits_(real_.bits == 16   ? kInt16
               : real_.bits == 32 ? kInt32
                                  : kInt64),
         key_(real_.bits == 64 ? kInt64 : kInt32),  // NCCL has no int16
         receive_(message_like(floats.receives[0])) {
-    for (const TenonMessage& message : support::sends_of(floats)) {
+    for (const TenonMessage& message : collective::sends_of(floats)) {
       char* const keys = static_cast<char*>(sends_.emplace_back(message_like(message)).data);
       for (size_t index = 0; index < message.bytes / real_.bytes(); ++index) {
         store_integer(keys + index * key_.bytes(), key_,

@@ -12,13 +12,13 @@
 #include <cstdlib>
 #include <memory>
 
+#include <tenon/draft/collectives.hpp>
 #include "nccl/ordered_keys.hpp"
-#include "support/collectives.hpp"
 
 namespace tenon::nccl {
 namespace {
 
-using support::Messages;
+using collective::Messages;
 
 // Stays loaded, since both libraries start threads of their own.
 void* open_library(std::string_view option_name) {
@@ -150,7 +150,7 @@ class Member {
     return std::ssize(communicators_) - 1;
   }
 
-  void run(support::Parts parts) {
+  void run(collective::Parts parts) {
     if (!OrderedKeys::are_needed_for(*parts[0])) return carry_out(*parts[0]);
     const OrderedKeys keys(*parts[0]);
     carry_out(keys.part());
@@ -176,8 +176,8 @@ class Member {
 
   void carry_out(const TenonCollective& part) {
     check(driver_.set_current(context_));
-    const std::vector<TenonMessage> out = on_gpu(support::sends_of(part), outbox_);
-    const std::vector<TenonMessage> in = on_gpu(support::receives_of(part), inbox_);
+    const std::vector<TenonMessage> out = on_gpu(collective::sends_of(part), outbox_);
+    const std::vector<TenonMessage> in = on_gpu(collective::receives_of(part), inbox_);
     for (size_t index = 0; index < out.size(); ++index) {
       if (out[index].bytes != 0)
         check(driver_.upload(address_of(out[index]), part.sends[index].data, out[index].bytes));
@@ -276,10 +276,10 @@ class Member {
   }
 
   void reduce(const TenonCollective& part, Messages out, Messages in, ncclComm_t group) const {
-    const ncclDataType_t type = type_for(support::dtype_of(part));
+    const ncclDataType_t type = type_for(collective::dtype_of(part));
     const ncclRedOp_t operation =
         std::array{ncclSum, ncclProd, ncclMin, ncclMax}.at(part.reduction);
-    const size_t width = support::dtype_of(part).bytes();
+    const size_t width = collective::dtype_of(part).bytes();
     if (are_equal(out)) {
       const auto collective =
           part.type == TENON_ALL_REDUCE ? nccl_.all_reduce : nccl_.reduce_scatter;
@@ -306,16 +306,4 @@ class Member {
 }  // namespace
 }  // namespace tenon::nccl
 
-TENON_PLUGIN(R"toml(
-name = "nccl"
-version = "0.1.0"
-help = "Collectives on NCCL."
-
-[service."tenon.collectives/1".nccl]
-help = "Joins the job that mpirun, srun or torchrun started, with one GPU for each rank."
-options.rendezvous = { type = "path", help = "A file that does not exist yet, through which several ranks meet." }
-options.patience = { type = "int", default = 120, help = "The seconds to wait for that file." }
-options.library = { type = "string", default = "libnccl.so.2", help = "NCCL's library." }
-options.driver = { type = "string", default = "libcuda.so.1", help = "The CUDA driver's library." }
-)toml",
-             tenon::support::collectives<tenon::nccl::Member>("nccl"));
+TENON_COMPONENTS(tenon::collective::collectives<tenon::nccl::Member>("nccl"));

@@ -1,1 +1,1 @@
-tenon_shipped_plugin(ethosu_reorder)
+tenon_shipped_plugin(ethosu_reorder plumbing tenon::packing tenon::analysis)

@@ -4,17 +4,16 @@
 // tells the planner where each may lie so that nothing is left to copy.
 #include "ethosu_reorder/call_driver.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <tenon/analysis/pools.hpp>
 #include <tenon/sdk.hpp>
 
+#include <tenon/draft/overlap.hpp>
 #include "ethosu_reorder/vela/carry.hpp"
 #include "ethosu_reorder/vela/footprint.hpp"
-#include "support/c_printer.hpp"
-#include "support/overlap.hpp"
 
-namespace tenon::ethosu {
+namespace tenon::ethosu_reorder {
 namespace {
 
 constexpr int64_t kDriverAlignment = 16;
@@ -215,7 +214,7 @@ class OperatorLowering {
     types.push_back(tensor_type(scratch_.shape(), kUInt8));
     const Node results = var(name_, make(TupleType::kKind, types));
     const Node call = make(CallTir::kKind, {global(name_), list(arguments_)}, {}, results.type());
-    statements.push_back(let(results, support::with_nestings(call, nestings_)));
+    statements.push_back(let(results, packing::with_nestings(call, nestings_)));
     const auto result = [&](size_t index) {
       return make(TupleGet::kKind, {results, integer(static_cast<int64_t>(index))});
     };
@@ -242,7 +241,7 @@ class OperatorLowering {
   Nodes arguments_;
   Nodes params_;
   Nodes body_;
-  std::vector<support::Nesting> nestings_;
+  std::vector<packing::Nesting> nestings_;
 };
 
 void connect(std::vector<OperatorLowering>& operators) {
@@ -325,7 +324,7 @@ constexpr std::string_view kCopy =
 
 Emitted call_of(std::string_view function, const std::vector<std::string>& operands,
                 std::string_view definition) {
-  return {fmt::format("{}({})", function, support::join(operands)),
+  return {fmt::format("{}({})", function, fmt::join(operands, ", ")),
           {"#include <string.h>", std::string(definition)}};
 }
 
@@ -354,4 +353,4 @@ std::optional<Emitted> emit_copy(Node /*node*/, const std::vector<std::string>& 
   return call_of("tenon_npu_copy", operands, kCopy);
 }
 
-}  // namespace tenon::ethosu
+}  // namespace tenon::ethosu_reorder

@@ -3,7 +3,7 @@
 
 #include <tenon/kind_services.hpp>
 
-namespace tenon::ethosu {
+namespace tenon::ethosu_reorder {
 
 // The pass: replaces each `npu.ethos_u` by a call_tir of a func that runs it.
 Node call_driver(Node module);
@@ -14,4 +14,4 @@ Node refuse_without_npu(Node node);
 std::optional<Emitted> emit_invoke(Node node, const std::vector<std::string>& operands);
 std::optional<Emitted> emit_copy(Node node, const std::vector<std::string>& operands);
 
-}  // namespace tenon::ethosu
+}  // namespace tenon::ethosu_reorder

@@ -10,7 +10,7 @@
 #include "ethosu_reorder/passes.hpp"
 #include "ethosu_reorder/schedule/spans.hpp"
 
-namespace tenon::ethosu {
+namespace tenon::ethosu_reorder {
 namespace {
 
 // The NPU reads weights from such addresses only.
@@ -166,4 +166,4 @@ Node merge_copies(Node module) {
   });
 }
 
-}  // namespace tenon::ethosu
+}  // namespace tenon::ethosu_reorder

@@ -13,7 +13,7 @@
 #include "ethosu_reorder/schedule/search.hpp"
 #include "ethosu_reorder/show.hpp"
 
-namespace tenon::ethosu {
+namespace tenon::ethosu_reorder {
 namespace {
 
 bool is_on(std::string_view name) { return option(name).integer() != 0; }
@@ -71,7 +71,7 @@ struct Outcome {
 };
 
 Outcome packed(const Program& program, const Order& order) {
-  const support::Packing packing = pack_order(program, order);
+  const packing::Packing packing = pack_order(program, order);
   const Schedule schedule{order, packing.offsets};
   return {schedule, cycles_of(program, schedule), packing.height};
 }
@@ -287,4 +287,4 @@ Node reorder_copies(Node module) {
   return result;
 }
 
-}  // namespace tenon::ethosu
+}  // namespace tenon::ethosu_reorder

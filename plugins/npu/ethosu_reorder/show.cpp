@@ -5,9 +5,9 @@
 #include <tenon/report.hpp>
 
 #include "ethosu_reorder/schedule/memory.hpp"
-#include "support/csv.hpp"
+#include "plumbing/csv.hpp"
 
-namespace tenon::ethosu {
+namespace tenon::ethosu_reorder {
 namespace {
 
 constexpr std::array<const char*, 2> kLanes{"copies", "kernels"};
@@ -110,4 +110,4 @@ void report_schedules(const std::vector<ShownFunction>& before,
   }
 }
 
-}  // namespace tenon::ethosu
+}  // namespace tenon::ethosu_reorder

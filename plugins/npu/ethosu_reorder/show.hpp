@@ -4,7 +4,7 @@
 #include "ethosu_reorder/ir/unit.hpp"
 #include "ethosu_reorder/schedule/timing.hpp"
 
-namespace tenon::ethosu {
+namespace tenon::ethosu_reorder {
 
 struct ShownFunction {
   const Unit* unit;
@@ -22,4 +22,4 @@ std::string chrome_trace(const std::vector<ShownFunction>& functions);
 void report_schedules(const std::vector<ShownFunction>& before,
                       const std::vector<ShownFunction>& after);
 
-}  // namespace tenon::ethosu
+}  // namespace tenon::ethosu_reorder

@@ -4,7 +4,7 @@
 #include <array>
 #include <string_view>
 
-namespace tflite {
+namespace tenon::tflite {
 
 // clang-format off
 inline constexpr std::array<std::string_view, 210> kBuiltinNames = {
@@ -49,4 +49,4 @@ inline constexpr std::array<std::string_view, 210> kBuiltinNames = {
 };
 // clang-format on
 
-}  // namespace tflite
+}  // namespace tenon::tflite

@@ -1,7 +1,7 @@
 // The slot numbers of the schema's fields.
 #pragma once
 
-namespace tflite {
+namespace tenon::tflite {
 
 namespace model_field {
 constexpr int version = 0, operator_codes = 1, subgraphs = 2, buffers = 4, metadata = 6;
@@ -37,4 +37,4 @@ namespace metadata_field {
 constexpr int name = 0, buffer = 1;
 }
 
-}  // namespace tflite
+}  // namespace tenon::tflite

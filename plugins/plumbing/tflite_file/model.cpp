@@ -1,6 +1,6 @@
 // Reads a .tflite file into a Model, checking everything that does not depend on an operator's
 // meaning: indices, shapes, buffer sizes, quantization tables and the order of execution.
-#include "support/tflite/model.hpp"
+#include "plumbing/tflite_file/model.hpp"
 
 #include <fmt/core.h>
 
@@ -12,10 +12,10 @@
 #include <numeric>
 #include <set>
 
-#include "support/tflite/builtin_names.hpp"
-#include "support/tflite/fields.hpp"
+#include "plumbing/tflite_file/builtin_names.hpp"
+#include "plumbing/tflite_file/fields.hpp"
 
-namespace tflite {
+namespace tenon::tflite {
 namespace {
 
 constexpr auto kElementTypes = std::to_array<ElementType>(
@@ -291,4 +291,4 @@ Model read_model(VerifiedFile& file) {
   return model;
 }
 
-}  // namespace tflite
+}  // namespace tenon::tflite

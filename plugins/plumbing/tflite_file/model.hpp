@@ -9,9 +9,9 @@
 #include <string_view>
 #include <vector>
 
-#include "support/tflite/verified_table.hpp"
+#include "plumbing/tflite_file/verified_table.hpp"
 
-namespace tflite {
+namespace tenon::tflite {
 
 struct ElementType {
   std::string_view name;
@@ -82,4 +82,4 @@ struct Model {
 // The main subgraph. Throws MalformedModel.
 Model read_model(VerifiedFile& file);
 
-}  // namespace tflite
+}  // namespace tenon::tflite

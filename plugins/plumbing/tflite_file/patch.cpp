@@ -1,8 +1,8 @@
-#include "support/tflite/patch.hpp"
+#include "plumbing/tflite_file/patch.hpp"
 
-#include "support/tflite/fields.hpp"
+#include "plumbing/tflite_file/fields.hpp"
 
-namespace tflite {
+namespace tenon::tflite {
 namespace {
 
 using Reference = flatbuffers::Offset<void>;
@@ -109,4 +109,4 @@ std::string patched(VerifiedFile& file, const Patch& patch) {
   return Patcher(file.bytes()).write(root, patch);
 }
 
-}  // namespace tflite
+}  // namespace tenon::tflite

@@ -7,9 +7,9 @@
 #include <string>
 #include <vector>
 
-#include "support/tflite/verified_table.hpp"
+#include "plumbing/tflite_file/verified_table.hpp"
 
-namespace tflite {
+namespace tenon::tflite {
 
 struct Patch {
   std::map<uint32_t, std::vector<uint8_t>> buffers;      // new contents, by index
@@ -19,4 +19,4 @@ struct Patch {
 // The file must have passed read_model. New data is aligned to 16 bytes. Throws MalformedModel.
 std::string patched(VerifiedFile& file, const Patch& patch);
 
-}  // namespace tflite
+}  // namespace tenon::tflite

@@ -11,7 +11,7 @@
 #include <string>
 #include <vector>
 
-namespace tflite {
+namespace tenon::tflite {
 
 // The file breaks the format's rules. The message says how, without the file's name.
 struct MalformedModel : std::runtime_error {
@@ -165,4 +165,4 @@ class VerifiedTable {
   const char* what_ = "";
 };
 
-}  // namespace tflite
+}  // namespace tenon::tflite

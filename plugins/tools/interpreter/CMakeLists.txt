@@ -1,1 +1,1 @@
-tenon_shipped_plugin(interpreter)
+tenon_shipped_plugin(interpreter tenon::gpu tenon::analysis)

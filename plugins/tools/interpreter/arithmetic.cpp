@@ -4,7 +4,7 @@
 #include <bit>
 #include <cmath>
 
-#include "translator.hpp"
+#include "interpreter/translator.hpp"
 
 namespace tenon::interpreter {
 namespace {

@@ -10,7 +10,7 @@
 #include <map>
 #include <vector>
 
-#include "support/kernels.hpp"
+#include <tenon/draft/gpu_kernels.hpp>
 
 namespace tenon::interpreter {
 
@@ -20,17 +20,17 @@ class Banks {
   using Site = std::pair<size_t, int>;
 
   void note(Site site, size_t thread, int64_t offset, int64_t bytes) {
-    Visits& visits = visits_[{site, thread / support::kWarpSize}];
+    Visits& visits = visits_[{site, thread / gpu::kWarpSize}];
     visits.bytes = bytes;
-    visits.offsets[thread % support::kWarpSize].push_back(offset);
+    visits.offsets[thread % gpu::kWarpSize].push_back(offset);
   }
 
   // Adds up all that was noted, and forgets it.
   void settle(int64_t& passes, int64_t& conflicts) {
     for (const auto& [key, visits] : visits_) {
       const int64_t lanes =
-          std::clamp<int64_t>(kBanks * kWordBytes / visits.bytes, 1, support::kWarpSize);
-      for (int64_t first = 0; first < support::kWarpSize; first += lanes) {
+          std::clamp<int64_t>(kBanks * kWordBytes / visits.bytes, 1, gpu::kWarpSize);
+      for (int64_t first = 0; first < gpu::kWarpSize; first += lanes) {
         for (size_t time = 0;; ++time) {
           const int64_t turns = turns_of(visits, first, lanes, time);
           if (turns == 0) break;
@@ -48,14 +48,13 @@ class Banks {
 
   struct Visits {
     int64_t bytes = 1;
-    std::array<std::vector<int64_t>, support::kWarpSize> offsets;  // of each lane, in order
+    std::array<std::vector<int64_t>, gpu::kWarpSize> offsets;  // of each lane, in order
   };
 
   // 0 if none of these lanes came so often.
   static int64_t turns_of(const Visits& visits, int64_t first, int64_t lanes, size_t time) {
     std::vector<int64_t> words;
-    for (int64_t lane = first; lane < std::min<int64_t>(first + lanes, support::kWarpSize);
-         ++lane) {
+    for (int64_t lane = first; lane < std::min<int64_t>(first + lanes, gpu::kWarpSize); ++lane) {
       if (time >= visits.offsets[lane].size()) continue;
       const int64_t offset = visits.offsets[lane][time];
       for (int64_t word = offset / kWordBytes; word * kWordBytes < offset + visits.bytes; ++word)

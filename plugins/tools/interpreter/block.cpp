@@ -1,14 +1,14 @@
-#include "block.hpp"
+#include "interpreter/block.hpp"
 
 #include <fmt/core.h>
 
 #include <algorithm>
 
-#include "support/kernels.hpp"
+#include <tenon/draft/gpu_kernels.hpp>
 
 namespace tenon::interpreter {
 
-using support::kWarpSize;
+using gpu::kWarpSize;
 
 namespace {
 

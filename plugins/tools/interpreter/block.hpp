@@ -5,10 +5,10 @@
 #include <deque>
 #include <unordered_map>
 
-#include "banks.hpp"
-#include "global_bytes.hpp"
-#include "machine.hpp"
-#include "shared_bytes.hpp"
+#include "interpreter/banks.hpp"
+#include "interpreter/global_bytes.hpp"
+#include "interpreter/machine.hpp"
+#include "interpreter/shared_bytes.hpp"
 
 namespace tenon::interpreter {
 

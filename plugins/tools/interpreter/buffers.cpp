@@ -1,8 +1,8 @@
 // Views of storage, and loads and stores through them.
 #include <fmt/core.h>
 
-#include "support/kernels.hpp"
-#include "translator.hpp"
+#include <tenon/draft/gpu_kernels.hpp>
+#include "interpreter/translator.hpp"
 
 namespace tenon::interpreter {
 namespace {
@@ -178,7 +178,7 @@ Slot Translator::address(Node buffer, const Nodes& indices, bool is_checked) {
 Slot Translator::load(Load load) {
   const DType element = load.buffer().dtype();
   const Slot pointers = address(load.buffer(), load.indices(), true);
-  require_alignment(pointers, support::access_alignment(load));
+  require_alignment(pointers, gpu::access_alignment(load));
   use_banks(load, pointers);
   const Slot result = reserve(load.dtype().lanes);
   emit([=, count = load.dtype().lanes / element.lanes](Thread& thread) {
@@ -196,7 +196,7 @@ void Translator::store(Store store) {
   const DType element = store.buffer().dtype();
   const Slot source = value(store.value());
   const Slot pointers = address(store.buffer(), store.indices(), true);
-  require_alignment(pointers, support::access_alignment(store));
+  require_alignment(pointers, gpu::access_alignment(store));
   use_banks(store, pointers);
   emit([=, count = store.value().dtype().lanes / element.lanes](Thread& thread) {
     const Cell* from = thread.cells + source;

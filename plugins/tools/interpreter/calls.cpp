@@ -2,7 +2,7 @@
 #include <algorithm>
 #include <cstring>
 
-#include "translator.hpp"
+#include "interpreter/translator.hpp"
 
 namespace tenon::interpreter {
 

@@ -4,7 +4,7 @@
 
 #include <tenon/analysis/layout.hpp>
 
-#include "translator.hpp"
+#include "interpreter/translator.hpp"
 
 namespace tenon::interpreter {
 

@@ -1,4 +1,4 @@
-#include "global_bytes.hpp"
+#include "interpreter/global_bytes.hpp"
 
 #include <numeric>
 

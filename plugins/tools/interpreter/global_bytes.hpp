@@ -5,7 +5,7 @@
 
 #include <unordered_map>
 
-#include "shared_bytes.hpp"
+#include "interpreter/shared_bytes.hpp"
 
 namespace tenon::interpreter {
 

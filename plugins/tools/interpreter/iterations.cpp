@@ -1,4 +1,4 @@
-#include "iterations.hpp"
+#include "interpreter/iterations.hpp"
 
 #include <fmt/core.h>
 

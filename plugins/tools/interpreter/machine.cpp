@@ -1,4 +1,4 @@
-#include "machine.hpp"
+#include "interpreter/machine.hpp"
 
 #include <fmt/core.h>
 

@@ -7,7 +7,7 @@
 #include <tenon/scalars.hpp>
 #include <vector>
 
-#include "memory.hpp"
+#include "interpreter/memory.hpp"
 
 namespace tenon::interpreter {
 

@@ -1,10 +1,10 @@
-#include "memory.hpp"
+#include "interpreter/memory.hpp"
 
 #include <fmt/core.h>
 
 #include <algorithm>
 
-#include "global_bytes.hpp"
+#include "interpreter/global_bytes.hpp"
 
 namespace tenon::interpreter {
 namespace {

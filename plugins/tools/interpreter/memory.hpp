@@ -13,7 +13,7 @@
 #include <unordered_map>
 #include <vector>
 
-#include "iterations.hpp"
+#include "interpreter/iterations.hpp"
 
 namespace tenon::interpreter {
 

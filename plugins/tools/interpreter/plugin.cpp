@@ -2,7 +2,7 @@
 #include <algorithm>
 #include <tenon/device.hpp>
 
-#include "translator.hpp"
+#include "interpreter/translator.hpp"
 
 namespace tenon::interpreter {
 namespace {
@@ -77,48 +77,4 @@ class Interpreter {
 }  // namespace
 }  // namespace tenon::interpreter
 
-TENON_PLUGIN(R"toml(
-name = "interpreter"
-version = "0.1.0"
-help = "The reference device: the meaning of the IR."
-
-[device.interpreter]
-help = "Runs a module at any stage, and reports each invalid access with its source line."
-runs = "module"
-checks = true
-
-[kind."simt.lane"]
-category = "expr"
-type = "int32"
-help = "The thread's position in its warp of 32."
-
-[kind."simt.active"]
-category = "expr"
-type = "uint32"
-help = "The lanes that reach this together, as a mask."
-
-[kind."simt.exchange"]
-category = "expr"
-signature = "value: expr, lanes: integer, mask: index"
-help = "Waits for the lanes in the mask, and gives the values of the lanes asked for, end to end."
-
-[kind."simt.aligned"]
-category = "stmt"
-signature = "pointer: ptr!n, bytes: int"
-help = "Fails unless the address is a multiple of so many bytes."
-
-[kind."simt.copy_async"]
-category = "stmt"
-signature = "to: ptr!w, source: ptr!r, bytes: int, valid: cond"
-help = "Starts a copy into shared memory; of zeros unless it is valid."
-
-[kind."simt.commit"]
-category = "stmt"
-help = "Makes a group of the thread's copies since the last commit."
-
-[kind."simt.wait"]
-category = "stmt"
-signature = "left: int"
-help = "Finishes all but so many of the thread's newest groups."
-)toml",
-             tenon::device<tenon::interpreter::Interpreter>("interpreter"));
+TENON_COMPONENTS(tenon::device<tenon::interpreter::Interpreter>("interpreter"));

@@ -1,7 +1,7 @@
 // Runs the kinds that plugins define, through their expanders and evaluators.
 #include <tenon/kind_services.hpp>
 
-#include "translator.hpp"
+#include "interpreter/translator.hpp"
 
 namespace tenon::interpreter {
 namespace {

@@ -3,8 +3,8 @@
 #include <array>
 #include <cstring>
 
-#include "support/kernels.hpp"
-#include "translator.hpp"
+#include <tenon/draft/gpu_kernels.hpp>
+#include "interpreter/translator.hpp"
 
 namespace tenon::interpreter {
 namespace {
@@ -89,7 +89,7 @@ Slot Translator::access(Node node) {
     return !part.is<Buffer>() && !computed_.contains(part);
   });
   if (make_transfer == nullptr || has_call || indices.size() > Element::kMostAxes ||
-      support::is_shared(analysis::scope_of(node[0][0]))) {
+      gpu::is_shared(analysis::scope_of(node[0][0]))) {
     return long_way();
   }
   const View view = views_.at(node[0]);

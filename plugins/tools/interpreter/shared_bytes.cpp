@@ -1,10 +1,10 @@
-#include "shared_bytes.hpp"
+#include "interpreter/shared_bytes.hpp"
 
 #include <fmt/core.h>
 
 #include <algorithm>
 
-#include "support/kernels.hpp"
+#include <tenon/draft/gpu_kernels.hpp>
 
 namespace tenon::interpreter {
 
@@ -13,7 +13,7 @@ bool are_of_one_thread(const Touch& a, const Touch& b) {
 }
 
 bool share_warp(const Touch& a, const Touch& b) {
-  return a.block == b.block && a.thread / support::kWarpSize == b.thread / support::kWarpSize;
+  return a.block == b.block && a.thread / gpu::kWarpSize == b.thread / gpu::kWarpSize;
 }
 
 bool are_ordered(const Touch& earlier, const Touch& now) {

@@ -2,10 +2,10 @@
 
 #include <algorithm>
 
-#include "block.hpp"
-#include "support/kernels.hpp"
-#include "support/search.hpp"
-#include "translator.hpp"
+#include <tenon/draft/gpu_kernels.hpp>
+#include <tenon/draft/search.hpp>
+#include "interpreter/block.hpp"
+#include "interpreter/translator.hpp"
 
 namespace tenon::interpreter {
 namespace {
@@ -26,7 +26,7 @@ bool may_allocate(Node statement) {
 bool must_be_independent(Node module, For loop) {
   const std::string_view mode = loop.mode().text();
   return (mode == "parallel" || mode == "vectorized") && module.attr("checks_marks") &&
-         !support::contains(loop, [](Node node) { return node.is<Return>(); });
+         !contains(loop, [](Node node) { return node.is<Return>(); });
 }
 
 bool mentions_axis(Block block, Node condition) {
@@ -110,7 +110,7 @@ void Translator::allocate(Allocate allocation) {
     });
     return;
   }
-  const bool is_shared = support::is_shared(analysis::scope_of(owner));
+  const bool is_shared = gpu::is_shared(analysis::scope_of(owner));
   emit([=, placement = analysis::placement_of(allocation)](Thread& thread) {
     if (is_shared && thread.block != nullptr) {
       thread.integer(data) = thread.block->shared_storage(owner, thread.integer(bytes));

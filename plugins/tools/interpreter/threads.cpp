@@ -3,14 +3,14 @@
 
 #include <algorithm>
 
-#include "block.hpp"
-#include "support/kernels.hpp"
-#include "translator.hpp"
+#include <tenon/draft/gpu_kernels.hpp>
+#include "interpreter/block.hpp"
+#include "interpreter/translator.hpp"
 
 namespace tenon::interpreter {
 namespace {
 
-namespace simt = support::simt;
+namespace simt = gpu::simt;
 using Warp = ThreadBlock::Warp;
 
 ThreadBlock& block_of(const Thread& thread) {
@@ -21,10 +21,10 @@ ThreadBlock& block_of(const Thread& thread) {
 void run_grid(Thread& host, const std::array<Slot, 6>& extents,
               const std::array<Slot, 6>& indices) {
   if (host.block != nullptr) throw Error("a kernel cannot launch another");
-  support::LaunchExtents sizes{};
+  gpu::LaunchExtents sizes{};
   for (size_t axis = 0; axis < sizes.size(); ++axis) sizes[axis] = host.integer(extents[axis]);
   if (*std::min_element(sizes.begin(), sizes.end()) <= 0) return;
-  support::check_launch(sizes);
+  gpu::check_launch(sizes);
   const Triple grid{sizes[0], sizes[1], sizes[2]};
   const int64_t blocks = grid[0] * grid[1] * grid[2];
   if (blocks > UINT32_MAX) throw Error("the interpreter runs fewer than 2^32 blocks in a launch");
@@ -41,7 +41,7 @@ void run_grid(Thread& host, const std::array<Slot, 6>& extents,
 }  // namespace
 
 void Translator::launch(Node node) {
-  const support::Kernel kernel(support::lower_allreduce(support::Kernel(node), true));
+  const gpu::Kernel kernel(gpu::lower_allreduce(gpu::Kernel(node), true));
   std::array<Slot, 6> extents{};
   std::array<Slot, 6> indices{};
   for (size_t axis = 0; axis < extents.size(); ++axis) {
@@ -60,7 +60,7 @@ void Translator::launch(Node node) {
 }
 
 void Translator::barrier(StorageSync node) {
-  if (support::is_block_barrier(node)) {
+  if (gpu::is_block_barrier(node)) {
     emit([](Thread& thread) { block_of(thread).wait_for_block(); });
   } else if (node.scope().text() == "warp") {
     emit([order = ThreadBlock::Completion([](Thread& thread, const Warp& /*warp*/) {
@@ -79,10 +79,10 @@ void Translator::require_alignment(Slot pointer, int64_t alignment) {
 
 // An access takes as many instructions as it has pieces of its alignment.
 void Translator::use_banks(Node access, Slot pointers) {
-  if (!support::is_shared(analysis::scope_of(access[0][0]))) return;
+  if (!gpu::is_shared(analysis::scope_of(access[0][0]))) return;
   const int64_t element = access[0].dtype().bytes();
   const int64_t whole = (access.is<Store>() ? access[1] : access).dtype().bytes();
-  emit([=, width = support::access_alignment(access)](Thread& thread) {
+  emit([=, width = gpu::access_alignment(access)](Thread& thread) {
     for (int64_t at = 0; thread.block != nullptr && at < whole; at += width) {
       thread.block->use_banks(thread.integer(pointers + at / element) + at % element, width,
                               static_cast<int>(at / width));
@@ -103,7 +103,7 @@ Slot Translator::exchange(Node node) {
   const ThreadBlock::Completion fetch = [=](Thread& thread, const Warp& warp) {
     for (int index = 0; index < count; ++index) {
       // A GPU gives an undefined value for a lane that takes no part.
-      const Thread* source = warp[thread.integer(sources + index) & (support::kWarpSize - 1)];
+      const Thread* source = warp[thread.integer(sources + index) & (gpu::kWarpSize - 1)];
       std::copy_n((source != nullptr ? source : &thread)->cells + offered, width,
                   thread.cells + result + index * width);
     }

@@ -1,10 +1,10 @@
-#include "translator.hpp"
+#include "interpreter/translator.hpp"
 
 #include <fmt/core.h>
 
 #include <algorithm>
 
-#include "support/kernels.hpp"
+#include <tenon/draft/gpu_kernels.hpp>
 
 namespace tenon::interpreter {
 
@@ -50,7 +50,7 @@ void Translator::translate_function(Node function) {
   for (const Node param : function[0]) {
     if (const Buffer buffer{param}) declare(buffer);
   }
-  statement(function.is<Func>() ? support::gather_kernels(Func(function)).body() : function[1]);
+  statement(function.is<Func>() ? gpu::gather_kernels(Func(function)).body() : function[1]);
   leave({});
 }
 

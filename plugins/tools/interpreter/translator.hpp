@@ -5,7 +5,7 @@
 #include <tenon/sdk.hpp>
 #include <unordered_map>
 
-#include "machine.hpp"
+#include "interpreter/machine.hpp"
 
 namespace tenon::interpreter {
 

@@ -1,10 +1,2 @@
-foreach(part page.html page.css page.js)
-  file(READ ${part} text)
-  string(MAKE_C_IDENTIFIER ${part} name)
-  string(APPEND definitions "inline constexpr char ${name}[] = R\"part(${text})part\";\n")
-  set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${part})
-endforeach()
-file(CONFIGURE OUTPUT page_parts.hpp CONTENT "@definitions@" @ONLY)
-
 tenon_shipped_plugin(report)
-target_include_directories(report_plugin SYSTEM PRIVATE "${CMAKE_CURRENT_BINARY_DIR}")
+tenon_embed_files(report page_parts page.html page.css page.js)

@@ -1,6 +1,6 @@
 // Draws a report as one page. The data goes in as JSON, and page.js shows all text as text.
 #include <fmt/core.h>
-#include <tenon/reporter.h>
+#include <tenon/draft/outputs.hpp>
 
 #include <cmath>
 #include <tenon/scalars.hpp>
@@ -8,9 +8,8 @@
 
 #include "page_parts.hpp"
 
+namespace tenon::report {
 namespace {
-
-using namespace tenon;
 
 // Without a raw '<', nothing in it can end the script element that it stands in.
 void append_string(std::string& json, std::string_view text) {
@@ -55,16 +54,7 @@ Node draw(Node report) {
                          fmt::arg("data", data), fmt::arg("script", page_js)));
 }
 
-constexpr TenonReporter kReporter{sizeof(TenonReporter), detail::node_to_node<draw>};
-
 }  // namespace
+}  // namespace tenon::report
 
-TENON_PLUGIN(R"toml(
-name = "report"
-version = "0.1.0"
-help = "Draws what --report gathers."
-
-[service."tenon.reporter/1".html]
-help = "One self-contained page."
-)toml",
-             tenon::Component{TENON_REPORTER, "html", &kReporter});
+TENON_COMPONENTS(tenon::reporter<tenon::report::draw>("html"));

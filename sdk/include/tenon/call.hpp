@@ -54,6 +54,9 @@ inline std::string last_failure() {
   return std::string(from_abi(detail::host->last_failure(detail::state.call)));
 }
 
+// That of the innermost `At`.
+inline TenonLocation current_location() { return detail::state.location; }
+
 // While it lives, new nodes and errors without a location of their own get this one.
 class At {
  public:

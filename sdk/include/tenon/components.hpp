@@ -1,6 +1,8 @@
 // Turns plain C++ functions and classes into components, and a list of them into a plugin:
 //
 //   TENON_PLUGIN(R"(name = "acme" ... [pass.tidy] ...)", tenon::pass<tidy>("tidy"));
+//
+// Where the build embeds a manifest.toml: TENON_COMPONENTS(tenon::pass<tidy>("tidy")).
 #pragma once
 
 #include <tenon/allocator.h>
@@ -19,7 +21,7 @@ namespace tenon {
 
 struct Component {
   std::string_view interface;
-  std::string_view name;
+  std::string_view name;  // a `*` stands for any text, so "acme.*" serves all of the manifest's
   const void* table;
 };
 
@@ -34,12 +36,19 @@ TenonStatus node_to_node(TenonCall* call, TenonNode input, TenonNode* output) {
   });
 }
 
+inline bool matches(std::string_view pattern, std::string_view name) {
+  const size_t star = pattern.find('*');
+  if (star == std::string_view::npos) return pattern == name;
+  return name.starts_with(pattern.substr(0, star)) &&
+         name.substr(star).ends_with(pattern.substr(star + 1));
+}
+
 inline const void* find_table(const TenonHost* kernel, std::string_view interface,
                               std::string_view name, std::span<const Component> components) {
   static std::once_flag once;
   std::call_once(once, [&] { host = kernel; });
   for (const Component& component : components) {
-    if (component.interface == interface && component.name == name) return component.table;
+    if (component.interface == interface && matches(component.name, name)) return component.table;
   }
   return nullptr;
 }
@@ -156,11 +165,16 @@ inline Node run_passes(std::initializer_list<std::string_view> names, Node modul
 
 }  // namespace tenon
 
-// The manifest, then the components that it declares. Use once per library, at file scope.
-#define TENON_PLUGIN(manifest, ...)                                                           \
+// The components that the manifest declares. Use once per library, at file scope.
+#define TENON_COMPONENTS(...)                                                                 \
   const void* tenon_plugin_query(const TenonHost* host, TenonStr interface, TenonStr name) {  \
     const std::initializer_list<tenon::Component> components{__VA_ARGS__};                    \
     return tenon::detail::find_table(host, tenon::from_abi(interface), tenon::from_abi(name), \
                                      components);                                             \
   }                                                                                           \
+  static_assert(true, "the caller writes the semicolon")
+
+// The manifest as text, then its components.
+#define TENON_PLUGIN(manifest, ...) \
+  TENON_COMPONENTS(__VA_ARGS__);    \
   TENON_MANIFEST(manifest)

@@ -65,7 +65,7 @@ class Node {
   // With the views of tenon/views.hpp: `node.is<Load, Store>()`.
   template <typename... Views>
   [[nodiscard]] bool is() const {
-    return ((kind() == Views::kKind) || ...);
+    return (is_kind_of<Views>() || ...);
   }
 
   [[nodiscard]] const TenonKindInfo& info() const {
@@ -138,6 +138,16 @@ class Node {
   [[nodiscard]] Node with_text(std::string_view text) const;
 
  private:
+  // A core kind has a fixed number. A plugin's has only a name.
+  template <typename View>
+  [[nodiscard]] bool is_kind_of() const {
+    if constexpr (requires { View::kKind; }) {
+      return kind() == View::kKind;
+    } else {
+      return kind_name() == View::kName;
+    }
+  }
+
   const TenonView* view_ = &detail::kNoneView;
 };
 

@@ -1,11 +1,9 @@
-#include "nest.hpp"
+#include <tenon/draft/builder.hpp>
 
 #include <algorithm>
 #include <bit>
 
-namespace nn {
-
-using namespace tenon;
+namespace tenon::builder {
 
 Node load_lanes(Node buffer, Node first, int64_t lanes) {
   return load(buffer, {ramp(first, 1, static_cast<int>(lanes))});
@@ -76,7 +74,7 @@ void Nest::cover(int64_t count, int64_t widest, const std::function<void(Node, i
   if (count % lanes != 0) body(integer(count - lanes), lanes);
 }
 
-Buffer Nest::view(Buffer of, const Shape& shape) {
+Buffer Nest::view(Buffer of, const std::vector<int64_t>& shape) {
   if (of.shape().integers() == shape) return of;
   const std::string name = std::string(of.text()) + "_view";
   const Buffer result = buffer_over(of.data(), name, integer_list(shape), of.dtype());
@@ -99,4 +97,4 @@ Buffer Nest::constant(std::string_view name, Node contents) {
 
 Node Nest::finish() const { return seq({seq(declarations_), seq(open_.front())}); }
 
-}  // namespace nn
+}  // namespace tenon::builder

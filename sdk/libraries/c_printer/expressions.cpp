@@ -6,9 +6,9 @@
 #include <tenon/analysis/layout.hpp>
 #include <tenon/floats.hpp>
 
-#include "support/c_printer.hpp"
+#include <tenon/draft/c_printer.hpp>
 
-namespace tenon::support {
+namespace tenon::c_printer {
 
 using namespace analysis;
 
@@ -404,4 +404,4 @@ Code CPrinter::plugin_expression(Node node) {
   return operand(result);
 }
 
-}  // namespace tenon::support
+}  // namespace tenon::c_printer

@@ -1,9 +1,9 @@
 // CPrinter: scalar arithmetic. A 16-bit float is held as its bits, and computed on as a float.
 #include <fmt/core.h>
 
-#include "support/c_printer.hpp"
+#include <tenon/draft/c_printer.hpp>
 
-namespace tenon::support {
+namespace tenon::c_printer {
 namespace {
 
 std::string_view name_of(TenonKind kind) { return from_abi(kind_info(kind)->name); }
@@ -245,4 +245,4 @@ Code CPrinter::round_to_half(DType half, const Code& value) {
   });
 }
 
-}  // namespace tenon::support
+}  // namespace tenon::c_printer

@@ -5,9 +5,9 @@
 #include <bit>
 #include <tenon/analysis/layout.hpp>
 
-#include "support/c_printer.hpp"
+#include <tenon/draft/c_printer.hpp>
 
-namespace tenon::support {
+namespace tenon::c_printer {
 
 using namespace analysis;
 
@@ -286,4 +286,4 @@ void CPrinter::local_array(Node data, DType element, int64_t count) {
   variables_[data].is_array = true;
 }
 
-}  // namespace tenon::support
+}  // namespace tenon::c_printer

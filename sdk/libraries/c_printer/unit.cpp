@@ -1,10 +1,10 @@
-#include "support/c_unit.hpp"
+#include <tenon/draft/c_unit.hpp>
 
 #include <fmt/core.h>
 
 #include <algorithm>
 
-namespace tenon::support {
+namespace tenon::c_printer {
 namespace {
 
 // Lists of words, each with a space on both sides.
@@ -190,4 +190,4 @@ const std::vector<Service<TenonEmitter>>& CUnit::emitters(Node node) {
   return entry->second;
 }
 
-}  // namespace tenon::support
+}  // namespace tenon::c_printer

@@ -5,9 +5,9 @@
 #include <algorithm>
 #include <bit>
 
-#include "support/c_printer.hpp"
+#include <tenon/draft/c_printer.hpp>
 
-namespace tenon::support {
+namespace tenon::c_printer {
 namespace {
 
 DType integers_like(DType dtype, int code) { return {code, dtype.bits, dtype.lanes}; }
@@ -219,4 +219,4 @@ Code CPrinter::indexed_access(Buffer buffer, Node index, DType dtype, const Code
   });
 }
 
-}  // namespace tenon::support
+}  // namespace tenon::c_printer

@@ -6,9 +6,9 @@
 #include <algorithm>
 #include <bit>
 
-#include "support/kernels.hpp"
+#include <tenon/draft/gpu_kernels.hpp>
 
-namespace tenon::support {
+namespace tenon::gpu {
 namespace {
 
 class Reduction {
@@ -198,4 +198,4 @@ Node lower_allreduce(const Kernel& kernel, bool fenced) {
   return lower_within(kernel.root, {}, kernel, definitions, fenced);
 }
 
-}  // namespace tenon::support
+}  // namespace tenon::gpu

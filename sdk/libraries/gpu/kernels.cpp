@@ -1,4 +1,4 @@
-#include "support/kernels.hpp"
+#include <tenon/draft/gpu_kernels.hpp>
 
 #include <fmt/core.h>
 
@@ -7,9 +7,9 @@
 #include <tenon/analysis/pools.hpp>
 #include <unordered_set>
 
-#include "support/search.hpp"
+#include <tenon/draft/search.hpp>
 
-namespace tenon::support {
+namespace tenon::gpu {
 
 using namespace analysis;
 
@@ -176,10 +176,6 @@ class Sinker {
 
 }  // namespace
 
-bool mentions(Node code, const NodeSet& variables) {
-  return contains(code, [&](Node node) { return variables.contains(node); });
-}
-
 Kernel::Kernel(Node outermost) : root(outermost), body(seq({outermost})) {
   while (body.size() == 1 && body[0].is<LaunchThread>() && is_launch(body[0])) {
     axes[axis_of(body[0])] = LaunchThread(body[0]);
@@ -268,4 +264,4 @@ Node lane_by_lane_indices(Node base, int lanes) {
   return binary<Add>(broadcast(base, lanes), ramp(integer(0, base.dtype()), 1, lanes));
 }
 
-}  // namespace tenon::support
+}  // namespace tenon::gpu

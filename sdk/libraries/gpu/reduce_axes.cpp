@@ -5,9 +5,9 @@
 #include <cmath>
 #include <tenon/analysis/pools.hpp>
 
-#include "support/kernels.hpp"
+#include <tenon/draft/gpu_kernels.hpp>
 
-namespace tenon::support {
+namespace tenon::gpu {
 
 using namespace analysis;
 
@@ -324,4 +324,4 @@ Node lower_reduce_axes(Node kernel) {
   return Lowering(kernel)(kernel);
 }
 
-}  // namespace tenon::support
+}  // namespace tenon::gpu

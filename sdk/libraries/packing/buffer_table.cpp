@@ -1,8 +1,8 @@
-#include "support/buffer_table.hpp"
+#include <tenon/draft/buffer_table.hpp>
 
 #include <algorithm>
 
-namespace tenon::support {
+namespace tenon::packing {
 namespace {
 
 struct Row {
@@ -100,4 +100,4 @@ PlannedTable planned_table(Node module) {
   return {info.attr("source").text(), offsets};
 }
 
-}  // namespace tenon::support
+}  // namespace tenon::packing

@@ -1,6 +1,6 @@
-#include "support/overlap.hpp"
+#include <tenon/draft/overlap.hpp>
 
-namespace tenon::support {
+namespace tenon::packing {
 namespace {
 
 // Both promises list two positions of arguments, then a number of bytes.
@@ -48,4 +48,4 @@ Node with_nestings(Node call, const std::vector<Nesting>& nestings) {
   return call.with_attr("nestings", list(promises));
 }
 
-}  // namespace tenon::support
+}  // namespace tenon::packing

@@ -1,4 +1,4 @@
-#include "support/packing.hpp"
+#include <tenon/draft/packing.hpp>
 
 #include <fmt/core.h>
 #include <tenon/packer.h>
@@ -8,7 +8,7 @@
 #include <stdexcept>
 #include <tenon/report.hpp>
 
-namespace tenon::support {
+namespace tenon::packing {
 namespace {
 
 // The bytes that each item holds during each of its lifetimes.
@@ -159,4 +159,4 @@ void report_packing(std::string_view title, const std::vector<std::string>& name
                             : fmt::format("No plan is lower than {} bytes.", packing.lower_bound));
 }
 
-}  // namespace tenon::support
+}  // namespace tenon::packing

@@ -8,7 +8,7 @@ import harness
 
 COMPILERS = [name for name in ("gcc", "clang", "clang-19") if shutil.which(name)][:2]
 STRICT = ["-std=c11", "-Wall", "-Wextra", "-pedantic", "-Werror"]
-PROBE = ["--plugin-path", harness.BUILD / "tests" / "c" / "plugins"]
+PROBE = ["--plugin-path", harness.BUILD / "tests/plugins/c/plugins"]
 
 
 def write(folder, text, name="program.py"):

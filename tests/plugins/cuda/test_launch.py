@@ -8,7 +8,7 @@ import harness
 import numpy as np
 import pytest
 
-DRIVER = {"LD_LIBRARY_PATH": str(harness.BUILD / "tests/cuda/driver")}
+DRIVER = {"LD_LIBRARY_PATH": str(harness.BUILD / "tests/plugins/cuda/driver")}
 CODE = "// some ptx\n"
 TAGS = ["threadIdx.x", "blockIdx.y", "tir.use_dyn_shared_memory"]
 TYPES = {"handle": (3, 64), "int32": (0, 32), "float32": (2, 32)}
@@ -160,7 +160,7 @@ def test_best_fit_maps_the_pages_that_it_uses(tmp_path):
 def test_size_tag_is_last_and_absent_when_unused(tmp_path):
     for path, tags in [
         (harness.PROGRAMS / "dyn_mixed.py", ["blockIdx.x", "threadIdx.x", TAGS[-1]]),
-        (harness.ROOT / "tests/cuda/programs/shuffles.py", ["threadIdx.x"]),
+        (harness.ROOT / "tests/plugins/cuda/programs/shuffles.py", ["threadIdx.x"]),
     ]:
         harness.tenon("build", path, "-p", "cuda", "-o", tmp_path / "out")
         written = json.loads((tmp_path / "out/model.tvm_meta.json").read_text())

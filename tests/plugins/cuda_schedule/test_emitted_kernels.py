@@ -39,7 +39,7 @@ def test_ptxas_spills_nothing(dtype, layout, m, n, k, sm, tmp_path):
 def test_the_device_launches_a_dense_layer_once(tmp_path):
     """Through NVRTC, against the driver that only records its calls."""
     inputs = [random("float16", 70, 256), random("float16", 128, 256), random("float32", 128)]
-    driver = harness.BUILD / "tests/cuda/driver"
+    driver = harness.BUILD / "tests/plugins/cuda/driver"
     env = {"LD_LIBRARY_PATH": driver, "DRIVER_LOG": tmp_path / "log", "DRIVER_ARGS": "ppppl"}
     flags = ["--set", "tile-matmul.tile=64x64"]
     harness.run(harness.PROGRAMS / "dense_layer.py", inputs, *flags, pipeline="cuda", env=env)

@@ -20,7 +20,7 @@ needs_mpi = pytest.mark.skipif(
     not (harness.BUILD / "lib/tenon/mpi.so").exists(), reason="the plugin mpi was not built"
 )
 ON_MPI = pytest.param(MPI, marks=needs_mpi, id="mpi")
-STAND_IN = harness.BUILD / "tests/mesh/nccl_stand_in.so"
+STAND_IN = harness.BUILD / "tests/plugins/device_mesh/nccl_stand_in.so"
 needs_nccl = pytest.mark.skipif(not STAND_IN.exists(), reason="the plugin nccl was not built")
 
 

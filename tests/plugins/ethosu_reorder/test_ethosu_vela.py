@@ -13,7 +13,10 @@ from vela_graphs import TARGETS, Network, compile_with_vela, has_any_operators, 
 
 SEEDS = range(int(os.environ.get("TENON_SEEDS", "12")))
 # It may leave a CPU operator an input of the wrong shape, or assign a variable before CALL_ONCE.
-FAULTS_OF_VELA = r"t\d+ = nn\..*|CALL_ONCE with variables that are used before it"
+FAULTS_OF_VELA = (
+    r"t\d+ = nn\..*|gives the shape .* but the file stores"
+    r"|CALL_ONCE with variables that are used before it"
+)
 
 
 def for_u55(graph, folder):

@@ -82,7 +82,7 @@ def kinds_of(folder):
 
 
 def test_the_table_of_operators_is_current(tmp_path, request):
-    paths = (harness.ROOT / "plugins/tflite").glob("*.cpp")
+    paths = (harness.ROOT / "plugins/formats/tflite").glob("*.cpp")
     sources = "".join(path.read_text() for path in paths if path.name != "sizes.cpp")
     assert set(re.findall(r'(?:\{|name == )"([A-Z][A-Z0-9_]+)"', sources)) == set(OPERATORS)
 

@@ -4,22 +4,22 @@
 #include <cstdlib>
 #include <random>
 
+#include <tenon/draft/packing.hpp>
 #include "probe.hpp"
-#include "support/packing.hpp"
 
 namespace tenon::test {
 namespace {
 
-using support::PackItem;
+using packing::PackItem;
 
 enum Feature : unsigned { kAligned = 1, kPinned = 2, kGaps = 4, kWindows = 8, kConflicts = 16 };
 
 struct Instance {
   std::vector<PackItem> items;
-  support::Conflicts conflicts;
+  packing::Conflicts conflicts;
 
   [[nodiscard]] bool collide(size_t a, int64_t at_a, size_t b, int64_t at_b) const {
-    const auto overlap = [&](support::Lifetime x, support::Lifetime y) {
+    const auto overlap = [&](packing::Lifetime x, packing::Lifetime y) {
       return std::max(x.start, y.start) < std::min(x.stop, y.stop) &&
              std::max(at_a + x.free_below, at_b + y.free_below) <
                  std::min(at_a + items[a].bytes - x.free_above,
@@ -85,29 +85,29 @@ Instance random_instance(unsigned seed, unsigned features) {
 
 // Gives whether the heuristics alone would have been wrong or unsure.
 bool check_instance(Instance instance, int64_t scale) {
-  support::PackOptions options{.conflicts = instance.conflicts};
-  const support::Packing best = support::pack(instance.items, options);
+  packing::PackOptions options{.conflicts = instance.conflicts};
+  const packing::Packing best = packing::pack(instance.items, options);
   EXPECT_TRUE(instance.fits(best.height));
   EXPECT_FALSE(instance.fits(best.height - 1));
   EXPECT_EQ(best.lower_bound, best.height);
   options.capacity = best.height;
-  EXPECT_EQ(support::pack(instance.items, options).height, best.height);
+  EXPECT_EQ(packing::pack(instance.items, options).height, best.height);
   options.capacity = std::max<int64_t>(best.height - 1, 0);
-  EXPECT_GE(support::pack(instance.items, options).lower_bound, best.height);
+  EXPECT_GE(packing::pack(instance.items, options).lower_bound, best.height);
   for (const char* algorithm :
        {"first_fit", "skyline", "greedy_by_size", "greedy_by_conflicts", "hill_climb"}) {
-    EXPECT_GE(support::pack(instance.items, {algorithm, {}, 0.01, instance.conflicts}).height,
+    EXPECT_GE(packing::pack(instance.items, {algorithm, {}, 0.01, instance.conflicts}).height,
               best.height);
   }
-  const support::Packing quick =
-      support::pack(instance.items, {.effort = 0, .conflicts = instance.conflicts});
+  const packing::Packing quick =
+      packing::pack(instance.items, {.effort = 0, .conflicts = instance.conflicts});
   for (PackItem& item : instance.items) {
     item = {item.bytes * scale, item.alignment * scale, item.lifetimes,
             item.pin ? std::optional(*item.pin * scale) : std::nullopt};
     for (auto& life : item.lifetimes)
       life = {life.start, life.stop, life.free_below * scale, life.free_above * scale};
   }
-  EXPECT_EQ(support::pack(instance.items, {.conflicts = instance.conflicts}).height,
+  EXPECT_EQ(packing::pack(instance.items, {.conflicts = instance.conflicts}).height,
             best.height * scale);
   return quick.height != quick.lower_bound;
 }

@@ -4,7 +4,7 @@ import textwrap
 
 import harness
 
-PLUGINS = ("--plugin-path", harness.BUILD / "tests" / "tvmscript" / "plugins")
+PLUGINS = ("--plugin-path", harness.BUILD / "tests/plugins/tvmscript/plugins")
 SIGNATURE = 'A: T.Buffer((8,), "int32"), F: T.Buffer((8,), "float32"), n: T.int32'
 
 

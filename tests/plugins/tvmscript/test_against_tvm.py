@@ -116,7 +116,7 @@ def test_old_spellings_are_printed_for_the_package(tmp_path):
 
 
 def test_reducer_is_printed_for_the_package():
-    path = harness.ROOT / "tests" / "cuda" / "programs" / "reductions.py"
+    path = harness.ROOT / "tests/plugins/cuda/programs/reductions.py"
     assert "T.comm_reducer" in tvm_peer.parse(harness.tenon("opt", path, *AS_V26).stdout).script()
 
 

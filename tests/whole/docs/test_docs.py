@@ -9,7 +9,7 @@ import sys
 import harness
 import numpy as np
 import pytest
-from ethosu.ethosu_streams import with_residual
+from ethosu_reorder.ethosu_streams import with_residual
 
 PAGES = [harness.ROOT / "README.md", *sorted((harness.ROOT / "docs").glob("*.md"))]
 # A comment on the line before a block may say why it is not run, or which plugin it needs.
@@ -54,7 +54,7 @@ def anchors(page):
 
 def test_the_links_lead_somewhere():
     broken = []
-    for page in [*PAGES, *harness.ROOT.glob("plugins/*/README.md")]:
+    for page in [*PAGES, *harness.ROOT.glob("plugins/**/README.md")]:
         text = re.sub(r"`[^`\n]*`", "code", prose(page))
         for path, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", text):
             target = page.parent / path if path else page

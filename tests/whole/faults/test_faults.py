@@ -1,4 +1,4 @@
-"""A full disk, a kill, and work side by side. tests/c has the compiler's and the cache's faults."""
+"""A full disk, a kill, and work side by side. tests/plugins/c has the compiler's and the cache's faults."""
 
 import itertools
 import os
@@ -11,7 +11,7 @@ import harness
 import numpy as np
 import pytest
 
-TOOLS = harness.BUILD / "tests" / "faults"
+TOOLS = harness.BUILD / "tests/whole/faults"
 X = np.arange(1, 5, dtype=np.float32)
 FAULTS = ["KILL_AT", "FULL_AT"]
 SIGNALS = {"KILL_AT": signal.SIGKILL, "TERM_AT": signal.SIGTERM}

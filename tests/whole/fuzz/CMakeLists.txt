@@ -23,7 +23,7 @@ file(GLOB readers CONFIGURE_DEPENDS RELATIVE "${CMAKE_CURRENT_SOURCE_DIR}/findin
 foreach(reader IN LISTS readers)
   file(GLOB findings CONFIGURE_DEPENDS "findings/${reader}/*")
   file(MAKE_DIRECTORY "${CMAKE_CURRENT_BINARY_DIR}/${reader}")
-  add_test(NAME "fuzz/${reader}" COMMAND replay_findings ${findings}
+  add_test(NAME "whole/fuzz/${reader}" COMMAND replay_findings ${findings}
     WORKING_DIRECTORY "${CMAKE_CURRENT_BINARY_DIR}/${reader}")
-  set_tests_properties("fuzz/${reader}" PROPERTIES ENVIRONMENT "TENON_FUZZ_READER=${reader}" TIMEOUT 60)
+  set_tests_properties("whole/fuzz/${reader}" PROPERTIES ENVIRONMENT "TENON_FUZZ_READER=${reader}" TIMEOUT 60)
 endforeach()

@@ -9,8 +9,10 @@ import tempfile
 import textwrap
 from pathlib import Path
 
-TESTS = Path(__file__).resolve().parents[1]
-sys.path += [str(TESTS / folder) for folder in ("", "cuda", "ethosu")]
+TESTS = Path(__file__).resolve().parents[2]
+sys.path += [
+    str(TESTS / folder) for folder in ("helpers", "plugins/cuda", "plugins/ethosu_reorder")
+]
 
 import ethosu_streams  # noqa: E402
 import harness  # noqa: E402
@@ -70,7 +72,7 @@ def launch(folder):
 
 
 def csv(_):
-    yield from literals("tests/pool_planner/*.py", "size")
+    yield from literals("tests/plugins/pool_planner/*.py", "size")
     yield b'id,lower,upper,size,alignment,hint,gaps,offset\n"a",0,9,8,4,0,2-3 5-7@0:4,16\n'
 
 

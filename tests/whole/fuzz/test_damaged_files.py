@@ -39,7 +39,7 @@ def test_reader_survives_damage(tmp_path, reader):
     for index, contents in enumerate(inputs):
         (tmp_path / f"input{index}").write_bytes(contents)
     done = subprocess.run(
-        [harness.BUILD / "tests/fuzz/replay_findings", *(f"input{k}" for k in range(COUNT))],
+        [harness.BUILD / "tests/whole/fuzz/replay_findings", *(f"input{k}" for k in range(COUNT))],
         cwd=tmp_path,
         env={**os.environ, "TENON_FUZZ_READER": reader},
         capture_output=True,

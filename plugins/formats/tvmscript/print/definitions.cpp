@@ -8,7 +8,7 @@
 #include "tvmscript/print/printer.hpp"
 #include "tvmscript/text.hpp"
 
-namespace tenon::script {
+namespace tenon::tvmscript {
 namespace {
 
 constexpr size_t kLongestHeader = 100;
@@ -32,7 +32,7 @@ bool is_static(Buffer buffer) {
 
 }  // namespace
 
-bool mentions(Node root, const std::unordered_set<Node>& entities) {
+bool refers_to(Node root, const std::unordered_set<Node>& entities) {
   return any_entity(root, [&](Node entity) { return entities.contains(entity); });
 }
 
@@ -223,4 +223,4 @@ void Printer::function(Node function) {
   names_.leave_to(mark);
 }
 
-}  // namespace tenon::script
+}  // namespace tenon::tvmscript

@@ -9,11 +9,11 @@
 #include <cstring>
 #include <tenon/floats.hpp>
 
-#include "support/kernels.hpp"
+#include <tenon/draft/gpu_kernels.hpp>
 #include "tvmscript/print/printer.hpp"
 #include "tvmscript/text.hpp"
 
-namespace tenon::script {
+namespace tenon::tvmscript {
 namespace {
 
 constexpr size_t kMostListedElements = 64;
@@ -210,7 +210,7 @@ std::optional<std::string> Printer::tvm_spelling(Node node, Node known_type) {
       return with_attributes(node.is<Cast>() ? "T.Cast" : "T.reinterpret");
     default: break;
   }
-  if (is_for_v26_ && node.kind_name() == support::kReducer) return reducer(node);
+  if (is_for_v26_ && node.kind_name() == gpu::kReducer) return reducer(node);
   if (node.is<Call, CallExtern, CallTir, Reshape>()) return call_spelling(node, known_type);
   if (!is_plain(node)) return std::nullopt;
   switch (node.kind()) {
@@ -364,4 +364,4 @@ std::string Printer::dict(const Attrs& entries) {
   return fmt::format("{{{}}}", joined(parts));
 }
 
-}  // namespace tenon::script
+}  // namespace tenon::tvmscript

@@ -6,7 +6,7 @@
 #include "tvmscript/print/printer.hpp"
 #include "tvmscript/text.hpp"
 
-namespace tenon::script {
+namespace tenon::tvmscript {
 namespace {
 
 // The reader gives these keywords a meaning of their own.
@@ -166,4 +166,4 @@ std::optional<std::string> Printer::hooked(Node node, bool with_suite) {
   return call(is_extern ? "T.call_extern" : spelling, arguments);
 }
 
-}  // namespace tenon::script
+}  // namespace tenon::tvmscript

@@ -15,7 +15,7 @@
 
 #include "tvmscript/kinds.hpp"
 
-namespace tenon::script {
+namespace tenon::tvmscript {
 
 // In the spellings of TVM v0.26 if asked, for that version's own parser; else in those of v0.18.
 std::string print_module(Node module, bool is_for_v26 = false);
@@ -34,7 +34,8 @@ bool is_plain(Node node, Keys but = {});
 bool has_payload(Node node);
 void add_payload(Node node, Texts& arguments);
 
-bool mentions(Node root, const std::unordered_set<Node>& entities);
+// As `mentions`, but it also looks into types and attributes.
+bool refers_to(Node root, const std::unordered_set<Node>& entities);
 
 // Gives each variable and buffer in scope a distinct identifier.
 class Namer {
@@ -143,4 +144,4 @@ class Printer {
 // The elements as a list if they are few, else as base64.
 std::string blob_data(Node blob);
 
-}  // namespace tenon::script
+}  // namespace tenon::tvmscript

@@ -8,7 +8,7 @@
 #include "tvmscript/print/printer.hpp"
 #include "tvmscript/text.hpp"
 
-namespace tenon::script {
+namespace tenon::tvmscript {
 namespace {
 
 bool is_zero(Node node) { return node.constant() == 0; }
@@ -165,7 +165,7 @@ bool Printer::loop(For loop) {
   while (is_simple_loop(nest.back()) && nest.back().body().size() == 1) {
     const For inner(nest.back().body()[0]);
     if (!is_simple_loop(inner) || !fits(inner) || !is_plain(inner.body()) ||
-        mentions(inner.stop(), counters))
+        refers_to(inner.stop(), counters))
       break;
     nest.push_back(inner);
     counters.insert(inner.var());
@@ -285,4 +285,4 @@ void Printer::axes(Node list) {
   }
 }
 
-}  // namespace tenon::script
+}  // namespace tenon::tvmscript

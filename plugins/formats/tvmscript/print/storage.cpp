@@ -6,7 +6,7 @@
 #include "tvmscript/print/printer.hpp"
 #include "tvmscript/text.hpp"
 
-namespace tenon::script {
+namespace tenon::tvmscript {
 
 // Whether its pointer is just what the reader makes when there is no `data=`.
 bool Printer::owns_data(Buffer buffer) const {
@@ -72,7 +72,7 @@ bool Printer::is_buffer_pair(Node allocation, Node declaration) const {
          buffer.data() == allocation[0] && owns_data(buffer) && !buffer.strides() &&
          !buffer.elem_offset() && is_plain(buffer, {"label", "offset"}) &&
          equal(buffer.shape(), allocation[1]) &&
-         !mentions(allocation.attr("annotations"), {buffer.data()});
+         !refers_to(allocation.attr("annotations"), {buffer.data()});
 }
 
 // An allocation and its one view, on one line.
@@ -103,7 +103,7 @@ bool Printer::view(Node statement) {
     const Node parent = Buffer(match.source()[0]).data().type().attr("scope");
     const std::string source = region(Region(match.source()));
     const bool is_own = owns_data(buffer) && is_plain(buffer, {"label", "offset"}) &&
-                        !mentions(list(buffer.operands(1)), {buffer.data()});
+                        !refers_to(list(buffer.operands(1)), {buffer.data()});
     arguments = buffer_arguments(buffer, is_own, parent ? parent.text() : "global");
     arguments.insert(arguments.begin(), source);
   } else {
@@ -115,4 +115,4 @@ bool Printer::view(Node statement) {
   return true;
 }
 
-}  // namespace tenon::script
+}  // namespace tenon::tvmscript

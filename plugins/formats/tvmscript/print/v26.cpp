@@ -8,7 +8,7 @@
 #include "tvmscript/print/printer.hpp"
 #include "tvmscript/text.hpp"
 
-namespace tenon::script {
+namespace tenon::tvmscript {
 namespace {
 
 // TVM v0.26 has no constant storage, so it is filled element by element.
@@ -62,7 +62,7 @@ Node plain_target(Node target) {
   const std::string_view text = target.text();
   if (text.find(" -") != std::string_view::npos) {
     warn(
-        detail::state.location,
+        current_location(),
         fmt::format("the options in the target {} are dropped: TVM v0.26 takes them only as a dict",
                     quoted(text)));
     return str(text.substr(0, text.find(' ')));
@@ -119,4 +119,4 @@ Node in_terms_of_v26(Node node) {
 
 Node for_v26(Node module) { return rewrite(with_scalars_before_results(module), in_terms_of_v26); }
 
-}  // namespace tenon::script
+}  // namespace tenon::tvmscript

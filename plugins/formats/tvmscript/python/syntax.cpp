@@ -5,7 +5,7 @@
 
 #include <algorithm>
 
-namespace tenon::script {
+namespace tenon::tvmscript {
 namespace {
 
 using Exprs = std::vector<const Expr*>;
@@ -482,4 +482,4 @@ void Nesting::check(size_t depth, TenonLocation where) {
   if (depth > kLimit) throw Error(where, fmt::format("this is nested more than {} deep", kLimit));
 }
 
-}  // namespace tenon::script
+}  // namespace tenon::tvmscript

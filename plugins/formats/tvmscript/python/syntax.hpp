@@ -9,7 +9,7 @@
 
 #include "tvmscript/python/tokens.hpp"
 
-namespace tenon::script {
+namespace tenon::tvmscript {
 
 struct Expr {
   enum Kind : uint8_t {
@@ -98,4 +98,4 @@ class Nesting {
   int& depth_;
 };
 
-}  // namespace tenon::script
+}  // namespace tenon::tvmscript

@@ -7,7 +7,7 @@
 
 #include "tvmscript/text.hpp"
 
-namespace tenon::script {
+namespace tenon::tvmscript {
 namespace {
 
 constexpr size_t kMostTokens = 10'000'000;
@@ -256,4 +256,4 @@ std::vector<Token> tokenize(std::string_view source, TenonNode file,
   return Lexer(source, file, strings).run();
 }
 
-}  // namespace tenon::script
+}  // namespace tenon::tvmscript

@@ -7,7 +7,7 @@
 #include <tenon/call.hpp>
 #include <vector>
 
-namespace tenon::script {
+namespace tenon::tvmscript {
 
 struct Token {
   enum Kind : uint8_t {
@@ -32,4 +32,4 @@ struct Token {
 std::vector<Token> tokenize(std::string_view source, TenonNode file,
                             std::deque<std::string>& strings);
 
-}  // namespace tenon::script
+}  // namespace tenon::tvmscript

@@ -3,7 +3,7 @@
 #include "tvmscript/python/syntax.hpp"
 #include "tvmscript/text.hpp"
 
-namespace tenon::script {
+namespace tenon::tvmscript {
 
 std::string_view Want::name(size_t index) const {
   const Expr* named = target;
@@ -58,4 +58,4 @@ void Arguments::finish() {
   }
 }
 
-}  // namespace tenon::script
+}  // namespace tenon::tvmscript

@@ -6,7 +6,7 @@
 
 #include "tvmscript/read/value.hpp"
 
-namespace tenon::script {
+namespace tenon::tvmscript {
 
 // What the statement around a call does with its result.
 struct Want {
@@ -52,4 +52,4 @@ class Arguments {
   std::vector<std::string_view> asked_;
 };
 
-}  // namespace tenon::script
+}  // namespace tenon::tvmscript

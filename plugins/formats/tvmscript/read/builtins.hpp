@@ -6,7 +6,7 @@
 
 #include "tvmscript/read/reader.hpp"
 
-namespace tenon::script {
+namespace tenon::tvmscript {
 
 struct Builtin {
   std::string_view spellings;  // separated by spaces; a method's starts with a dot
@@ -42,4 +42,4 @@ Value new_mutable(Reader& reader, std::string_view name, DType dtype,
 
 Node read_blob(const Value& data, Node type);
 
-}  // namespace tenon::script
+}  // namespace tenon::tvmscript

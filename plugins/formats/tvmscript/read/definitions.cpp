@@ -6,7 +6,7 @@
 #include "tvmscript/read/relax_names.hpp"
 #include "tvmscript/text.hpp"
 
-namespace tenon::script {
+namespace tenon::tvmscript {
 namespace {
 
 constexpr uint64_t kSpareWork = 10'000'000;
@@ -126,7 +126,7 @@ Node read_module(std::string_view /*path*/, std::string_view contents) {
 }
 
 Reader::Reader(std::string_view source) : work_limit_(kSpareWork + 4 * source.size()) {
-  const std::vector<Token> tokens = tokenize(source, detail::state.location.file, arena_.strings);
+  const std::vector<Token> tokens = tokenize(source, current_location().file, arena_.strings);
   dialect = choose_dialect(source, tokens);
   is_printed_graph_ = is_printed_graph(source);
   file_ = parse_file(tokens, arena_);
@@ -413,4 +413,4 @@ Node Reader::parameters() {
   return list(std::move(params));
 }
 
-}  // namespace tenon::script
+}  // namespace tenon::tvmscript

@@ -1,9 +1,9 @@
 // The GPU spellings of TVM v0.26: a device region, whose launch follows from the indices that its
 // body asks for. They are read as `launch_thread`s and arithmetic.
-#include "support/kernels.hpp"
+#include <tenon/draft/gpu_kernels.hpp>
 #include "tvmscript/read/builtins.hpp"
 
-namespace tenon::script {
+namespace tenon::tvmscript {
 
 struct DeviceRegion {
   Nodes blocks{var("block_x"), var("block_y"), var("block_z")};
@@ -15,7 +15,7 @@ struct DeviceRegion {
 
 namespace {
 
-constexpr int64_t kWarp = support::kWarpSize;
+constexpr int64_t kWarp = gpu::kWarpSize;
 constexpr int64_t kWarpGroup = 4 * kWarp;
 
 // An index counts groups of `unit` threads, within `span` threads or within the block.
@@ -37,9 +37,9 @@ Value read_device_entry(Reader& reader, Arguments& /*arguments*/) {
     reader.function().device = nullptr;
     const auto launch = [&](size_t axis, Node index, Node extent) {
       body = make(LaunchThread::kKind, {index, extent, body},
-                  {{"thread", str(support::kThreadTags[axis])}});
+                  {{"thread", str(gpu::kThreadTags[axis])}});
     };
-    launch(support::kFirstThreadAxis, region->thread,
+    launch(gpu::kFirstThreadAxis, region->thread,
            region->threads ? region->threads : integer(region->at_least));
     for (size_t axis = region->grid.size(); axis-- > 0;) {
       launch(axis, region->blocks[axis], region->grid[axis]);
@@ -136,14 +136,14 @@ Value read_warp_reduction(Reader& reader, Arguments& arguments) {
   for (int64_t distance = width / 2; distance > 0; distance /= 2) {
     value = reader.bind_value("partial", value);
     const Node other = make(
-        find_kind(support::kShuffleXor),
+        find_kind(gpu::kShuffleXor),
         {integer(UINT32_MAX, kUInt32), value, integer(distance), integer(kWarp), integer(kWarp)});
     value = make(kind, {value, other});
   }
   return value;
 }
 
-constexpr Builtin kBuiltins[] = {
+constexpr Builtin kDeviceBuiltins[] = {
     {"T.device_entry", read_device_entry},
     {"T.cta_id T.cta_id_in_cluster", read_block_index},
     {"T.thread_id T.warp_id T.warpgroup_id T.lane_id T.thread_id_in_wg T.warp_id_in_wg",
@@ -155,6 +155,6 @@ constexpr Builtin kBuiltins[] = {
 
 }  // namespace
 
-std::span<const Builtin> device_builtins() { return kBuiltins; }
+std::span<const Builtin> device_builtins() { return kDeviceBuiltins; }
 
-}  // namespace tenon::script
+}  // namespace tenon::tvmscript

@@ -4,7 +4,7 @@
 
 #include "tvmscript/kinds.hpp"
 
-namespace tenon::script {
+namespace tenon::tvmscript {
 namespace {
 
 Dialect named(std::string_view text) {
@@ -67,4 +67,4 @@ Dialect choose_dialect(std::string_view source, std::span<const Token> tokens) {
   return dialect != Dialect::kUnknown ? dialect : evidence_in_comments(source);
 }
 
-}  // namespace tenon::script
+}  // namespace tenon::tvmscript

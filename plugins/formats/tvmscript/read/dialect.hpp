@@ -6,11 +6,11 @@
 
 #include "tvmscript/python/tokens.hpp"
 
-namespace tenon::script {
+namespace tenon::tvmscript {
 
 enum class Dialect : uint8_t { kUnknown, kV10, kV18, kV26 };
 
 // By the file's first line, else by the option, else by spellings that only one version has.
 Dialect choose_dialect(std::string_view source, std::span<const Token> tokens);
 
-}  // namespace tenon::script
+}  // namespace tenon::tvmscript

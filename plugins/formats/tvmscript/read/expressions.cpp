@@ -6,7 +6,7 @@
 #include "tvmscript/read/relax_names.hpp"
 #include "tvmscript/text.hpp"
 
-namespace tenon::script {
+namespace tenon::tvmscript {
 namespace {
 
 using Read = decltype(Builtin::read);
@@ -409,14 +409,14 @@ void Reader::check_callable(std::string_view path) const {
   const std::string_view root = path.substr(0, path.find('.'));
   const std::vector<std::string_view>& roots = kinds.roots();
   if (std::count(roots.begin(), roots.end(), root) == 0 && suggestion(path, {"range"}).empty()) {
-    throw needs_python(detail::state.location, fmt::format("the call of '{}'", path));
+    throw needs_python(current_location(), fmt::format("the call of '{}'", path));
   }
   std::vector<std::string_view> known = kinds.spellings();
   known.insert(known.end(), {"T.int8", "T.int32", "T.int64", "T.uint8", "T.float16", "T.float32"});
   for (const BuiltinIndex* index : {&reserved(), &shorthands()}) {
     for (const auto& entry : *index) known.push_back(entry.first);
   }
-  throw unknown(detail::state.location, path, known);
+  throw unknown(current_location(), path, known);
 }
 
 Value Reader::call_path(Arguments& arguments) {
@@ -441,7 +441,7 @@ Value Reader::call_path(Arguments& arguments) {
 TenonKind Reader::meaning_of(TenonKind kind) const {
   if (kind != Round::kKind) return kind;
   if (dialect == Dialect::kUnknown) {
-    warn(detail::state.location,
+    warn(current_location(),
          "T.round takes ties away from zero, as before TVM v0.26; for ties to even, choose the "
          "dialect v0.26");
   }
@@ -464,4 +464,4 @@ Node Reader::as_shape(const Value& value) {
   return list(std::move(extents));
 }
 
-}  // namespace tenon::script
+}  // namespace tenon::tvmscript

@@ -2,7 +2,7 @@
 #include "tvmscript/read/reader.hpp"
 #include "tvmscript/text.hpp"
 
-namespace tenon::script {
+namespace tenon::tvmscript {
 namespace {
 
 constexpr size_t kNoSuite = SIZE_MAX;
@@ -196,4 +196,4 @@ Value Reader::call_hook(TenonKind kind, Arguments& arguments) {
   }});
 }
 
-}  // namespace tenon::script
+}  // namespace tenon::tvmscript

@@ -6,7 +6,7 @@
 
 #include "tvmscript/read/builtins.hpp"
 
-namespace tenon::script {
+namespace tenon::tvmscript {
 namespace {
 
 bool is_scalar(Node value) { return value.type().is<DataType>(); }
@@ -188,4 +188,4 @@ Node Reader::inlined(Graph callee, const Values& given) {
   return result;
 }
 
-}  // namespace tenon::script
+}  // namespace tenon::tvmscript

@@ -1,7 +1,7 @@
 // Loop statements, with `break` and `continue`.
 #include "tvmscript/read/reader.hpp"
 
-namespace tenon::script {
+namespace tenon::tvmscript {
 namespace {
 
 enum Flag : int64_t { kRunning, kContinued, kBroken };
@@ -59,4 +59,4 @@ void Reader::run_for(const Stmt& statement, const Opening& opening) {
   emit(with_flag(exit, loop));
 }
 
-}  // namespace tenon::script
+}  // namespace tenon::tvmscript

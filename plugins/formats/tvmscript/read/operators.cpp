@@ -4,7 +4,7 @@
 
 #include "tvmscript/read/value.hpp"
 
-namespace tenon::script {
+namespace tenon::tvmscript {
 namespace {
 
 constexpr std::pair<std::string_view, TenonKind> kOperators[] = {
@@ -120,8 +120,7 @@ Value apply_binary(std::string_view symbol, const Value& a, const Value& b, Dial
   if (kind == Div::kKind && divides_integers && a.tag == Value::kInt && b.tag == Value::kInt &&
       b.integer != 0) {
     if (a.integer % b.integer != 0) {
-      warn(detail::state.location,
-           "in the dialect v0.10 this '/' drops the fraction; v0.18 keeps it");
+      warn(current_location(), "in the dialect v0.10 this '/' drops the fraction; v0.18 keeps it");
     }
     return Value::of_integer(a.integer / b.integer);
   }
@@ -163,4 +162,4 @@ Value apply_unary(std::string_view symbol, const Value& a) {
   return operand.is<Float>() ? real(-operand.real(), operand.dtype()) : operand * -1;
 }
 
-}  // namespace tenon::script
+}  // namespace tenon::tvmscript

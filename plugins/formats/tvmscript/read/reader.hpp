@@ -13,7 +13,7 @@
 #include "tvmscript/read/arguments.hpp"
 #include "tvmscript/read/dialect.hpp"
 
-namespace tenon::script {
+namespace tenon::tvmscript {
 
 Node read_module(std::string_view path, std::string_view contents);
 
@@ -203,4 +203,4 @@ class Reader {
   uint64_t work_limit_ = 0;
 };
 
-}  // namespace tenon::script
+}  // namespace tenon::tvmscript

@@ -4,7 +4,7 @@
 
 #include "tvmscript/text.hpp"
 
-namespace tenon::script {
+namespace tenon::tvmscript {
 namespace {
 
 // A bias or any other keyword is not Relax's, or is not tenon's.
@@ -44,4 +44,4 @@ void check_unlike_relax(const Arguments& arguments, bool is_printed) {
   }
 }
 
-}  // namespace tenon::script
+}  // namespace tenon::tvmscript

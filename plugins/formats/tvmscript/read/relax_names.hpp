@@ -5,7 +5,7 @@
 
 #include "tvmscript/read/arguments.hpp"
 
-namespace tenon::script {
+namespace tenon::tvmscript {
 
 // Whether the text has the form in which tenon prints a graph.
 bool is_printed_graph(std::string_view source);
@@ -13,4 +13,4 @@ bool is_printed_graph(std::string_view source);
 // Refuses a call that Relax would accept too, and give another meaning.
 void check_unlike_relax(const Arguments& arguments, bool is_printed);
 
-}  // namespace tenon::script
+}  // namespace tenon::tvmscript

@@ -3,7 +3,7 @@
 #include "tvmscript/read/stepped_loop.hpp"
 #include "tvmscript/text.hpp"
 
-namespace tenon::script {
+namespace tenon::tvmscript {
 namespace {
 
 // The statement, once its last operand is known.
@@ -230,7 +230,7 @@ Value read_group(Reader& /*reader*/, Arguments& /*arguments*/) {
   return opened(std::move(group));
 }
 
-constexpr Builtin kBuiltins[] = {
+constexpr Builtin kScopeBuiltins[] = {
     {"range T.serial T.parallel T.vectorized T.unroll T.thread_binding", read_loop},
     {"T.grid", read_grid},
     {"T.break_loop T.continue_loop", read_jump},
@@ -249,6 +249,6 @@ constexpr Builtin kBuiltins[] = {
 
 }  // namespace
 
-std::span<const Builtin> scope_builtins() { return kBuiltins; }
+std::span<const Builtin> scope_builtins() { return kScopeBuiltins; }
 
-}  // namespace tenon::script
+}  // namespace tenon::tvmscript

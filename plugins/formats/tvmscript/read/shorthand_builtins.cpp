@@ -6,7 +6,7 @@
 
 #include "tvmscript/read/builtins.hpp"
 
-namespace tenon::script {
+namespace tenon::tvmscript {
 namespace {
 
 constexpr int64_t kLongestRange = 1 << 20;
@@ -453,7 +453,7 @@ Value read_reducer(Reader& reader, Arguments& arguments) {
   return make(find_kind("script.reducer"), {list(params), list(identities), seq(results)});
 }
 
-constexpr Builtin kBuiltins[] = {
+constexpr Builtin kShorthandBuiltins[] = {
     {"T.comm_reducer", read_reducer},
     {"R.output T.preflattened_buffer T.realize", read_ignored},
     {"T.meta_var I.meta_var", read_alias},
@@ -497,6 +497,6 @@ constexpr Builtin kBuiltins[] = {
 
 }  // namespace
 
-std::span<const Builtin> shorthand_builtins() { return kBuiltins; }
+std::span<const Builtin> shorthand_builtins() { return kShorthandBuiltins; }
 
-}  // namespace tenon::script
+}  // namespace tenon::tvmscript

@@ -1,6 +1,6 @@
 #include "tvmscript/read/builtins.hpp"
 
-namespace tenon::script {
+namespace tenon::tvmscript {
 namespace {
 
 bool is_scalar(const Value& value) {
@@ -314,4 +314,4 @@ bool Reader::assign_mutable(const Expr& name, const Value& value, Node type) {
   return true;
 }
 
-}  // namespace tenon::script
+}  // namespace tenon::tvmscript

@@ -2,7 +2,7 @@
 
 #include <tenon/analysis/simplify.hpp>
 
-namespace tenon::script {
+namespace tenon::tvmscript {
 namespace {
 
 using analysis::Bounds;
@@ -68,4 +68,4 @@ Opening stepped_loop(Reader& reader, const Nodes& header, const Value& step, con
   }};
 }
 
-}  // namespace tenon::script
+}  // namespace tenon::tvmscript

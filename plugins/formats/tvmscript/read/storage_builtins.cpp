@@ -1,7 +1,7 @@
 // Buffers and allocations.
 #include "tvmscript/read/builtins.hpp"
 
-namespace tenon::script {
+namespace tenon::tvmscript {
 namespace {
 
 Value declared(Node entity) { return Value(Value::kDeclared, entity); }
@@ -107,7 +107,7 @@ Value read_allocate_const(Reader& reader, Arguments& arguments) {
   return declared(data);
 }
 
-constexpr Builtin kBuiltins[] = {
+constexpr Builtin kStorageBuiltins[] = {
     {"T.Buffer T.buffer_decl T.decl_buffer", read_view},
     {"T.alloc_buffer T.sblock_alloc_buffer T.alloc_local T.alloc_shared", read_alloc_buffer},
     {"T.match_buffer", read_match_buffer},
@@ -117,7 +117,7 @@ constexpr Builtin kBuiltins[] = {
 
 }  // namespace
 
-std::span<const Builtin> storage_builtins() { return kBuiltins; }
+std::span<const Builtin> storage_builtins() { return kStorageBuiltins; }
 
 BufferSpec read_buffer(Reader& reader, Arguments& arguments, Node window) {
   const Value extents = window ? arguments.optional("shape") : arguments.required("shape");
@@ -165,4 +165,4 @@ Value new_mutable(Reader& reader, std::string_view name, DType dtype, std::strin
   return Value(Value::kMutable, cell);
 }
 
-}  // namespace tenon::script
+}  // namespace tenon::tvmscript

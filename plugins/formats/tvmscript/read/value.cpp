@@ -6,7 +6,7 @@
 #include "tvmscript/python/syntax.hpp"
 #include "tvmscript/text.hpp"
 
-namespace tenon::script {
+namespace tenon::tvmscript {
 namespace {
 
 std::string describe(const Value& value) {
@@ -97,7 +97,7 @@ void check_rank(const Value& access) {
 Value::Value(Tag kind, Values items, Node from)
     : tag(kind), node(from), parts(std::make_shared<const Values>(std::move(items))) {
   for (const Value& item : *parts) depth = std::max(depth, item.depth + 1);
-  Nesting::check(depth, detail::state.location);
+  Nesting::check(depth, current_location());
 }
 
 Value Value::of_integer(BigInt number, Tag kind) {
@@ -345,4 +345,4 @@ void promote(std::span<Node> operands) {
   for (Node& operand : operands) operand = converted(operand, common);
 }
 
-}  // namespace tenon::script
+}  // namespace tenon::tvmscript

@@ -14,7 +14,7 @@
 
 #include "tvmscript/read/dialect.hpp"
 
-namespace tenon::script {
+namespace tenon::tvmscript {
 
 struct Expr;
 struct Value;
@@ -143,4 +143,4 @@ Value apply_binary(std::string_view symbol, const Value& a, const Value& b,
                    Dialect dialect = Dialect::kUnknown);
 Value apply_unary(std::string_view symbol, const Value& a);
 
-}  // namespace tenon::script
+}  // namespace tenon::tvmscript

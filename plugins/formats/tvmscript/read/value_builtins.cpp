@@ -7,7 +7,7 @@
 #include "tvmscript/read/builtins.hpp"
 #include "tvmscript/text.hpp"
 
-namespace tenon::script {
+namespace tenon::tvmscript {
 namespace {
 
 // As Python's float("...") does.
@@ -60,7 +60,7 @@ Value read_shape_type(Reader& reader, Arguments& arguments) {
 Value read_tensor_type(Reader& reader, Arguments& arguments) {
   const Node shape = shape_or_rank(reader, arguments, "shape");
   const Value dtype = arguments.optional("dtype");
-  if (!dtype) warn(detail::state.location, "this tensor has no dtype, so it is taken as float32");
+  if (!dtype) warn(current_location(), "this tensor has no dtype, so it is taken as float32");
   const Node element = dtype ? as_type(dtype) : data_type(kFloat32);
   Attrs attrs = reader.attributes(TensorType::kKind, arguments);
   if (const Value device = arguments.optional("vdevice"))
@@ -219,7 +219,7 @@ Value read_fields(Reader& reader, Arguments& arguments) {
   return reader.build(View::kKind, arguments);
 }
 
-constexpr Builtin kBuiltins[] = {
+constexpr Builtin kValueBuiltins[] = {
     {"float", read_float},
     {"T.handle T.Ptr", read_handle},
     {"R.Tensor", read_tensor_type},
@@ -242,7 +242,7 @@ constexpr Builtin kBuiltins[] = {
 
 }  // namespace
 
-std::span<const Builtin> value_builtins() { return kBuiltins; }
+std::span<const Builtin> value_builtins() { return kValueBuiltins; }
 
 Value read_typed(DType dtype, Arguments& arguments) {
   arguments.keyword("is_size_var");
@@ -264,4 +264,4 @@ Node read_blob(const Value& data, Node type) {
   return make(Blob::kKind, {}, {}, type, bytes);
 }
 
-}  // namespace tenon::script
+}  // namespace tenon::tvmscript

@@ -2,15 +2,13 @@
 // taps in the padding are skipped by the loops' bounds.
 #include <algorithm>
 
-#include "epilogue.hpp"
-#include "lowering.hpp"
-#include "steps.hpp"
-#include "tiles.hpp"
+#include "nn/convolution/epilogue.hpp"
+#include "nn/nests/lowering.hpp"
+#include "nn/nests/steps.hpp"
+#include "nn/tile/tiles.hpp"
 
-namespace nn {
+namespace tenon::nn {
 namespace {
-
-using namespace tenon;
 
 // Sums that stay in registers on a 32-bit core, beside pointers and counters.
 constexpr int64_t kSums = 4;
@@ -160,4 +158,4 @@ void lower_directly(const Convolution& conv, Kernel& kernel) {
   DirectConvolution(conv, kernel).write();
 }
 
-}  // namespace nn
+}  // namespace tenon::nn

@@ -1,13 +1,11 @@
-#include "epilogue.hpp"
+#include "nn/convolution/epilogue.hpp"
 
 #include <algorithm>
 #include <cmath>
 
-#include "tiles.hpp"
+#include "nn/tile/tiles.hpp"
 
-namespace nn {
-
-using namespace tenon;
+namespace tenon::nn {
 
 namespace {
 
@@ -96,4 +94,4 @@ void store_finished(Nest& nest, Buffer output, Node base, const std::vector<Piec
   }
 }
 
-}  // namespace nn
+}  // namespace tenon::nn

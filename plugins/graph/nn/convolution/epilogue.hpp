@@ -1,9 +1,9 @@
 // From sums to stored results: rescaling, the zero point and the activation's clamp.
 #pragma once
 
-#include "nest.hpp"
+#include "nn/nests/nest.hpp"
 
-namespace nn {
+namespace tenon::nn {
 
 // Multiplies sums by one ratio each, in the cheapest way that is exact for all of the ratios.
 class Rescaler {
@@ -48,4 +48,4 @@ Node finished(Node value, const Finish& finish);
 void store_finished(Nest& nest, Buffer output, Node base, const std::vector<Piece>& pieces,
                     const Finish& finish);
 
-}  // namespace nn
+}  // namespace tenon::nn

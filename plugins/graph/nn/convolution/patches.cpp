@@ -1,19 +1,18 @@
 // Each tile.convolve computes all channels of a pixel or two. It reads the input where it lies if
 // it can, and otherwise a patch: a copy of the window, with the zero point in place of padding.
-#include "patch_convolution.hpp"
+#include "nn/convolution/patches.hpp"
 
 #include <fmt/core.h>
 
 #include <algorithm>
 #include <numeric>
 
-#include "microkernel.hpp"
-#include "steps.hpp"
+#include "nn/nests/steps.hpp"
+#include "nn/tile/microkernel.hpp"
 
-namespace nn {
+namespace tenon::nn {
 namespace {
 
-using namespace tenon;
 using tile::Filter;
 using tile::Microkernel;
 
@@ -408,4 +407,4 @@ bool lower_by_patches(const Convolution& conv, Kernel& kernel) {
   return true;
 }
 
-}  // namespace nn
+}  // namespace tenon::nn

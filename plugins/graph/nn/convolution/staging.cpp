@@ -1,10 +1,8 @@
-#include "staging.hpp"
+#include "nn/convolution/staging.hpp"
 
 #include <algorithm>
 
-namespace nn {
-
-using namespace tenon;
+namespace tenon::nn {
 
 StagedInput::StagedInput(const Convolution& conv, Kernel& kernel, int64_t overrun)
     : conv_(conv),
@@ -102,4 +100,4 @@ Node StagedInput::stage(Node image, Node band) {
   return integer(0);
 }
 
-}  // namespace nn
+}  // namespace tenon::nn

@@ -3,9 +3,9 @@
 // copy stays in the cache.
 #pragma once
 
-#include "lowering.hpp"
+#include "nn/nests/lowering.hpp"
 
-namespace nn {
+namespace tenon::nn {
 
 class StagedInput {
  public:
@@ -47,4 +47,4 @@ class StagedInput {
   Buffer staged_;
 };
 
-}  // namespace nn
+}  // namespace tenon::nn

@@ -2,18 +2,16 @@
 // (staging.hpp), with weights packed in the order in which the tiles read them.
 #include <algorithm>
 
-#include "epilogue.hpp"
-#include "lowering.hpp"
-#include "patch_convolution.hpp"
-#include "staging.hpp"
-#include "steps.hpp"
-#include "tiles.hpp"
-#include "tiling.hpp"
+#include "nn/convolution/epilogue.hpp"
+#include "nn/convolution/patches.hpp"
+#include "nn/convolution/staging.hpp"
+#include "nn/convolution/tiling.hpp"
+#include "nn/nests/lowering.hpp"
+#include "nn/nests/steps.hpp"
+#include "nn/tile/tiles.hpp"
 
-namespace nn {
+namespace tenon::nn {
 namespace {
-
-using namespace tenon;
 
 // Starting and joining threads takes a few microseconds, which is a tenth of this.
 constexpr double kCyclesForThreads = 80'000;
@@ -336,4 +334,4 @@ void lower(const Convolution& conv, Kernel& kernel) {
   TiledConvolution(reshaped, kernel).write();
 }
 
-}  // namespace nn
+}  // namespace tenon::nn

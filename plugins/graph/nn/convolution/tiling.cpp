@@ -1,11 +1,11 @@
-#include "tiling.hpp"
+#include "nn/convolution/tiling.hpp"
 
 #include <algorithm>
 #include <limits>
 
-#include "nest.hpp"
+#include "nn/nests/nest.hpp"
 
-namespace nn {
+namespace tenon::nn {
 namespace {
 
 // Rough cycles on a core that does one multiply-add and one load of a whole vector in each.
@@ -100,4 +100,4 @@ Tiling choose_tiling(const Convolution& conv, const Machine& machine) {
   return best;
 }
 
-}  // namespace nn
+}  // namespace tenon::nn

@@ -1,10 +1,10 @@
 // How a convolution is cut into register tiles, and the cost model that chooses the cut.
 #pragma once
 
-#include "machine.hpp"
-#include "operators.hpp"
+#include "nn/graph/operators.hpp"
+#include "nn/tile/machine.hpp"
 
-namespace nn {
+namespace tenon::nn {
 
 // A tile keeps `pixels` x `vectors` sums in registers, with output channels along the lanes.
 // Its reduction has three loops: over rows of taps, segments of a row, and steps of a segment.
@@ -32,4 +32,4 @@ struct Tiling {
 
 Tiling choose_tiling(const Convolution& conv, const Machine& machine);
 
-}  // namespace nn
+}  // namespace tenon::nn

@@ -1,13 +1,11 @@
-#include "absorb_copies.hpp"
+#include "nn/graph/absorb_copies.hpp"
 
 #include <algorithm>
 
-#include "operators.hpp"
+#include "nn/graph/operators.hpp"
 
-namespace nn {
+namespace tenon::nn {
 namespace {
-
-using namespace tenon;
 
 // A convolution skips the taps in its padding, which is the same as reading its input's zero.
 Node with_padding(Node conv, Node pad) {
@@ -57,4 +55,4 @@ Node absorb_copies(Graph graph) {
   return graph.with_operand(Graph::Slot::body, seq(without_unused(statements)));
 }
 
-}  // namespace nn
+}  // namespace tenon::nn

@@ -2,10 +2,10 @@
 
 #include <tenon/sdk.hpp>
 
-namespace nn {
+namespace tenon::nn {
 
 // Makes an `nn.pad` part of the padding of the convolutions that read it, where that is exact, and
 // drops the operators whose results nothing uses. The graph's operators must have been checked.
 tenon::Node absorb_copies(tenon::Graph graph);
 
-}  // namespace nn
+}  // namespace tenon::nn

@@ -1,18 +1,14 @@
-#include "operators.hpp"
+#include "nn/graph/operators.hpp"
 
 #include <fmt/format.h>
 
 #include <algorithm>
 #include <cmath>
 
-#include "reader.hpp"
+#include "nn/graph/reader.hpp"
 
-namespace nn {
+namespace tenon::nn {
 namespace {
-
-using tenon::kFloat32;
-using tenon::kInt32;
-using tenon::Node;
 
 Shape filter_shape(const Reader& reader, Node node, size_t rank) {
   reader.require_activations();
@@ -180,4 +176,4 @@ Addition read_add(Node node) {
   return add;
 }
 
-}  // namespace nn
+}  // namespace tenon::nn

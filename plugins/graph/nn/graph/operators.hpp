@@ -7,9 +7,9 @@
 #include <tenon/sdk.hpp>
 #include <vector>
 
-#include "fixed_point.hpp"
+#include "nn/nests/fixed_point.hpp"
 
-namespace nn {
+namespace tenon::nn {
 
 using Shape = std::vector<int64_t>;
 
@@ -103,4 +103,4 @@ Convolution read_fully_connected(tenon::Node node);
 Convolution read_transpose_conv2d(tenon::Node node);
 Addition read_add(tenon::Node node);
 
-}  // namespace nn
+}  // namespace tenon::nn

@@ -1,18 +1,16 @@
-#include "passes.hpp"
+#include "nn/graph/passes.hpp"
 
 #include <fmt/core.h>
 
 #include <array>
 #include <unordered_set>
 
-#include "absorb_copies.hpp"
-#include "recipes.hpp"
-#include "support/lacks.hpp"
+#include <tenon/draft/lacks.hpp>
+#include "nn/graph/absorb_copies.hpp"
+#include "nn/operators/recipes.hpp"
 
-namespace nn {
+namespace tenon::nn {
 namespace {
-
-using namespace tenon;
 
 // What computes one checked operator.
 struct Implementation {
@@ -149,7 +147,7 @@ void for_each_graph_node(Node module, Each each) {
 }
 
 void report_opaque(Node module) {
-  support::Lacks lacks;
+  Lacks lacks;
   Node first;
   for_each_graph_node(module, [&](Node node) {
     if (node.kind_name() != "nn.opaque") return;
@@ -184,4 +182,4 @@ void evaluate_operator(Node node, Tensors operands, Tensors results) {
 
 Node lower_operators(Node module) { return Lowerer(check_operators(module)).run(); }
 
-}  // namespace nn
+}  // namespace tenon::nn

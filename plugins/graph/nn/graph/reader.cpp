@@ -1,4 +1,4 @@
-#include "reader.hpp"
+#include "nn/graph/reader.hpp"
 
 #include <fmt/format.h>
 
@@ -6,9 +6,7 @@
 #include <cmath>
 #include <limits>
 
-namespace nn {
-
-using namespace tenon;
+namespace tenon::nn {
 
 Finish whole_range(DType element, int32_t zero_point) {
   constexpr float kInfinity = std::numeric_limits<float>::infinity();
@@ -153,4 +151,4 @@ Window Reader::window(const Shape& input, const Shape& taps, const Shape& dilati
   return result;
 }
 
-}  // namespace nn
+}  // namespace tenon::nn

@@ -3,9 +3,9 @@
 
 #include <fmt/core.h>
 
-#include "operators.hpp"
+#include "nn/graph/operators.hpp"
 
-namespace nn {
+namespace tenon::nn {
 
 // A stored q means scale * (q - zero_point).
 struct Quantization {
@@ -81,4 +81,4 @@ int64_t reach_of(tenon::DType element, int32_t zero_point = 0);
 // With no activation: the zero point, and all that the type holds.
 Finish whole_range(tenon::DType element, int32_t zero_point = 0);
 
-}  // namespace nn
+}  // namespace tenon::nn

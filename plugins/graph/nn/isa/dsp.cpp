@@ -4,10 +4,10 @@
 //   r12 and lr inputs
 #include <array>
 
-#include "epilogue.hpp"
-#include "thumb.hpp"
+#include "nn/convolution/epilogue.hpp"
+#include "nn/isa/thumb.hpp"
 
-namespace nn::thumb {
+namespace tenon::nn::thumb {
 namespace {
 
 constexpr int kSums = 4;
@@ -228,4 +228,4 @@ void write_for_dsp(const tile::Microkernel& kernel, Assembly& code) {
   DspWriter(kernel, code).write();
 }
 
-}  // namespace nn::thumb
+}  // namespace tenon::nn::thumb

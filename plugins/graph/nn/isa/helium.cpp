@@ -1,8 +1,8 @@
 // tile.convolve for Helium. Sums are rescaled in q0 and q1, with constants in q2 and q3.
-#include "epilogue.hpp"
-#include "thumb.hpp"
+#include "nn/convolution/epilogue.hpp"
+#include "nn/isa/thumb.hpp"
 
-namespace nn::thumb {
+namespace tenon::nn::thumb {
 namespace {
 
 constexpr int64_t kVectorBytes = 16;
@@ -211,4 +211,4 @@ void write_for_helium(const tile::Microkernel& kernel, Assembly& code) {
   DenseWriter(kernel, code).write();
 }
 
-}  // namespace nn::thumb
+}  // namespace tenon::nn::thumb

@@ -1,13 +1,11 @@
-#include "neon.hpp"
+#include "nn/isa/neon.hpp"
 
 #include <fmt/format.h>
 
-#include "tiles.hpp"
+#include "nn/tile/tiles.hpp"
 
-namespace nn::neon {
+namespace tenon::nn::neon {
 namespace {
-
-using namespace tenon;
 
 constexpr DType kInts = kInt32.with_lanes(4);
 constexpr DType kFloats = kFloat32.with_lanes(4);
@@ -111,4 +109,4 @@ Emission store_first(Node node, const Operands& operands) {
                      fmt::format(kStoreFirst, type.name()));
 }
 
-}  // namespace nn::neon
+}  // namespace tenon::nn::neon

@@ -4,7 +4,7 @@
 
 #include <tenon/kind_services.hpp>
 
-namespace nn::neon {
+namespace tenon::nn::neon {
 
 using Operands = std::vector<std::string>;
 using Emission = std::optional<tenon::Emitted>;
@@ -16,4 +16,4 @@ Emission narrow(tenon::Node node, const Operands& operands);
 Emission interleave(tenon::Node node, const Operands& operands);
 Emission store_first(tenon::Node node, const Operands& operands);
 
-}  // namespace nn::neon
+}  // namespace tenon::nn::neon

@@ -1,8 +1,8 @@
-#include "thumb.hpp"
+#include "nn/isa/thumb.hpp"
 
 #include <bit>
 
-namespace nn::thumb {
+namespace tenon::nn::thumb {
 namespace {
 
 constexpr int64_t kLargestImmediate = 4095;
@@ -171,4 +171,4 @@ Emission copy(Core core, Node node, const Operands& operands) {
                                      uses_vectors ? R"(, "q0")" : "")}};
 }
 
-}  // namespace nn::thumb
+}  // namespace tenon::nn::thumb

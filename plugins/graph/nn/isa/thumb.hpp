@@ -5,9 +5,9 @@
 
 #include <tenon/kind_services.hpp>
 
-#include "microkernel.hpp"
+#include "nn/tile/microkernel.hpp"
 
-namespace nn::thumb {
+namespace tenon::nn::thumb {
 
 class Assembly {
  public:
@@ -68,4 +68,4 @@ using Emission = std::optional<tenon::Emitted>;
 Emission convolve(Core core, Node node, const Operands& operands);
 Emission copy(Core core, Node node, const Operands& operands);
 
-}  // namespace nn::thumb
+}  // namespace tenon::nn::thumb

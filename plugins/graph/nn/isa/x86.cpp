@@ -1,13 +1,11 @@
-#include "x86.hpp"
+#include "nn/isa/x86.hpp"
 
 #include <fmt/format.h>
 
 #include <algorithm>
 
-namespace nn::x86 {
+namespace tenon::nn::x86 {
 namespace {
-
-using namespace tenon;
 
 // In these texts $mm is the intrinsics' prefix, $reg an integer register and $ints its int32 lanes.
 // A function's other placeholders are $name, $result, and $0, $1... for its operands' types.
@@ -230,4 +228,4 @@ Emission store_first(int bits, Node node, const Operands& operands) {
   return call(bits, node, type, {operands[0], operands[1], bytes}, {kStoreFirst});
 }
 
-}  // namespace nn::x86
+}  // namespace tenon::nn::x86

@@ -4,7 +4,7 @@
 
 #include <tenon/kind_services.hpp>
 
-namespace nn::x86 {
+namespace tenon::nn::x86 {
 
 using Operands = std::vector<std::string>;
 using Emission = std::optional<tenon::Emitted>;
@@ -17,4 +17,4 @@ Emission narrow(int bits, tenon::Node node, const Operands& operands);
 Emission interleave(int bits, tenon::Node node, const Operands& operands);
 Emission store_first(int bits, tenon::Node node, const Operands& operands);
 
-}  // namespace nn::x86
+}  // namespace tenon::nn::x86

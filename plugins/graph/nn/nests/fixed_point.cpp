@@ -1,11 +1,11 @@
 // Fixed-point rescaling, exponential and reciprocal.
 // Each rounding step is part of the result: a more accurate formula would not be bit-exact.
-#include "fixed_point.hpp"
+#include "nn/nests/fixed_point.hpp"
 
 #include <cmath>
 #include <limits>
 
-namespace nn {
+namespace tenon::nn {
 namespace {
 
 constexpr int32_t kAlmostOne = std::numeric_limits<int32_t>::max();
@@ -112,4 +112,4 @@ int32_t hard_swish(int32_t x, Multiplier to_gate, Multiplier to_output) {
   return rounding_shift(product, to_output.right_shift());
 }
 
-}  // namespace nn
+}  // namespace tenon::nn

@@ -5,7 +5,7 @@
 #include <algorithm>
 #include <cstdint>
 
-namespace nn {
+namespace tenon::nn {
 
 // A non-negative ratio as mantissa * 2^(exponent - 31), the mantissa being 0 or at least 2^30.
 struct Multiplier {
@@ -50,4 +50,4 @@ inline constexpr int32_t kNewtonSlope = -1010580540;
 inline constexpr int32_t kNewtonOne = 1 << 29;
 inline constexpr int kNewtonSteps = 3;
 
-}  // namespace nn
+}  // namespace tenon::nn

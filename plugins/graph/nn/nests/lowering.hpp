@@ -2,10 +2,10 @@
 // neighbouring nests can be fused row by row.
 #pragma once
 
-#include "machine.hpp"
-#include "nest.hpp"
+#include "nn/nests/nest.hpp"
+#include "nn/tile/machine.hpp"
 
-namespace nn {
+namespace tenon::nn {
 
 // A func in the making.
 struct Kernel {
@@ -26,4 +26,4 @@ void lower_directly(const Convolution& conv, Kernel& kernel);
 // products are taken over inputs in which `zero` stands for 0.
 std::vector<int32_t> folded_bias(const Convolution& conv, int32_t zero);
 
-}  // namespace nn
+}  // namespace tenon::nn

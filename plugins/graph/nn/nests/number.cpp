@@ -1,15 +1,13 @@
-#include "number.hpp"
+#include "nn/nests/number.hpp"
 
 #include <bit>
 #include <cmath>
 
-#include "epilogue.hpp"
-#include "tiles.hpp"
+#include "nn/convolution/epilogue.hpp"
+#include "nn/tile/tiles.hpp"
 
-namespace nn {
+namespace tenon::nn {
 namespace {
-
-using namespace tenon;
 
 DType common_type(DType a, DType b) {
   const bool takes_b = a.is_float() == b.is_float() ? b.bits > a.bits : b.is_float();
@@ -217,4 +215,4 @@ Number finished(const Number& value, const Finish& finish, DType element) {
   return (inside + finish.zero_point).to(element.with_lanes(value.dtype().lanes));
 }
 
-}  // namespace nn
+}  // namespace tenon::nn

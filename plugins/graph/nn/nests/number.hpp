@@ -5,9 +5,9 @@
 #include <concepts>
 #include <tenon/sdk.hpp>
 
-#include "operators.hpp"
+#include "nn/graph/operators.hpp"
 
-namespace nn {
+namespace tenon::nn {
 
 class Number {
  public:
@@ -82,4 +82,4 @@ Number rounded_shift(const Number& value, int shift);
 // Adds the zero point, clamps, and gives an element of this type.
 Number finished(const Number& value, const Finish& finish, tenon::DType element);
 
-}  // namespace nn
+}  // namespace tenon::nn

@@ -1,11 +1,9 @@
-#include "steps.hpp"
+#include "nn/nests/steps.hpp"
 
 #include <stdexcept>
 #include <tenon/scalars.hpp>
 
-namespace nn {
-
-using namespace tenon;
+namespace tenon::nn {
 
 char* Array::address(const Span& where) const {
   const int64_t index = where.first.integer();
@@ -162,4 +160,4 @@ std::vector<Stride> axes_over(const Shape& shape, const std::vector<Shape>& arra
   return axes;
 }
 
-}  // namespace nn
+}  // namespace tenon::nn

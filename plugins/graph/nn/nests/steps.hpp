@@ -4,11 +4,11 @@
 
 #include <memory>
 
-#include "lowering.hpp"
-#include "number.hpp"
-#include "reference.hpp"
+#include "nn/nests/lowering.hpp"
+#include "nn/nests/number.hpp"
+#include "nn/operators/reference.hpp"
 
-namespace nn {
+namespace tenon::nn {
 
 // Consecutive elements of an array.
 struct Span {
@@ -141,4 +141,4 @@ inline Number zero_of(DType element) {
   return Number(0).to(element.bits < 32 ? tenon::kInt32 : element);
 }
 
-}  // namespace nn
+}  // namespace tenon::nn

@@ -3,14 +3,12 @@
 #include <algorithm>
 #include <array>
 
-#include "epilogue.hpp"
-#include "linear_sum.hpp"
-#include "lowering.hpp"
+#include "nn/convolution/epilogue.hpp"
+#include "nn/nests/lowering.hpp"
+#include "nn/operators/linear_sum.hpp"
 
-namespace nn {
+namespace tenon::nn {
 namespace {
-
-using namespace tenon;
 
 // Vectors of int32 that narrow to one of int8.
 constexpr int64_t kNarrowed = 4;
@@ -132,4 +130,4 @@ void lower(const Addition& add, Kernel& kernel) {
   AdditionNest(add, kernel).write(0, integer(0), {integer(0), integer(0)});
 }
 
-}  // namespace nn
+}  // namespace tenon::nn

@@ -2,13 +2,11 @@
 // resizing, which is one of them or nearly so.
 #include <cmath>
 
-#include "reader.hpp"
-#include "recipes.hpp"
+#include "nn/graph/reader.hpp"
+#include "nn/operators/recipes.hpp"
 
-namespace nn {
+namespace tenon::nn {
 namespace {
-
-using namespace tenon;
 
 Shape part_of(const Shape& shape, size_t first, size_t last) {
   return {shape.begin() + static_cast<int64_t>(first), shape.begin() + static_cast<int64_t>(last)};
@@ -274,4 +272,4 @@ Recipe recipe::resize(Node node) {
   };
 }
 
-}  // namespace nn
+}  // namespace tenon::nn

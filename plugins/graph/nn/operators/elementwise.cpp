@@ -1,13 +1,11 @@
 // Functions of one element, and of two with broadcasting.
 #include <cmath>
 
-#include "reader.hpp"
-#include "recipes.hpp"
+#include "nn/graph/reader.hpp"
+#include "nn/operators/recipes.hpp"
 
-namespace nn {
+namespace tenon::nn {
 namespace {
-
-using namespace tenon;
 
 // Gives what is yet to be finished.
 using UnaryFormula = std::function<Number(Steps&, const Number&)>;
@@ -313,4 +311,4 @@ Recipe recipe::binary(Node node) {
   };
 }
 
-}  // namespace nn
+}  // namespace tenon::nn

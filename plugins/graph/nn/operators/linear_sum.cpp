@@ -1,9 +1,9 @@
-#include "linear_sum.hpp"
+#include "nn/operators/linear_sum.hpp"
 
 #include <algorithm>
 #include <cmath>
 
-namespace nn {
+namespace tenon::nn {
 namespace {
 
 constexpr int kBytes = 256;
@@ -74,4 +74,4 @@ std::optional<LinearSum> find_linear_sum(const Addition& add) {
   return {};
 }
 
-}  // namespace nn
+}  // namespace tenon::nn

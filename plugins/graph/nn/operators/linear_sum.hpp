@@ -5,9 +5,9 @@
 #include <array>
 #include <optional>
 
-#include "operators.hpp"
+#include "nn/graph/operators.hpp"
 
-namespace nn {
+namespace tenon::nn {
 
 // (a * factors[0] + b * factors[1] + offset) >> shift, over the stored bytes. No step overflows.
 struct LinearSum {
@@ -19,4 +19,4 @@ struct LinearSum {
 // A form that, once finished, was seen to equal the addition for every pair; or none.
 std::optional<LinearSum> find_linear_sum(const Addition& add);
 
-}  // namespace nn
+}  // namespace tenon::nn

@@ -2,13 +2,11 @@
 // 32 bits, and products of two activations. The recurrent layers are in recurrent.cpp.
 #include <algorithm>
 
-#include "reader.hpp"
-#include "recipes.hpp"
+#include "nn/graph/reader.hpp"
+#include "nn/operators/recipes.hpp"
 
-namespace nn {
+namespace tenon::nn {
 namespace {
-
-using namespace tenon;
 
 // Output channels lie along the lanes.
 class PlainConvolution {
@@ -197,4 +195,4 @@ Recipe recipe::batch_matmul(Node node) {
   };
 }
 
-}  // namespace nn
+}  // namespace tenon::nn

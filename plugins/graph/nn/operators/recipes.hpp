@@ -2,9 +2,9 @@
 // operators.hpp do, and gives what computes it. Its inputs are the node's operands, in order.
 #pragma once
 
-#include "steps.hpp"
+#include "nn/nests/steps.hpp"
 
-namespace nn {
+namespace tenon::nn {
 
 using Recipe = std::function<void(Steps&)>;
 
@@ -57,4 +57,4 @@ inline Number real_logistic(const Number& value) {
   return 1.0F / (real_function(tenon::Exp::kKind, 0.0F - value) + 1.0F);
 }
 
-}  // namespace nn
+}  // namespace tenon::nn

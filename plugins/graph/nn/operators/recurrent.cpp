@@ -3,13 +3,11 @@
 #include <cmath>
 #include <tenon/scalars.hpp>
 
-#include "reader.hpp"
-#include "recipes.hpp"
+#include "nn/graph/reader.hpp"
+#include "nn/operators/recipes.hpp"
 
-namespace nn {
+namespace tenon::nn {
 namespace {
-
-using namespace tenon;
 
 // Consecutive elements, less their zero point.
 struct Operand {
@@ -289,4 +287,4 @@ Recipe recipe::svdf(Node node) {
   };
 }
 
-}  // namespace nn
+}  // namespace tenon::nn

@@ -4,13 +4,11 @@
 #include <cmath>
 #include <limits>
 
-#include "reader.hpp"
-#include "recipes.hpp"
+#include "nn/graph/reader.hpp"
+#include "nn/operators/recipes.hpp"
 
-namespace nn {
+namespace tenon::nn {
 namespace {
-
-using namespace tenon;
 
 struct Fold {
   Number (*combine)(const Number&, const Number&);
@@ -228,4 +226,4 @@ Recipe recipe::reduce(Node node) {
   };
 }
 
-}  // namespace nn
+}  // namespace tenon::nn

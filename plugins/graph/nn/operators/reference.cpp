@@ -1,9 +1,9 @@
-#include "reference.hpp"
+#include "nn/operators/reference.hpp"
 
 #include <algorithm>
 #include <type_traits>
 
-namespace nn {
+namespace tenon::nn {
 namespace {
 
 template <typename Element>
@@ -120,4 +120,4 @@ void compute(const Addition& add, Tensors operands, const DLTensor& result) {
   }
 }
 
-}  // namespace nn
+}  // namespace tenon::nn

@@ -6,13 +6,13 @@
 
 #include <span>
 
-#include "operators.hpp"
+#include "nn/graph/operators.hpp"
 
-namespace nn {
+namespace tenon::nn {
 
 using Tensors = std::span<const DLTensor>;
 
 void compute(const Convolution& conv, Tensors operands, const DLTensor& result);
 void compute(const Addition& add, Tensors operands, const DLTensor& result);
 
-}  // namespace nn
+}  // namespace tenon::nn

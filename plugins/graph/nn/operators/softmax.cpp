@@ -2,13 +2,11 @@
 // Each rounding of the integer forms is part of the result.
 #include <cmath>
 
-#include "reader.hpp"
-#include "recipes.hpp"
+#include "nn/graph/reader.hpp"
+#include "nn/operators/recipes.hpp"
 
-namespace nn {
+namespace tenon::nn {
 namespace {
-
-using namespace tenon;
 
 // One row, whose elements are known by how far they lie below its largest.
 struct Row {
@@ -296,4 +294,4 @@ Recipe recipe::log_softmax(Node node) {
   };
 }
 
-}  // namespace nn
+}  // namespace tenon::nn

@@ -3,7 +3,7 @@
 
 #include <tenon/sdk.hpp>
 
-namespace nn {
+namespace tenon::nn {
 
 // How `tile.dot` wants its operands for one element type.
 struct DotFormat {
@@ -46,4 +46,4 @@ struct Machine {
   }
 };
 
-}  // namespace nn
+}  // namespace tenon::nn

@@ -1,14 +1,12 @@
-#include "microkernel.hpp"
+#include "nn/tile/microkernel.hpp"
 
 #include <algorithm>
 
-#include "epilogue.hpp"
-#include "tiles.hpp"
+#include "nn/convolution/epilogue.hpp"
+#include "nn/tile/tiles.hpp"
 
-namespace nn::tile {
+namespace tenon::nn::tile {
 namespace {
-
-using namespace tenon;
 
 constexpr int64_t kLargestCount = int64_t{1} << 28;
 
@@ -284,4 +282,4 @@ Node expand_copy(Node node) {
   return nest.finish();
 }
 
-}  // namespace nn::tile
+}  // namespace tenon::nn::tile

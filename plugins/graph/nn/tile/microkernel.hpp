@@ -2,9 +2,9 @@
 // tile in them, so one intrinsic is a whole inner loop.
 #pragma once
 
-#include "nest.hpp"
+#include "nn/nests/nest.hpp"
 
-namespace nn::tile {
+namespace tenon::nn::tile {
 
 // `tile.convolve(to, from, table)`: all the output channels of one pixel or two.
 //
@@ -72,4 +72,4 @@ Node copy(Node to, Node from, int64_t count);
 Node expand_convolve(Node node);
 Node expand_copy(Node node);
 
-}  // namespace nn::tile
+}  // namespace tenon::nn::tile

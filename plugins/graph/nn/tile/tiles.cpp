@@ -1,13 +1,11 @@
-#include "tiles.hpp"
+#include "nn/tile/tiles.hpp"
 
 #include <fmt/core.h>
 
 #include <algorithm>
 
-namespace nn::tile {
+namespace tenon::nn::tile {
 namespace {
-
-using namespace tenon;
 
 // `count` lanes of the vectors' concatenation; `source(lane)` says which.
 template <typename Source>
@@ -140,4 +138,4 @@ Node expand_store_first(Node node) {
   return store_through(node[0], pick({node[1]}, count, [](int64_t lane) { return lane; }));
 }
 
-}  // namespace nn::tile
+}  // namespace tenon::nn::tile

@@ -4,10 +4,7 @@
 
 #include <tenon/sdk.hpp>
 
-namespace nn::tile {
-
-using tenon::Node;
-using tenon::Nodes;
+namespace tenon::nn::tile {
 
 // For checking an intrinsic's node.
 void require(Node node, bool holds, std::string_view what);
@@ -27,4 +24,4 @@ Node expand_narrow(Node node);
 Node expand_interleave(Node node);
 Node expand_store_first(Node node);
 
-}  // namespace nn::tile
+}  // namespace tenon::nn::tile

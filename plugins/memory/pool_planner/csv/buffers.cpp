@@ -1,4 +1,4 @@
-#include "csv/buffers.hpp"
+#include "pool_planner/csv/buffers.hpp"
 
 #include <fmt/core.h>
 
@@ -6,10 +6,10 @@
 #include <array>
 #include <tenon/analysis/pools.hpp>
 
-#include "support/buffer_table.hpp"
-#include "support/csv.hpp"
+#include <tenon/draft/buffer_table.hpp>
+#include "plumbing/csv.hpp"
 
-namespace tenon::csv {
+namespace tenon::pool_planner {
 namespace {
 
 enum Column : size_t {
@@ -47,7 +47,7 @@ struct Header {
   explicit Header(const std::vector<std::string>& cells) : width(cells.size()) {
     positions.fill(kAbsent);
     for (size_t position = 0; position < cells.size(); ++position) {
-      const std::string name = folded(cells[position]);
+      const std::string name = csv::folded(cells[position]);
       for (size_t column = 0; column < kColumnCount && !name.empty(); ++column) {
         if (std::count(kSpellings[column].begin(), kSpellings[column].end(), name) == 0) continue;
         if (positions[column] != kAbsent) repeated = kSpellings[column][0];
@@ -65,8 +65,8 @@ class Reader {
  public:
   Reader(std::string_view path, std::string_view text)
       : file_(str(path).handle()), records_(text, ',') {
-    const Headed found =
-        find_header(text, [](const auto& cells) { return Header(cells).required_found; });
+    const csv::Headed found =
+        csv::find_header(text, [](const auto& cells) { return Header(cells).required_found; });
     header_ = Header(found.headings);
     records_ = found.records;
     separator_ = records_.separator();
@@ -89,7 +89,7 @@ class Reader {
     }
     rows_.push_back('\0');
     while (records_.next(cells_)) read_row();
-    return support::module_of(table_, "csv", rows_);
+    return packing::module_of(table_, "csv", rows_);
   }
 
  private:
@@ -105,7 +105,8 @@ class Reader {
   }
 
   [[nodiscard]] int64_t number(Column column, std::optional<int64_t> if_empty = {}) const {
-    const auto value = cell(column).empty() ? if_empty : parse_integer(cell(column), separator_);
+    const auto value =
+        cell(column).empty() ? if_empty : csv::parse_integer(cell(column), separator_);
     if (!value)
       fail(fmt::format("'{}' must be a whole number written out in full, not '{}'",
                        kSpellings[column][0], cell(column).substr(0, 40)));
@@ -119,21 +120,21 @@ class Reader {
 
   // As a spreadsheet adds it under the rows: so named, and with the sum of their sizes.
   [[nodiscard]] bool is_total() const {
-    if (table_.items.size() < 2 || !names_a_total(cell(kId))) return false;
-    RecordReader ahead = records_;
+    if (table_.items.size() < 2 || !csv::names_a_total(cell(kId))) return false;
+    csv::RecordReader ahead = records_;
     if (std::vector<std::string> next; ahead.next(next)) return false;
     uint64_t sum = 0;
-    for (const support::PackItem& item : table_.items) sum += item.bytes;
-    return parse_integer(cell(kSize), separator_) == static_cast<int64_t>(sum);
+    for (const packing::PackItem& item : table_.items) sum += item.bytes;
+    return csv::parse_integer(cell(kSize), separator_) == static_cast<int64_t>(sum);
   }
 
   void read_row() {
     if (is_total())
       return warn({file_, records_.line(), 0}, "this row is taken for a total, and left out");
-    if (const std::string fault = fault_in(cells_, records_, header_.width); !fault.empty())
+    if (const std::string fault = csv::fault_in(cells_, records_, header_.width); !fault.empty())
       fail(fault);
-    const support::Lifetime whole{number(kLower), exclusive(number(kUpper))};
-    support::PackItem item{number(kSize), number(kAlignment, 1), {}};
+    const packing::Lifetime whole{number(kLower), exclusive(number(kUpper))};
+    packing::PackItem item{number(kSize), number(kAlignment, 1), {}};
     if (whole.start > whole.stop) fail("this buffer ends before it begins");
     if (item.bytes < 0) fail("a size cannot be negative");
     if (item.alignment < 1) fail("an alignment must be at least 1");
@@ -143,7 +144,8 @@ class Reader {
                        *item.pin, item.alignment));
     }
     if (item.pin && *item.pin > INT64_MAX - item.bytes) fail("this buffer ends past 63 bits");
-    rows_ += fmt::format("{},{},{},{},", quote(cell(kId)), whole.start, whole.stop, item.bytes);
+    rows_ +=
+        fmt::format("{},{},{},{},", csv::quote(cell(kId)), whole.start, whole.stop, item.bytes);
     if (has(kAlignment)) rows_ += fmt::format("{},", item.alignment);
     if (has(kHint)) rows_ += fmt::format("{},", number(kHint, -1));
     cut_gaps(whole, item);
@@ -154,12 +156,12 @@ class Reader {
   }
 
   // "a-b": it takes no space during [a, b). "a-b@x:y": it takes only its bytes [x, y).
-  [[nodiscard]] support::Lifetime parse_gap(std::string_view text, int64_t bytes) const {
+  [[nodiscard]] packing::Lifetime parse_gap(std::string_view text, int64_t bytes) const {
     const auto pair = [&](std::string_view part, char mark) {
       const size_t at = part.find(mark, 1);
-      const auto first = parse_integer(part.substr(0, at), 0);
+      const auto first = csv::parse_integer(part.substr(0, at), 0);
       const auto second =
-          at != std::string_view::npos ? parse_integer(part.substr(at + 1), 0) : std::nullopt;
+          at != std::string_view::npos ? csv::parse_integer(part.substr(at + 1), 0) : std::nullopt;
       if (!first || !second)
         fail(fmt::format("the gap '{}' must be written a-b or a-b@x:y", text.substr(0, 40)));
       return std::pair(*first, *second);
@@ -173,8 +175,8 @@ class Reader {
     return {start, exclusive(stop), low, bytes - high};
   }
 
-  void cut_gaps(support::Lifetime rest, support::PackItem& item) {
-    std::vector<support::Lifetime> gaps;
+  void cut_gaps(packing::Lifetime rest, packing::PackItem& item) {
+    std::vector<packing::Lifetime> gaps;
     for (std::string_view text = cell(kGaps); !text.empty();) {
       const size_t end = std::min(text.find(' '), text.size());
       if (end != 0) gaps.push_back(parse_gap(text.substr(0, end), item.bytes));
@@ -183,7 +185,7 @@ class Reader {
     std::sort(gaps.begin(), gaps.end(), [](auto& a, auto& b) {
       return std::pair(a.start, a.stop) < std::pair(b.start, b.stop);
     });
-    for (const support::Lifetime& gap : gaps) {
+    for (const packing::Lifetime& gap : gaps) {
       if (gap.start < rest.start || gap.start > gap.stop || gap.stop > rest.stop) {
         fail("gaps must lie within the lifetime, and not overlap one another");
       }
@@ -198,27 +200,27 @@ class Reader {
   }
 
   TenonNode file_;
-  RecordReader records_;
+  csv::RecordReader records_;
   char separator_ = ',';
   Header header_{{}};
   std::vector<std::string> cells_;
-  support::BufferTable table_;
+  packing::BufferTable table_;
   std::string rows_;
 };
 
 }  // namespace
 
 Node read_buffers(std::string_view path, std::string_view contents) {
-  const std::string text = decode(contents);
+  const std::string text = csv::decode(contents);
   return Reader(path, text).read();
 }
 
 Node write_plan(Node module) {
   // A table from another format has a target whose generator writes that format.
-  if (support::table_info(module) && target_of(module, {}).codegen().text() != "csv") {
+  if (packing::table_info(module) && target_of(module, {}).codegen().text() != "csv") {
     return map({{"files", map()}, {"pools", analysis::describe_pools(module)}});
   }
-  auto [rows, offsets] = support::planned_table(module);
+  auto [rows, offsets] = packing::planned_table(module);
   std::string plan;
   const auto add_row = [&plan, &rows = rows](std::string_view last_cell) {
     const size_t end = std::min(rows.find('\0'), rows.size());
@@ -231,4 +233,4 @@ Node write_plan(Node module) {
       {{"files", map({{"plan.csv", str(plan)}})}, {"pools", analysis::describe_pools(module)}});
 }
 
-}  // namespace tenon::csv
+}  // namespace tenon::pool_planner

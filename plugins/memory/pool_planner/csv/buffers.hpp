@@ -4,10 +4,10 @@
 #include <string_view>
 #include <tenon/node.hpp>
 
-namespace tenon::csv {
+namespace tenon::pool_planner {
 
 Node read_buffers(std::string_view path, std::string_view contents);
 
 Node write_plan(Node module);
 
-}  // namespace tenon::csv
+}  // namespace tenon::pool_planner

@@ -6,7 +6,7 @@
 #include <cstdint>
 #include <tenon/call.hpp>
 
-namespace tenon::packer {
+namespace tenon::pool_planner::packer {
 
 class Budget {
  public:
@@ -34,4 +34,4 @@ class Budget {
 
 enum class Outcome { kFound, kImpossible, kUnknown };
 
-}  // namespace tenon::packer
+}  // namespace tenon::pool_planner::packer

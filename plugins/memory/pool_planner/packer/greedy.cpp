@@ -1,11 +1,11 @@
-#include "packer/greedy.hpp"
+#include "pool_planner/packer/greedy.hpp"
 
 #include <numeric>
 #include <random>
 
-#include "packer/occupancy.hpp"
+#include "pool_planner/packer/occupancy.hpp"
 
-namespace tenon::packer {
+namespace tenon::pool_planner::packer {
 namespace {
 
 std::vector<int64_t> count_conflicts(const Problem& problem) {
@@ -105,4 +105,4 @@ Offsets hill_climb(const Problem& problem, int64_t goal, Budget& budget) {
   return best;
 }
 
-}  // namespace tenon::packer
+}  // namespace tenon::pool_planner::packer

@@ -3,10 +3,10 @@
 
 #include <algorithm>
 
-#include "packer/budget.hpp"
-#include "packer/problem.hpp"
+#include "pool_planner/packer/budget.hpp"
+#include "pool_planner/packer/problem.hpp"
 
-namespace tenon::packer {
+namespace tenon::pool_planner::packer {
 
 // The movable items by a falling key; ties stay in their order.
 template <typename Key>
@@ -32,4 +32,4 @@ Offsets greedy_by_size(const Problem& problem);
 Offsets greedy_by_conflicts(const Problem& problem);
 Offsets hill_climb(const Problem& problem, int64_t goal, Budget& budget);
 
-}  // namespace tenon::packer
+}  // namespace tenon::pool_planner::packer

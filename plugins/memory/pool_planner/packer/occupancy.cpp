@@ -1,9 +1,9 @@
-#include "packer/occupancy.hpp"
+#include "pool_planner/packer/occupancy.hpp"
 
 #include <algorithm>
 #include <bit>
 
-namespace tenon::packer {
+namespace tenon::pool_planner::packer {
 namespace {
 
 // Calls `each(node, is_spanned)` for the largest nodes that the piece spans, and for those above.
@@ -98,4 +98,4 @@ int64_t Occupancy::above_all(Index item) {
   return round_up(offset, problem_.items[item].alignment);
 }
 
-}  // namespace tenon::packer
+}  // namespace tenon::pool_planner::packer

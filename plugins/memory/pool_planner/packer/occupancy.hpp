@@ -4,9 +4,9 @@
 
 #include <vector>
 
-#include "packer/problem.hpp"
+#include "pool_planner/packer/problem.hpp"
 
-namespace tenon::packer {
+namespace tenon::pool_planner::packer {
 
 class Occupancy {
  public:
@@ -47,4 +47,4 @@ class Occupancy {
   int64_t work_ = 0;
 };
 
-}  // namespace tenon::packer
+}  // namespace tenon::pool_planner::packer

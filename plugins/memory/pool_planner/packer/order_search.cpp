@@ -1,9 +1,9 @@
-#include "packer/order_search.hpp"
+#include "pool_planner/packer/order_search.hpp"
 
 #include <algorithm>
 #include <numeric>
 
-namespace tenon::packer {
+namespace tenon::pool_planner::packer {
 
 OrderSearch::OrderSearch(const Problem& problem, Budget& budget)
     : problem_(problem), budget_(budget), above_(problem.items.size()) {
@@ -121,4 +121,4 @@ Outcome OrderSearch::fit(int64_t capacity, int64_t work) {
   return outcome;
 }
 
-}  // namespace tenon::packer
+}  // namespace tenon::pool_planner::packer

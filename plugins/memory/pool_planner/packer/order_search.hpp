@@ -5,10 +5,10 @@
 
 #include <vector>
 
-#include "packer/budget.hpp"
-#include "packer/problem.hpp"
+#include "pool_planner/packer/budget.hpp"
+#include "pool_planner/packer/problem.hpp"
 
-namespace tenon::packer {
+namespace tenon::pool_planner::packer {
 
 class OrderSearch {
  public:
@@ -52,4 +52,4 @@ class OrderSearch {
   std::vector<std::vector<Stacking>> above_;  // per item, what has been decided
 };
 
-}  // namespace tenon::packer
+}  // namespace tenon::pool_planner::packer

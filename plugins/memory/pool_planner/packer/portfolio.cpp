@@ -1,12 +1,12 @@
-#include "packer/portfolio.hpp"
+#include "pool_planner/packer/portfolio.hpp"
 
 #include <random>
 
-#include "packer/greedy.hpp"
-#include "packer/order_search.hpp"
-#include "packer/valley_search.hpp"
+#include "pool_planner/packer/greedy.hpp"
+#include "pool_planner/packer/order_search.hpp"
+#include "pool_planner/packer/valley_search.hpp"
 
-namespace tenon::packer {
+namespace tenon::pool_planner::packer {
 namespace {
 
 constexpr size_t kFewestForCores = 600;
@@ -171,4 +171,4 @@ Plan search(const Problem& problem, std::optional<int64_t> capacity, double tole
   return Portfolio(problem, capacity, tolerance, budget).run();
 }
 
-}  // namespace tenon::packer
+}  // namespace tenon::pool_planner::packer

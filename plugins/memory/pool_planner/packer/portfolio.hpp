@@ -3,10 +3,10 @@
 
 #include <optional>
 
-#include "packer/budget.hpp"
-#include "packer/problem.hpp"
+#include "pool_planner/packer/budget.hpp"
+#include "pool_planner/packer/problem.hpp"
 
-namespace tenon::packer {
+namespace tenon::pool_planner::packer {
 
 struct Plan {
   Offsets offsets;
@@ -19,4 +19,4 @@ struct Plan {
 Plan search(const Problem& problem, std::optional<int64_t> capacity, double tolerance,
             Budget& budget);
 
-}  // namespace tenon::packer
+}  // namespace tenon::pool_planner::packer

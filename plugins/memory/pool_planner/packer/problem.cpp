@@ -1,4 +1,4 @@
-#include "packer/problem.hpp"
+#include "pool_planner/packer/problem.hpp"
 
 #include <algorithm>
 #include <numeric>
@@ -7,7 +7,7 @@
 #include <tenon/call.hpp>
 #include <tuple>
 
-namespace tenon::packer {
+namespace tenon::pool_planner::packer {
 namespace {
 
 // Covers the conflicts with cliques, each of which becomes a moment of its own after `time`.
@@ -213,4 +213,4 @@ int64_t Problem::lower_bound() const {
   return bound;
 }
 
-}  // namespace tenon::packer
+}  // namespace tenon::pool_planner::packer

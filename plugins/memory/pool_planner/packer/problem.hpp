@@ -7,9 +7,9 @@
 #include <span>
 #include <vector>
 
-#include "support/rounding.hpp"
+#include <tenon/draft/rounding.hpp>
 
-namespace tenon::packer {
+namespace tenon::pool_planner::packer {
 
 using Index = uint32_t;
 using Order = std::vector<Index>;
@@ -74,6 +74,4 @@ class Problem {
   std::vector<Piece> pieces_;
 };
 
-using support::round_up;
-
-}  // namespace tenon::packer
+}  // namespace tenon::pool_planner::packer

@@ -1,11 +1,11 @@
-#include "packer/service.hpp"
+#include "pool_planner/packer/service.hpp"
 
 #include <fmt/core.h>
 
-#include "packer/greedy.hpp"
-#include "packer/portfolio.hpp"
+#include "pool_planner/packer/greedy.hpp"
+#include "pool_planner/packer/portfolio.hpp"
 
-namespace tenon::packer {
+namespace tenon::pool_planner::packer {
 namespace {
 
 // A small problem that is not solved in a moment is rarely solved at all, and a build should not
@@ -60,4 +60,4 @@ TenonStatus pack(TenonCall* call, const TenonPackProblem* given, TenonPackResult
 
 const TenonPacker kService{sizeof(TenonPacker), pack};
 
-}  // namespace tenon::packer
+}  // namespace tenon::pool_planner::packer

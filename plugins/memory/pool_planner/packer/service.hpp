@@ -3,8 +3,8 @@
 
 #include <tenon/packer.h>
 
-namespace tenon::packer {
+namespace tenon::pool_planner::packer {
 
 extern const TenonPacker kService;
 
-}  // namespace tenon::packer
+}  // namespace tenon::pool_planner::packer

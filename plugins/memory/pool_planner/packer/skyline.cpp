@@ -2,9 +2,9 @@
 #include <map>
 #include <queue>
 
-#include "packer/greedy.hpp"
+#include "pool_planner/packer/greedy.hpp"
 
-namespace tenon::packer {
+namespace tenon::pool_planner::packer {
 namespace {
 
 constexpr Index kNone = UINT32_MAX;
@@ -170,4 +170,4 @@ Offsets skyline(const Problem& problem, Budget& budget) {
   return offsets;
 }
 
-}  // namespace tenon::packer
+}  // namespace tenon::pool_planner::packer

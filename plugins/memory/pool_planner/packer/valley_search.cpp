@@ -1,11 +1,11 @@
-#include "packer/valley_search.hpp"
+#include "pool_planner/packer/valley_search.hpp"
 
 #include <algorithm>
 #include <bit>
 #include <cmath>
 #include <tuple>
 
-namespace tenon::packer {
+namespace tenon::pool_planner::packer {
 namespace {
 
 constexpr size_t kBits = 64;
@@ -382,4 +382,4 @@ Outcome ValleySearch::fit(int64_t capacity, int64_t work) {
   return outcome;
 }
 
-}  // namespace tenon::packer
+}  // namespace tenon::pool_planner::packer

@@ -11,10 +11,10 @@
 #include <random>
 #include <vector>
 
-#include "packer/budget.hpp"
-#include "packer/problem.hpp"
+#include "pool_planner/packer/budget.hpp"
+#include "pool_planner/packer/problem.hpp"
 
-namespace tenon::packer {
+namespace tenon::pool_planner::packer {
 
 class ValleySearch {
  public:
@@ -109,4 +109,4 @@ class ValleySearch {
   Order candidates_;
 };
 
-}  // namespace tenon::packer
+}  // namespace tenon::pool_planner::packer

@@ -1,11 +1,11 @@
 // Branch and bound. Live bytes rule out most choices, and the packer judges the few that remain.
-#include "planner/assignment.hpp"
+#include "pool_planner/planner/assignment.hpp"
 
 #include <algorithm>
 #include <cmath>
 #include <numeric>
 
-namespace tenon::planner {
+namespace tenon::pool_planner {
 namespace {
 
 class Assigner {
@@ -18,7 +18,7 @@ class Assigner {
         choices_(storages.size()),
         order_(storages.size()) {
     for (const Storage& storage : storages) {
-      for (const support::Lifetime& life : storage.lifetimes) starts_.push_back(life.start);
+      for (const packing::Lifetime& life : storage.lifetimes) starts_.push_back(life.start);
     }
     std::sort(starts_.begin(), starts_.end());
     starts_.erase(std::unique(starts_.begin(), starts_.end()), starts_.end());
@@ -60,7 +60,7 @@ class Assigner {
     std::vector<int64_t>& room = rooms_[candidates_.of_storage[index][choices_[index]].pool];
     bool has_room = true;
     work_left_ -= 20;
-    for (const support::Lifetime& life : storages_[index].lifetimes) {
+    for (const packing::Lifetime& life : storages_[index].lifetimes) {
       size_t at = std::lower_bound(starts_.begin(), starts_.end(), life.start) - starts_.begin();
       for (; at < room.size() && starts_[at] < life.stop; ++at, --work_left_) {
         has_room &=
@@ -131,4 +131,4 @@ std::optional<Choices> find_cheapest(const std::vector<Storage>& storages,
   return Assigner(storages, candidates, packs).run(known, effort);
 }
 
-}  // namespace tenon::planner
+}  // namespace tenon::pool_planner

@@ -5,9 +5,9 @@
 #include <optional>
 #include <vector>
 
-#include "planner/candidates.hpp"
+#include "pool_planner/planner/candidates.hpp"
 
-namespace tenon::planner {
+namespace tenon::pool_planner {
 
 // Per storage, a position among its candidates.
 using Choices = std::vector<size_t>;
@@ -19,4 +19,4 @@ std::optional<Choices> find_cheapest(const std::vector<Storage>& storages,
                                      const std::function<bool(const Choices&)>& packs,
                                      double effort);
 
-}  // namespace tenon::planner
+}  // namespace tenon::pool_planner

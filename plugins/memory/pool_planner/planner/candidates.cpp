@@ -1,4 +1,4 @@
-#include "planner/candidates.hpp"
+#include "pool_planner/planner/candidates.hpp"
 
 #include <fmt/core.h>
 
@@ -9,7 +9,7 @@
 #include <cmath>
 #include <tenon/analysis/pools.hpp>
 
-namespace tenon::planner {
+namespace tenon::pool_planner {
 namespace {
 
 constexpr std::array<std::string_view, 4> kSpeeds{"read_bandwidth", "read_latency",
@@ -213,4 +213,4 @@ Candidates find_candidates(Node module, const std::vector<Storage>& storages) {
   return candidates;
 }
 
-}  // namespace tenon::planner
+}  // namespace tenon::pool_planner

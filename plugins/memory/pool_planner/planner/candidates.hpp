@@ -5,9 +5,9 @@
 #include <string>
 #include <vector>
 
-#include "planner/liveness.hpp"
+#include "pool_planner/planner/liveness.hpp"
 
-namespace tenon::planner {
+namespace tenon::pool_planner {
 
 struct Pool {
   Node info;
@@ -33,4 +33,4 @@ std::vector<Pool> declared_pools(Node module);
 
 Candidates find_candidates(Node module, const std::vector<Storage>& storages);
 
-}  // namespace tenon::planner
+}  // namespace tenon::pool_planner

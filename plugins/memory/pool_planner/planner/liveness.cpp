@@ -1,6 +1,6 @@
 // Storage lives from its first use to its last, whatever its scope, and throughout every loop that
 // uses it and that it was allocated outside of. A callee's has one lifetime for each call.
-#include "planner/liveness.hpp"
+#include "pool_planner/planner/liveness.hpp"
 
 #include <fmt/core.h>
 
@@ -11,10 +11,10 @@
 #include <tenon/effects.hpp>
 #include <unordered_set>
 
-#include "support/overlap.hpp"
-#include "support/pool_limits.hpp"
+#include <tenon/draft/overlap.hpp>
+#include <tenon/draft/pool_limits.hpp>
 
-namespace tenon::planner {
+namespace tenon::pool_planner {
 namespace {
 
 constexpr int64_t kForever = INT64_MAX / 4;
@@ -265,9 +265,9 @@ class Timeline {
     }
     const int64_t start = now_;
     walk_function(callee, inner);
-    const std::optional<support::Overlap> overlap = support::overlap_of(call);
+    const std::optional<packing::Overlap> overlap = packing::overlap_of(call);
     if (!loops_.empty() || callers_.size() != 1) return;
-    for (const support::Nesting& nesting : support::nestings_of(call)) {
+    for (const packing::Nesting& nesting : packing::nestings_of(call)) {
       const std::optional<size_t> part = whole_life(args[nesting.inner], scope);
       const std::optional<size_t> whole = whole_life(args[nesting.outer], scope);
       if (part && whole && part != whole)
@@ -319,9 +319,9 @@ class Timeline {
       for (const Life& life : lives_) {
         if (life.first >= made.first && life.first <= consumed.last) moments.insert(2 * life.first);
       }
-      support::allow_overlap(input, output, call.lead, {moments.begin(), moments.end()});
+      packing::allow_overlap(input, output, call.lead, {moments.begin(), moments.end()});
     } else if (input.bytes == output.bytes && have_same_pools(input, output)) {
-      support::hand_over(input, output);
+      packing::hand_over(input, output);
       input.heirs.emplace_back(output.node, 0);
       input.reads += output.reads;
       input.writes += output.writes;
@@ -347,7 +347,7 @@ class Timeline {
         inner.lifetimes.back().stop > ticks * (call.last + 1)) {
       return;
     }
-    support::nest(outer, inner, call.offset);
+    packing::nest(outer, inner, call.offset);
     outer.heirs.emplace_back(inner.node, call.offset);
     for (const auto& [heir, within] : inner.heirs)
       outer.heirs.emplace_back(heir, call.offset + within);
@@ -371,7 +371,7 @@ class Timeline {
     std::erase_if(storages_, [&](const Storage& storage) {
       return unplanned_.contains(storage.node) || handed_over_.contains(storage.node);
     });
-    const auto limit = support::workspace_limit(module_);
+    const auto limit = packing::workspace_limit(module_);
     for (const auto& [node, reason] : unplanned_) {
       const std::string outside = limit ? ", outside the pools " + limit->pools : "";
       (limit ? warn : remark)(node.location(), fmt::format("'{}' is allocated at run time{}: {}",
@@ -404,4 +404,4 @@ std::vector<Storage> find_storage(Node module, Func entry, ParamPlacement params
   return Timeline(module).trace(entry, params);
 }
 
-}  // namespace tenon::planner
+}  // namespace tenon::pool_planner

@@ -5,9 +5,9 @@
 #include <tenon/sdk.hpp>
 #include <vector>
 
-#include "support/packing.hpp"
+#include <tenon/draft/packing.hpp>
 
-namespace tenon::planner {
+namespace tenon::pool_planner {
 
 // Estimated from the loops' bounds.
 struct Traffic {
@@ -20,7 +20,7 @@ struct Traffic {
   }
 };
 
-struct Storage : support::PackItem {
+struct Storage : packing::PackItem {
   Node node;  // an `allocate`, an `allocate_const` or one of the entry's buffers
 
   Node function;                                // that holds it; none for a parameter
@@ -45,4 +45,4 @@ struct ParamPlacement {
 // or a view's attribute `alignment`.
 std::vector<Storage> find_storage(Node module, Func entry, ParamPlacement params);
 
-}  // namespace tenon::planner
+}  // namespace tenon::pool_planner

@@ -1,17 +1,17 @@
-#include "planner/placement.hpp"
+#include "pool_planner/planner/placement.hpp"
 
 #include <fmt/core.h>
 
 #include <algorithm>
 
-#include "planner/assignment.hpp"
+#include "pool_planner/planner/assignment.hpp"
 
-namespace tenon::planner {
+namespace tenon::pool_planner {
 namespace {
 
 bool meet(const Storage& a, const Storage& b) {
-  for (const support::Lifetime& x : a.lifetimes) {
-    for (const support::Lifetime& y : b.lifetimes) {
+  for (const packing::Lifetime& x : a.lifetimes) {
+    for (const packing::Lifetime& y : b.lifetimes) {
       if (x.start < y.stop && y.start < x.stop) return true;
     }
   }
@@ -21,7 +21,7 @@ bool meet(const Storage& a, const Storage& b) {
 class Placer {
  public:
   Placer(const std::vector<Storage>& storages, const Candidates& candidates,
-         const support::PackOptions& options)
+         const packing::PackOptions& options)
       : storages_(storages),
         pools_(candidates.pools),
         candidates_(candidates),
@@ -64,15 +64,15 @@ class Placer {
     for (size_t index = 0; index < storages_.size(); ++index) {
       if (candidates_.of_storage[index][choices[index]].pool != pool) continue;
       plan.members.push_back(index);
-      support::PackItem& item = plan.items.emplace_back(storages_[index]);
+      packing::PackItem& item = plan.items.emplace_back(storages_[index]);
       item.alignment = std::max(item.alignment, pools_[pool].alignment);
       plan.alignment = std::max(plan.alignment, item.alignment);
     }
-    support::PackOptions options = options_;
+    packing::PackOptions options = options_;
     if (aim != Aim::kLowest) options.capacity = pools_[pool].capacity;
     // A longer search begins as this one does, so it also fits whatever this one fits.
     if (aim == Aim::kFitSoon) options.effort /= 500;
-    plan.packing = support::pack(plan.items, options);
+    plan.packing = packing::pack(plan.items, options);
     return plan;
   }
 
@@ -118,8 +118,8 @@ class Placer {
   [[nodiscard]] std::string describe_peak(const PoolPlan& plan) const {
     constexpr size_t kMostNamed = 6;
     std::vector<std::pair<int64_t, int64_t>> changes;
-    for (const support::PackItem& item : plan.items) {
-      for (const support::Lifetime& life : item.lifetimes) {
+    for (const packing::PackItem& item : plan.items) {
+      for (const packing::Lifetime& life : item.lifetimes) {
         const int64_t bytes = item.bytes - life.free_below - life.free_above;
         changes.insert(changes.end(), {{life.start, bytes}, {life.stop, -bytes}});
       }
@@ -133,7 +133,7 @@ class Placer {
     std::vector<std::pair<int64_t, std::string_view>> alive;
     for (const size_t index : plan.members) {
       const auto& lifetimes = storages_[index].lifetimes;
-      const auto covers = [&](const support::Lifetime& life) {
+      const auto covers = [&](const packing::Lifetime& life) {
         return life.start <= peak.second && peak.second < life.stop;
       };
       if (std::any_of(lifetimes.begin(), lifetimes.end(), covers))
@@ -156,7 +156,7 @@ class Placer {
   const std::vector<Storage>& storages_;
   const std::vector<Pool>& pools_;
   const Candidates& candidates_;
-  const support::PackOptions& options_;
+  const packing::PackOptions& options_;
   std::vector<std::string> shortfalls_;
   size_t stuck_ = 0;
   std::string peak_;
@@ -164,7 +164,7 @@ class Placer {
 
 }  // namespace
 
-std::string describe_excess(const support::Packing& packing, int64_t capacity) {
+std::string describe_excess(const packing::Packing& packing, int64_t capacity) {
   const std::string need = fmt::format("would need {} more", packing.height - capacity);
   if (packing.lower_bound == packing.height) return need + ", so fitting is impossible";
   if (packing.lower_bound > capacity) {
@@ -176,8 +176,8 @@ std::string describe_excess(const support::Packing& packing, int64_t capacity) {
 }
 
 std::vector<PoolPlan> place(const std::vector<Storage>& storages, const Candidates& candidates,
-                            const support::PackOptions& options) {
+                            const packing::PackOptions& options) {
   return Placer(storages, candidates, options).place();
 }
 
-}  // namespace tenon::planner
+}  // namespace tenon::pool_planner

@@ -4,22 +4,22 @@
 #include <string>
 #include <vector>
 
-#include "planner/candidates.hpp"
+#include "pool_planner/planner/candidates.hpp"
 
-namespace tenon::planner {
+namespace tenon::pool_planner {
 
 struct PoolPlan {
   std::vector<size_t> members;           // storage, by position
-  std::vector<support::PackItem> items;  // the same, as the pool needs them
-  support::Packing packing;
+  std::vector<packing::PackItem> items;  // the same, as the pool needs them
+  packing::Packing packing;
   int64_t alignment = 1;
 };
 
 // One plan per pool. Fails, naming the storage, if something fits in none of its candidates.
 std::vector<PoolPlan> place(const std::vector<Storage>& storages, const Candidates& candidates,
-                            const support::PackOptions& options);
+                            const packing::PackOptions& options);
 
 // For a packing that is too high: "would need 12 more", and whether that is certain.
-std::string describe_excess(const support::Packing& packing, int64_t capacity);
+std::string describe_excess(const packing::Packing& packing, int64_t capacity);
 
-}  // namespace tenon::planner
+}  // namespace tenon::pool_planner

@@ -1,15 +1,15 @@
-#include "planner/plan_pools.hpp"
+#include "pool_planner/planner/plan_pools.hpp"
 
 #include <fmt/core.h>
 
 #include <algorithm>
 #include <bit>
 
-#include "planner/placement.hpp"
-#include "planner/plan_table.hpp"
-#include "support/buffer_table.hpp"
+#include <tenon/draft/buffer_table.hpp>
+#include "pool_planner/planner/placement.hpp"
+#include "pool_planner/planner/plan_table.hpp"
 
-namespace tenon::planner {
+namespace tenon::pool_planner {
 namespace {
 
 int64_t least_alignment(Node module, Node entry) {
@@ -44,7 +44,7 @@ void report_plans(const std::vector<Storage>& storages, const Candidates& candid
     }
     metric(fmt::format("pools.{}.bytes", pool.name), static_cast<double>(plan.packing.height));
     if (!names.empty())
-      support::report_packing("Pool " + pool.name, names, plan.items, plan.packing, pool.capacity);
+      packing::report_packing("Pool " + pool.name, names, plan.items, plan.packing, pool.capacity);
     if (pool.is_constant) continue;
     height += plan.packing.height;
     lower_bound += plan.packing.lower_bound;
@@ -56,10 +56,10 @@ void report_plans(const std::vector<Storage>& storages, const Candidates& candid
 }  // namespace
 
 Node plan_pools(Node module) {
-  const support::PackOptions options{.algorithm = option("algorithm").text(),
+  const packing::PackOptions options{.algorithm = option("algorithm").text(),
                                      .effort = option("effort").real()};
   const std::optional<int64_t> capacity = option("capacity").constant();
-  if (support::table_info(module))
+  if (packing::table_info(module))
     return plan_table(module, {options.algorithm, capacity, options.effort},
                       std::max<int64_t>(option("alignment").integer(), 1));
   const Func entry(entry_of(module));
@@ -136,4 +136,4 @@ Node check_pools(Node module) {
   return module;
 }
 
-}  // namespace tenon::planner
+}  // namespace tenon::pool_planner

@@ -3,7 +3,7 @@
 
 #include <tenon/node.hpp>
 
-namespace tenon::planner {
+namespace tenon::pool_planner {
 
 // Gives global storage of constant size the scope `global.<pool>` and an `offset`, and gives each
 // pool that holds something its `used` bytes. Candidate lists stay as they are.
@@ -12,4 +12,4 @@ Node plan_pools(Node module);
 // For pipelines that plan nothing: fails unless a lowered copy fits, and leaves the module alone.
 Node check_pools(Node module);
 
-}  // namespace tenon::planner
+}  // namespace tenon::pool_planner

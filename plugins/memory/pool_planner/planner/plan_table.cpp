@@ -1,13 +1,13 @@
-#include "planner/plan_table.hpp"
+#include "pool_planner/planner/plan_table.hpp"
 
 #include <fmt/core.h>
 
 #include <numeric>
 
-#include "planner/placement.hpp"
-#include "support/buffer_table.hpp"
+#include <tenon/draft/buffer_table.hpp>
+#include "pool_planner/planner/placement.hpp"
 
-namespace tenon::planner {
+namespace tenon::pool_planner {
 namespace {
 
 Pool only_workspace(Node module) {
@@ -21,9 +21,9 @@ Pool only_workspace(Node module) {
           std::nullopt};
 }
 
-void raise_alignments(support::BufferTable& table, int64_t least) {
+void raise_alignments(packing::BufferTable& table, int64_t least) {
   for (size_t row = 0; row < table.items.size(); ++row) {
-    support::PackItem& item = table.items[row];
+    packing::PackItem& item = table.items[row];
     const bool overflows = __builtin_mul_overflow(item.alignment / std::gcd(item.alignment, least),
                                                   least, &item.alignment);
     if (!overflows && item.pin.value_or(0) % item.alignment == 0) continue;
@@ -33,16 +33,16 @@ void raise_alignments(support::BufferTable& table, int64_t least) {
 }
 
 // Gives whether every buffer is pinned, as in someone else's plan that is only to be checked.
-bool check_pins(const support::BufferTable& table, TenonNode file) {
+bool check_pins(const packing::BufferTable& table, TenonNode file) {
   std::vector<size_t> rows;
-  std::vector<support::PackItem> pinned;
+  std::vector<packing::PackItem> pinned;
   std::vector<int64_t> offsets;
   for (size_t row = 0; row < table.items.size(); ++row) {
     if (!table.items[row].pin) continue;
     rows.push_back(row);
     offsets.push_back(*pinned.emplace_back(table.items[row]).pin);
   }
-  if (const auto pair = support::find_overlap(pinned, offsets)) {
+  if (const auto pair = packing::find_overlap(pinned, offsets)) {
     const auto [first, second] = std::minmax(rows[pair->first], rows[pair->second]);
     throw Error(
         {file, static_cast<uint32_t>(table.lines[second]), 0},
@@ -60,28 +60,28 @@ void report_height(int64_t height, int64_t lower_bound) {
   metric("pack.optimal", height == lower_bound ? 1 : 0);
 }
 
-Node plan_table(Node module, support::PackOptions options, int64_t alignment) {
-  support::BufferTable table = support::read_table(support::table_info(module));
+Node plan_table(Node module, packing::PackOptions options, int64_t alignment) {
+  packing::BufferTable table = packing::read_table(packing::table_info(module));
   const Pool pool = only_workspace(module);
   if (pool.capacity)
     options.capacity = std::min(*pool.capacity, options.capacity.value_or(INT64_MAX));
   raise_alignments(table, std::max(alignment, pool.alignment));
   const bool is_given = check_pins(table, module.location().file);
-  support::Packing packing = support::pack(table.items, options);
+  packing::Packing packing = packing::pack(table.items, options);
   const bool is_too_high = options.capacity && packing.height > *options.capacity;
   const std::string excess = is_too_high ? describe_excess(packing, *options.capacity) : "";
   if (is_given) {
     // What its author wants to know is how far it is from the best.
-    for (support::PackItem& item : table.items) item.pin.reset();
-    packing.lower_bound = support::pack(table.items, {.effort = 0}).lower_bound;
+    for (packing::PackItem& item : table.items) item.pin.reset();
+    packing.lower_bound = packing::pack(table.items, {.effort = 0}).lower_bound;
   }
   report_height(packing.height, packing.lower_bound);
   if (is_too_high)
     throw Error(fmt::format("in pool '{}', the capacity is {} bytes, and the buffers {}", pool.name,
                             *options.capacity, excess));
-  support::report_packing("Buffers", table.names, table.items, packing, options.capacity);
-  return with_global_infos(support::with_offsets(module, packing.offsets), "pools",
+  packing::report_packing("Buffers", table.names, table.items, packing, options.capacity);
+  return with_global_infos(packing::with_offsets(module, packing.offsets), "pools",
                            {pool.info.with_attr("used", integer(packing.height))});
 }
 
-}  // namespace tenon::planner
+}  // namespace tenon::pool_planner

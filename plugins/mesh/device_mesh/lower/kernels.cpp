@@ -9,10 +9,8 @@
 
 #include "device_mesh/lower/tiles.hpp"
 
-namespace tenon::mesh {
+namespace tenon::device_mesh {
 namespace {
-
-Node wide(int64_t value) { return integer(value, kInt64); }
 
 // A number for each position of a mesh, such as where a shard starts.
 using Column = std::vector<int64_t>;
@@ -306,4 +304,4 @@ Node device_program(Node module, const Dataflow& flow, const Plan& plan,
   return ProgramWriter(module, flow).write(plan, scheduled);
 }
 
-}  // namespace tenon::mesh
+}  // namespace tenon::device_mesh

@@ -2,7 +2,7 @@
 
 #include <unordered_map>
 
-namespace tenon::mesh {
+namespace tenon::device_mesh {
 namespace {
 
 constexpr int64_t kAlignment = 64;
@@ -19,10 +19,10 @@ class Scheduler {
   Scheduled placed(std::optional<int64_t> capacity) && {
     // Inputs stay throughout, so that they can also stay from one run to the next.
     for (const size_t item : inputs_) result_.items[item].lifetimes = {{0, now() + 1}};
-    result_.packing = support::pack(result_.items, {.effort = 0});
+    result_.packing = packing::pack(result_.items, {.effort = 0});
     if (capacity && result_.packing.lower_bound <= *capacity &&
         result_.packing.height > *capacity) {
-      result_.packing = support::pack(result_.items, {.capacity = capacity, .effort = 0.1});
+      result_.packing = packing::pack(result_.items, {.capacity = capacity, .effort = 0.1});
     }
     Schedule& schedule = result_.schedule;
     const std::vector<int64_t>& offsets = result_.packing.offsets;
@@ -163,4 +163,4 @@ Scheduled make_schedule(Dataflow& flow, Router& router, const Plan& plan,
   return Scheduler(flow, router, plan).placed(capacity);
 }
 
-}  // namespace tenon::mesh
+}  // namespace tenon::device_mesh

@@ -1,22 +1,22 @@
 // Turns the chosen layouts into steps, and places every shard in the devices' arena.
 #pragma once
 
+#include <tenon/draft/packing.hpp>
 #include "device_mesh/plan/choices.hpp"
 #include "device_mesh/schedule.hpp"
-#include "support/packing.hpp"
 
-namespace tenon::mesh {
+namespace tenon::device_mesh {
 
 struct Scheduled {
   Schedule schedule;
   std::vector<size_t> operations;  // for each step, the one that it serves
 
   std::vector<std::string> names;
-  std::vector<support::PackItem> items;
-  support::Packing packing;
+  std::vector<packing::PackItem> items;
+  packing::Packing packing;
 };
 
 Scheduled make_schedule(Dataflow& flow, Router& router, const Plan& plan,
                         std::optional<int64_t> capacity);
 
-}  // namespace tenon::mesh
+}  // namespace tenon::device_mesh

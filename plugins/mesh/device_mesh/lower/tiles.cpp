@@ -5,10 +5,10 @@
 
 #include <tenon/analysis/bounds.hpp>
 
+#include <tenon/draft/rounding.hpp>
 #include "device_mesh/plan/stages.hpp"
-#include "support/rounding.hpp"
 
-namespace tenon::mesh {
+namespace tenon::device_mesh {
 namespace {
 
 constexpr int64_t kLeastWork = 4096;
@@ -20,8 +20,6 @@ constexpr int64_t kBlockBytes = 2048;
 // With few rows, b is used once. It is then read where it lies, as many rows at a time as the
 // processor's prefetcher follows.
 constexpr int64_t kStreamedDepth = 16;
-
-Node wide(int64_t value) { return integer(value, kInt64); }
 
 Node repeat(std::string_view name, Node start, Node stop, const std::function<Node(Node)>& body) {
   const Node counter = var(name, kInt64);
@@ -101,12 +99,12 @@ class Tiler {
     const int64_t columns = product.n.count.constant().value_or(1);
     is_streamed_ = product.m.most * 2 <= sums && columns % (2 * lanes_) == 0 &&
                    runs_along(product.b, product.n.variable);
-    vectors_ = is_streamed_ ? 2 : std::min(sums / 6, support::ceil_div(product.n.most, lanes_));
+    vectors_ = is_streamed_ ? 2 : std::min(sums / 6, ceil_div(product.n.most, lanes_));
     rows_ = std::min(is_streamed_ ? sums / 2 : 6, product.m.most);
     width_ = vectors_ * lanes_;
     is_ragged_ = columns % width_ != 0;
     depth_ = std::min(is_streamed_ ? kStreamedDepth : kDepth, product.k.most);
-    panels_ = support::ceil_div(product.n.most, width_);
+    panels_ = ceil_div(product.n.most, width_);
     if (!is_streamed_) panels_ = std::min(panels_, kBlockBytes / element_.bytes() / width_);
     packed_ = buffer("packed", list({wide(panels_), wide(depth_), wide(width_)}), element_);
   }
@@ -255,4 +253,4 @@ Node tile_product(const std::vector<Counter>& counters, Node body, Target target
   return seq({tiler.scratch(), nest});
 }
 
-}  // namespace tenon::mesh
+}  // namespace tenon::device_mesh

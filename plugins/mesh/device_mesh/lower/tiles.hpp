@@ -4,7 +4,9 @@
 #include <tenon/sdk.hpp>
 #include <vector>
 
-namespace tenon::mesh {
+namespace tenon::device_mesh {
+
+inline Node wide(int64_t value) { return integer(value, kInt64); }
 
 // An int64 that counts from 0.
 struct Counter {
@@ -17,4 +19,4 @@ struct Counter {
 // order of axes and with any further loops; else none. It reorders the sums and fuses the products.
 Node tile_product(const std::vector<Counter>& counters, Node body, Target target);
 
-}  // namespace tenon::mesh
+}  // namespace tenon::device_mesh

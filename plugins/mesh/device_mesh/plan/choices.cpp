@@ -4,7 +4,7 @@
 
 #include <set>
 
-namespace tenon::mesh {
+namespace tenon::device_mesh {
 namespace {
 
 // What starting a collective is worth, in iterations.
@@ -219,4 +219,4 @@ Plan Chooser::choose(MemoryPrice price) {
   return plan;
 }
 
-}  // namespace tenon::mesh
+}  // namespace tenon::device_mesh

@@ -9,7 +9,7 @@
 #include "device_mesh/plan/pbqp.hpp"
 #include "device_mesh/routes.hpp"
 
-namespace tenon::mesh {
+namespace tenon::device_mesh {
 
 // For each mesh axis: the stage's loop that it splits; past the loops, the set in `linear_in` whose
 // partial sums it carries on; or nothing.
@@ -53,4 +53,4 @@ class Chooser {
   std::map<std::tuple<const void*, size_t, Picks, AxisSet>, std::vector<Choice>> choices_;
 };
 
-}  // namespace tenon::mesh
+}  // namespace tenon::device_mesh

@@ -10,7 +10,7 @@
 #include "device_mesh/annotations.hpp"
 #include "device_mesh/plan/made_funcs.hpp"
 
-namespace tenon::mesh {
+namespace tenon::device_mesh {
 namespace {
 
 // A tensor, or a tuple. What R.ccl makes of plain tensors differs from device to device: such a
@@ -80,7 +80,7 @@ class GraphReader {
   }
 
   Operation& add(Operation operation) {
-    operation.location = detail::state.location;
+    operation.location = current_location();
     for (const Port& port : operation.ports) {
       if (!port.layout) continue;
       const size_t mesh = flow_.layouts[*port.layout].mesh;
@@ -454,4 +454,4 @@ void read_dataflow(Node module, Dataflow& flow) {
   GraphReader(module, flow).read(graph);
 }
 
-}  // namespace tenon::mesh
+}  // namespace tenon::device_mesh

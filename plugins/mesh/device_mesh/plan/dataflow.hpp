@@ -10,7 +10,7 @@
 #include "device_mesh/layout.hpp"
 #include "device_mesh/plan/stages.hpp"
 
-namespace tenon::mesh {
+namespace tenon::device_mesh {
 
 struct Tensor {
   std::string name;
@@ -51,4 +51,4 @@ struct Dataflow {
 
 void read_dataflow(Node module, Dataflow& flow);
 
-}  // namespace tenon::mesh
+}  // namespace tenon::device_mesh

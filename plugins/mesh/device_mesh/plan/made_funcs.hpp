@@ -7,7 +7,7 @@
 
 #include "device_mesh/layout.hpp"
 
-namespace tenon::mesh {
+namespace tenon::device_mesh {
 
 inline Buffer buffer_like(std::string_view name, const Shape& shape, DType dtype) {
   return buffer(name, integer_list(shape), dtype);
@@ -48,4 +48,4 @@ inline Func reshaping(const Shape& from, const Shape& to, DType dtype) {
   });
 }
 
-}  // namespace tenon::mesh
+}  // namespace tenon::device_mesh

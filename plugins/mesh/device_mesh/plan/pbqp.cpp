@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <set>
 
-namespace tenon::mesh {
+namespace tenon::device_mesh {
 
 size_t Pbqp::add_node(Costs costs) {
   nodes_.push_back({std::move(costs), {}});
@@ -124,4 +124,4 @@ Pbqp::Solution Pbqp::solve() && {
   return solution;
 }
 
-}  // namespace tenon::mesh
+}  // namespace tenon::device_mesh

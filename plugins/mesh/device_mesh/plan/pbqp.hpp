@@ -6,7 +6,7 @@
 #include <map>
 #include <vector>
 
-namespace tenon::mesh {
+namespace tenon::device_mesh {
 
 // Work only breaks ties.
 struct Cost {
@@ -54,4 +54,4 @@ class Pbqp {
   std::vector<Vertex> nodes_;
 };
 
-}  // namespace tenon::mesh
+}  // namespace tenon::device_mesh

@@ -7,7 +7,7 @@
 
 #include "device_mesh/plan/stages.hpp"
 
-namespace tenon::mesh {
+namespace tenon::device_mesh {
 namespace {
 
 using analysis::Wide;
@@ -262,12 +262,6 @@ void Index::absorb(size_t loop, Range counter) {
   offset.stop += std::max(scale * counter.start, scale * (counter.stop - 1));
 }
 
-bool mentions(Node tree, Node part) {
-  bool found = false;
-  visit(tree, [&](Node node) { return !(found = found || node == part); });
-  return found;
-}
-
 Store only_store(Node body) {
   if (body.size() != 1) return {};
   const If guarded(body[0]);
@@ -322,4 +316,4 @@ void derive_rules(Stage& stage, const Nodes& buffers) {
   find_linear_sets(stage);
 }
 
-}  // namespace tenon::mesh
+}  // namespace tenon::device_mesh

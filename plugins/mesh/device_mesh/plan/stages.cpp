@@ -9,7 +9,7 @@
 #include <tenon/module.hpp>
 #include <unordered_set>
 
-namespace tenon::mesh {
+namespace tenon::device_mesh {
 namespace {
 
 // Why a func must be called as it is.
@@ -185,7 +185,7 @@ class Stager {
     const At at(node.location());
     if (node.is<Return>()) throw Obstacle{node.location(), "it may return early"};
     if (storage_.contains(node) || allocated_.contains(node)) {
-      throw Obstacle{detail::state.location,
+      throw Obstacle{current_location(),
                      fmt::format("'{}' is used other than one element at a time", node.text())};
     }
     const auto found = std::find(result.buffers.begin(), result.buffers.end(), node[0]);
@@ -362,4 +362,4 @@ Stages stages_of(Func function, const std::vector<Shape>& shapes, size_t input_c
   }
 }
 
-}  // namespace tenon::mesh
+}  // namespace tenon::device_mesh

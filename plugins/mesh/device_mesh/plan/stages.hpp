@@ -3,12 +3,13 @@
 
 #include <optional>
 #include <string>
+#include <tenon/draft/search.hpp>
 #include <tenon/sdk.hpp>
 #include <vector>
 
 #include "device_mesh/layout.hpp"
 
-namespace tenon::mesh {
+namespace tenon::device_mesh {
 
 struct Loop {
   Node counter;
@@ -92,6 +93,4 @@ std::optional<Update> update_in(Node body);
 // Makes an update's minimum or maximum a NaN from the first one that it meets.
 Node keeping_nan(Node body);
 
-bool mentions(Node tree, Node part);
-
-}  // namespace tenon::mesh
+}  // namespace tenon::device_mesh

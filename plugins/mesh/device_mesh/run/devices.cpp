@@ -10,13 +10,13 @@
 #include <tenon/device.hpp>
 #include <tenon/module.hpp>
 
+#include <tenon/draft/collective_reductions.hpp>
 #include "device_mesh/run/job.hpp"
 #include "device_mesh/run/local_device.hpp"
 #include "device_mesh/run/transfer.hpp"
 #include "device_mesh/schedule.hpp"
-#include "support/reduction.hpp"
 
-namespace tenon::mesh {
+namespace tenon::device_mesh {
 namespace {
 
 // Large blocks get huge pages, where the system has them.
@@ -173,7 +173,7 @@ class Runner {
       if (mesh.agree(position, 0, layout.partial)) {
         copy_box(from, to, to.box, shard.dtype.bytes());
       } else {
-        support::fill_with_identity(to.data, volume(box), shard.dtype, layout.reduction);
+        collective::fill_with_identity(to.data, volume(box), shard.dtype, layout.reduction);
       }
     }
   }
@@ -220,9 +220,9 @@ class Runner {
         if (mesh.agree(position, turn, layout.partial)) {
           run_case(index, schedule_.steps[index].number_in_turn.value_or(0), rank, position);
         } else {
-          support::fill_with_identity(rank.arena.get() + share.offset,
-                                      volume(layouts_.box(share.layout, position)), share.dtype,
-                                      layout.reduction);
+          collective::fill_with_identity(rank.arena.get() + share.offset,
+                                         volume(layouts_.box(share.layout, position)), share.dtype,
+                                         layout.reduction);
         }
       }
     }
@@ -372,4 +372,4 @@ struct CompiledInstance : MeshInstance {
 Component compiled_device(std::string_view name) { return device<CompiledInstance>(name); }
 Component interpreting_device(std::string_view name) { return device<MeshInstance>(name); }
 
-}  // namespace tenon::mesh
+}  // namespace tenon::device_mesh

@@ -3,7 +3,7 @@
 
 #include <tenon/components.hpp>
 
-namespace tenon::mesh {
+namespace tenon::device_mesh {
 
 // Runs an artifact, with another device for the loops and a collectives service between them.
 Component compiled_device(std::string_view name);
@@ -14,4 +14,4 @@ Component interpreting_device(std::string_view name);
 // The collectives service whose ranks are all in this process.
 Component loopback_service(std::string_view name);
 
-}  // namespace tenon::mesh
+}  // namespace tenon::device_mesh

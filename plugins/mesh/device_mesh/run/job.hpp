@@ -7,7 +7,7 @@
 
 #include "device_mesh/layout.hpp"
 
-namespace tenon::mesh {
+namespace tenon::device_mesh {
 
 class Job {
  public:
@@ -68,4 +68,4 @@ class Job {
   std::map<std::pair<const Mesh*, int64_t>, int64_t> partitions_;
 };
 
-}  // namespace tenon::mesh
+}  // namespace tenon::device_mesh

@@ -3,7 +3,7 @@
 
 #include <tenon/device.hpp>
 
-namespace tenon::mesh {
+namespace tenon::device_mesh {
 
 // The device that the option `local` names, opened on the program of one device.
 class LocalDevice {
@@ -37,4 +37,4 @@ class LocalDevice {
   void* instance_ = nullptr;
 };
 
-}  // namespace tenon::mesh
+}  // namespace tenon::device_mesh

@@ -5,14 +5,14 @@
 #include <map>
 #include <numeric>
 
+#include <tenon/draft/collective_reductions.hpp>
+#include <tenon/draft/collectives.hpp>
 #include "device_mesh/run/devices.hpp"
-#include "support/collectives.hpp"
-#include "support/reduction.hpp"
 
-namespace tenon::mesh {
+namespace tenon::device_mesh {
 namespace {
 
-using support::Parts;
+using collective::Parts;
 
 void require(bool holds) {
   if (!holds) throw std::logic_error("the ranks do not agree on a collective");
@@ -26,11 +26,11 @@ void deliver(const TenonMessage& from, const TenonMessage& to) {
 void point_to_point(Parts parts) {
   std::map<std::pair<int64_t, int64_t>, std::deque<TenonMessage>> pending;
   for (const TenonCollective* part : parts) {
-    for (const TenonMessage& message : support::sends_of(*part))
+    for (const TenonMessage& message : collective::sends_of(*part))
       pending[{part->rank, message.peer}].push_back(message);
   }
   for (const TenonCollective* part : parts) {
-    for (const TenonMessage& message : support::receives_of(*part)) {
+    for (const TenonMessage& message : collective::receives_of(*part)) {
       std::deque<TenonMessage>& queue = pending[{message.peer, part->rank}];
       require(!queue.empty());
       deliver(queue.front(), message);
@@ -44,10 +44,10 @@ void within_group(Parts group) {
   const TenonCollective& first = *group[0];
   const bool sends_each = first.type == TENON_ALL_TO_ALL || first.type == TENON_REDUCE_SCATTER;
   const bool reduces = first.type == TENON_ALL_REDUCE || first.type == TENON_REDUCE_SCATTER;
-  const DType dtype = support::dtype_of(first);
+  const DType dtype = collective::dtype_of(first);
   for (const TenonCollective* part : group) {
     require(part->type == first.type && part->reduction == first.reduction &&
-            support::dtype_of(*part) == dtype &&
+            collective::dtype_of(*part) == dtype &&
             part->send_count == (sends_each ? group.size() : 1) &&
             part->receive_count == (reduces ? 1 : group.size()));
   }
@@ -64,8 +64,8 @@ void within_group(Parts group) {
         continue;
       }
       require(message.bytes == into->bytes);
-      support::reduce_into(into->data, message.data, message.bytes / dtype.bytes(), dtype,
-                           first.reduction);
+      collective::reduce_into(into->data, message.data, message.bytes / dtype.bytes(), dtype,
+                              first.reduction);
     }
   }
 }
@@ -111,6 +111,8 @@ class Loopback {
 
 }  // namespace
 
-Component loopback_service(std::string_view name) { return support::collectives<Loopback>(name); }
+Component loopback_service(std::string_view name) {
+  return collective::collectives<Loopback>(name);
+}
 
-}  // namespace tenon::mesh
+}  // namespace tenon::device_mesh

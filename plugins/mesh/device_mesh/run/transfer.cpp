@@ -3,9 +3,9 @@
 #include <cstring>
 #include <tenon/call.hpp>
 
-#include "support/reduction.hpp"
+#include <tenon/draft/collective_reductions.hpp>
 
-namespace tenon::mesh {
+namespace tenon::device_mesh {
 namespace {
 
 Box to_box(BoxView view) { return {view.begin(), view.end()}; }
@@ -138,7 +138,7 @@ std::vector<TenonMessage> Transfer::messages(const std::vector<Piece>& pieces, c
 
 void Transfer::pack() const {
   if (starts_as_identity_)
-    support::fill_with_identity(target_.data, volume(target_.box), dtype_, reduction_);
+    collective::fill_with_identity(target_.data, volume(target_.box), dtype_, reduction_);
   for (const Tile& tile : packed_) copy_box(source_, tile, tile.box, dtype_.bytes());
 }
 
@@ -161,4 +161,4 @@ void Transfer::unpack() const {
   for (const Tile& tile : unpacked_) copy_box(tile, target_, tile.box, dtype_.bytes());
 }
 
-}  // namespace tenon::mesh
+}  // namespace tenon::device_mesh

@@ -7,7 +7,7 @@
 
 #include "device_mesh/routes.hpp"
 
-namespace tenon::mesh {
+namespace tenon::device_mesh {
 
 // A box of a tensor, compact in memory.
 struct Tile {
@@ -58,4 +58,4 @@ class Transfer {
   std::vector<TenonMessage> receives_;
 };
 
-}  // namespace tenon::mesh
+}  // namespace tenon::device_mesh

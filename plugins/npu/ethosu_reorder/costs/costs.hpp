@@ -6,7 +6,7 @@
 
 #include "ethosu_reorder/vela/container.hpp"
 
-namespace tenon::ethosu {
+namespace tenon::ethosu_reorder {
 
 struct MemorySpeeds {
   double sram_bytes_per_cycle = 0;
@@ -34,4 +34,4 @@ void apply_cost_table(const std::string& path, const std::vector<const NpuOperat
 // The contents of a file that an option names.
 std::string read_named_file(const std::string& path);
 
-}  // namespace tenon::ethosu
+}  // namespace tenon::ethosu_reorder

@@ -8,7 +8,7 @@
 #include "ethosu_reorder/costs/vela_ini.hpp"
 #include "ethosu_reorder/vela/footprint.hpp"
 
-namespace tenon::ethosu {
+namespace tenon::ethosu_reorder {
 namespace {
 
 constexpr std::array<std::pair<std::string_view, System>, 6> kReferenceSystems{
@@ -89,4 +89,4 @@ std::vector<Cost> estimate_costs(const NpuOperator& npu, const MemorySpeeds& spe
   return costs;
 }
 
-}  // namespace tenon::ethosu
+}  // namespace tenon::ethosu_reorder

@@ -6,9 +6,9 @@
 #include <cmath>
 
 #include "ethosu_reorder/costs/costs.hpp"
-#include "support/csv.hpp"
+#include "plumbing/csv.hpp"
 
-namespace tenon::ethosu {
+namespace tenon::ethosu_reorder {
 namespace {
 
 constexpr auto kOperationColumns =
@@ -102,4 +102,4 @@ void Sheet::drop_total() {
   rows.pop_back();
 }
 
-}  // namespace tenon::ethosu
+}  // namespace tenon::ethosu_reorder

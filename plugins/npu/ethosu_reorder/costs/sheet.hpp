@@ -6,7 +6,7 @@
 #include <tenon/node.hpp>
 #include <vector>
 
-namespace tenon::ethosu {
+namespace tenon::ethosu_reorder {
 
 class Sheet {
  public:
@@ -36,4 +36,4 @@ class Sheet {
   char separator_ = ',';
 };
 
-}  // namespace tenon::ethosu
+}  // namespace tenon::ethosu_reorder

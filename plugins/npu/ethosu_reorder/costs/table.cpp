@@ -11,9 +11,9 @@
 #include "ethosu_reorder/costs/costs.hpp"
 #include "ethosu_reorder/costs/sheet.hpp"
 #include "ethosu_reorder/vela/footprint.hpp"
-#include "support/csv.hpp"
+#include "plumbing/csv.hpp"
 
-namespace tenon::ethosu {
+namespace tenon::ethosu_reorder {
 namespace {
 
 void apply_operations(const Sheet& table, const std::vector<const NpuOperator*>& operators,
@@ -186,4 +186,4 @@ void apply_cost_table(const std::string& path, const std::vector<const NpuOperat
   apply_operations(table, operators, costs);
 }
 
-}  // namespace tenon::ethosu
+}  // namespace tenon::ethosu_reorder

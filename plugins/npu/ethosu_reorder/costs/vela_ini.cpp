@@ -11,9 +11,9 @@
 #include <tenon/node.hpp>
 
 #include "ethosu_reorder/costs/costs.hpp"
-#include "support/csv.hpp"
+#include "plumbing/csv.hpp"
 
-namespace tenon::ethosu {
+namespace tenon::ethosu_reorder {
 namespace {
 
 constexpr std::string_view kSpaces = " \t\f\v";
@@ -174,4 +174,4 @@ System system_in(const std::string& path, const std::string& name) {
       .read();
 }
 
-}  // namespace tenon::ethosu
+}  // namespace tenon::ethosu_reorder

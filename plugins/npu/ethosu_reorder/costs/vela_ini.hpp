@@ -3,7 +3,7 @@
 
 #include <string>
 
-namespace tenon::ethosu {
+namespace tenon::ethosu_reorder {
 
 // Each memory's bandwidth as a multiple of one port's at the NPU's clock, and the slow one's
 // latency.
@@ -16,4 +16,4 @@ struct System {
 // With no name, the file's only system.
 System system_in(const std::string& path, const std::string& name);
 
-}  // namespace tenon::ethosu
+}  // namespace tenon::ethosu_reorder

@@ -8,7 +8,7 @@
 #include "ethosu_reorder/proof/proof.hpp"
 #include "ethosu_reorder/vela/footprint.hpp"
 
-namespace tenon::ethosu {
+namespace tenon::ethosu_reorder {
 namespace {
 
 int64_t bounded(Node value, int64_t end, std::string_view what) {
@@ -163,4 +163,4 @@ std::string proven_file(Node module, bool always_encode) {
   return file;
 }
 
-}  // namespace tenon::ethosu
+}  // namespace tenon::ethosu_reorder

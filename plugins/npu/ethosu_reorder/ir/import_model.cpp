@@ -7,7 +7,7 @@
 #include "ethosu_reorder/vela/footprint.hpp"
 #include "ethosu_reorder/vela/liveness.hpp"
 
-namespace tenon::ethosu {
+namespace tenon::ethosu_reorder {
 namespace {
 
 struct WeightBuffer {
@@ -156,4 +156,4 @@ Node import_model(std::string_view file) {
   return make(Module::kKind, functions, {{"attrs", map({{kModelAttr, bytes}})}});
 }
 
-}  // namespace tenon::ethosu
+}  // namespace tenon::ethosu_reorder

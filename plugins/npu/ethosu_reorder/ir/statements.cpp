@@ -3,7 +3,7 @@
 #include <tenon/analysis/layout.hpp>
 #include <unordered_set>
 
-namespace tenon::ethosu {
+namespace tenon::ethosu_reorder {
 namespace {
 
 bool is_hint(Node node) { return node.is<Attr>() && Attr(node).key().text() == kCyclesHint; }
@@ -95,4 +95,4 @@ Address address_in(Node pointer) {
   return {view.data(), index.integer() * view.dtype().bytes()};
 }
 
-}  // namespace tenon::ethosu
+}  // namespace tenon::ethosu_reorder

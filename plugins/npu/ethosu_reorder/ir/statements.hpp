@@ -3,7 +3,7 @@
 
 #include <tenon/sdk.hpp>
 
-namespace tenon::ethosu {
+namespace tenon::ethosu_reorder {
 
 inline constexpr std::string_view kCopyKind = "ethosu.copy";
 inline constexpr std::string_view kKernelKind = "ethosu.kernel";
@@ -36,4 +36,4 @@ struct Address {
 // Of `A[i]`, whether it was read as an address or as a load.
 Address address_in(Node pointer);
 
-}  // namespace tenon::ethosu
+}  // namespace tenon::ethosu_reorder

@@ -10,7 +10,7 @@
 #include "ethosu_reorder/vela/footprint.hpp"
 #include "ethosu_reorder/vela/liveness.hpp"
 
-namespace tenon::ethosu {
+namespace tenon::ethosu_reorder {
 namespace {
 
 constexpr int64_t kLargestStorage = int64_t{1} << 40;
@@ -286,4 +286,4 @@ Node write_unit(const Unit& unit, const Schedule& schedule, bool places) {
   return pointers.empty() ? function : substitute(function, pointers);
 }
 
-}  // namespace tenon::ethosu
+}  // namespace tenon::ethosu_reorder

@@ -5,7 +5,7 @@
 #include "ethosu_reorder/schedule/program.hpp"
 #include "ethosu_reorder/vela/container.hpp"
 
-namespace tenon::ethosu {
+namespace tenon::ethosu_reorder {
 
 // What a command stream says of itself, and TVMScript does not.
 struct TimingModel {
@@ -31,4 +31,4 @@ std::vector<Unit> read_units(Node module, const TimingModel& model);
 // "sram"; a Vela model's always do, and it gets its waits and costs too.
 Node write_unit(const Unit& unit, const Schedule& schedule, bool places);
 
-}  // namespace tenon::ethosu
+}  // namespace tenon::ethosu_reorder

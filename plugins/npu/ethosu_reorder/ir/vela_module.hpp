@@ -7,7 +7,7 @@
 
 #include "ethosu_reorder/vela/container.hpp"
 
-namespace tenon::ethosu {
+namespace tenon::ethosu_reorder {
 
 inline constexpr std::string_view kModelAttr = "ethosu.model";
 inline constexpr std::string_view kOperatorAttr = "ethosu.operator";
@@ -36,4 +36,4 @@ std::string proven_file(Node module, bool always_encode = false);
 // Throws unless `file` is free of hazards and, if there is an original, does what that does.
 void check_file(std::string_view file, std::string_view original = {});
 
-}  // namespace tenon::ethosu
+}  // namespace tenon::ethosu_reorder

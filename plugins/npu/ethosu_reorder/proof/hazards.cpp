@@ -6,7 +6,7 @@
 #include "ethosu_reorder/proof/proof.hpp"
 #include "ethosu_reorder/proof/traffic.hpp"
 
-namespace tenon::ethosu::proof {
+namespace tenon::ethosu_reorder::proof {
 namespace {
 
 // A copy has one run each way, so trying every pair is cheap.
@@ -47,4 +47,4 @@ Fault find_hazard(const Stream& stream) {
   return std::nullopt;
 }
 
-}  // namespace tenon::ethosu::proof
+}  // namespace tenon::ethosu_reorder::proof

@@ -7,7 +7,7 @@
 #include "ethosu_reorder/proof/proof.hpp"
 #include "ethosu_reorder/proof/traffic.hpp"
 
-namespace tenon::ethosu::proof {
+namespace tenon::ethosu_reorder::proof {
 namespace {
 
 // What each byte holds. A tag is a source, and the address at which that source had the byte. The
@@ -229,4 +229,4 @@ Fault find_changed_origin(const VelaModel& before, const VelaModel& after) {
   return Comparison().run(before, after);
 }
 
-}  // namespace tenon::ethosu::proof
+}  // namespace tenon::ethosu_reorder::proof

@@ -6,7 +6,7 @@
 
 #include "ethosu_reorder/vela/container.hpp"
 
-namespace tenon::ethosu::proof {
+namespace tenon::ethosu_reorder::proof {
 
 using Fault = std::optional<std::string>;
 
@@ -20,4 +20,4 @@ Fault find_changed_origin(const VelaModel& before, const VelaModel& after);
 // For TVMScript: the same statements, each of which finds its storage as the same one left it.
 Fault find_changed_writer(Node module, const Nodes& before, const Nodes& after);
 
-}  // namespace tenon::ethosu::proof
+}  // namespace tenon::ethosu_reorder::proof

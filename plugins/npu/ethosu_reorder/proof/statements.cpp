@@ -5,7 +5,7 @@
 
 #include "ethosu_reorder/proof/proof.hpp"
 
-namespace tenon::ethosu::proof {
+namespace tenon::ethosu_reorder::proof {
 namespace {
 
 using Writers = std::unordered_map<Node, Node>;  // by storage
@@ -41,4 +41,4 @@ Fault find_changed_writer(Node module, const Nodes& before, const Nodes& after) 
   return std::nullopt;
 }
 
-}  // namespace tenon::ethosu::proof
+}  // namespace tenon::ethosu_reorder::proof

@@ -3,7 +3,7 @@
 
 #include <fmt/core.h>
 
-namespace tenon::ethosu::proof {
+namespace tenon::ethosu_reorder::proof {
 namespace {
 
 constexpr int kRegionShift = 50;
@@ -140,4 +140,4 @@ Traffic traffic_of(const Operation& op, const Npu& npu) {
   return traffic;
 }
 
-}  // namespace tenon::ethosu::proof
+}  // namespace tenon::ethosu_reorder::proof

@@ -3,7 +3,7 @@
 
 #include "ethosu_reorder/vela/stream.hpp"
 
-namespace tenon::ethosu::proof {
+namespace tenon::ethosu_reorder::proof {
 
 // Regions are laid end to end, far apart, in one address space.
 int64_t address_in(int64_t region, int64_t offset);
@@ -22,4 +22,4 @@ struct Traffic {
 
 Traffic traffic_of(const Operation& op, const Npu& npu);
 
-}  // namespace tenon::ethosu::proof
+}  // namespace tenon::ethosu_reorder::proof

@@ -11,7 +11,7 @@
 #include "ethosu_reorder/schedule/search.hpp"
 #include "ethosu_reorder/schedule/timing.hpp"
 
-namespace tenon::ethosu {
+namespace tenon::ethosu_reorder {
 namespace {
 
 constexpr int kFurthestMove = 256;  // slots
@@ -361,4 +361,4 @@ SearchResult search_addresses(const Program& program, const Schedule& start, int
   return Annealer(program, start, limit).run(effort);
 }
 
-}  // namespace tenon::ethosu
+}  // namespace tenon::ethosu_reorder

@@ -2,7 +2,7 @@
 
 #include <utility>
 
-namespace tenon::ethosu {
+namespace tenon::ethosu_reorder {
 namespace {
 
 // How many slots ahead the bound looks for copies that must queue up behind each other.
@@ -104,4 +104,4 @@ int64_t cycles_bound(const Program& program, const Freedom& freedom) {
   return std::max(copying, fill_bounds(program, freedom, from_start));
 }
 
-}  // namespace tenon::ethosu
+}  // namespace tenon::ethosu_reorder

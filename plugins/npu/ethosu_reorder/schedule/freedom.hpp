@@ -4,7 +4,7 @@
 
 #include "ethosu_reorder/schedule/program.hpp"
 
-namespace tenon::ethosu {
+namespace tenon::ethosu_reorder {
 
 struct MovableCopy {
   int job = 0;
@@ -29,4 +29,4 @@ std::vector<int64_t> remaining_cycles(const Program& program, const Freedom& fre
 // No schedule is faster.
 int64_t cycles_bound(const Program& program, const Freedom& freedom);
 
-}  // namespace tenon::ethosu
+}  // namespace tenon::ethosu_reorder

@@ -2,7 +2,7 @@
 
 #include <utility>
 
-namespace tenon::ethosu {
+namespace tenon::ethosu_reorder {
 namespace {
 
 // A compute and the copies before it. Trailing copies make a last cell with no compute.
@@ -80,4 +80,4 @@ Order move_by_cycles(const Program& program) {
   return order;
 }
 
-}  // namespace tenon::ethosu
+}  // namespace tenon::ethosu_reorder

@@ -3,7 +3,7 @@
 
 #include "ethosu_reorder/schedule/program.hpp"
 
-namespace tenon::ethosu {
+namespace tenon::ethosu_reorder {
 
 // Each global copy climbs over at most this many computes, and halts at any other copy.
 Order move_by_count(const Program& program, int64_t movements);
@@ -12,4 +12,4 @@ Order move_by_count(const Program& program, int64_t movements);
 // it.
 Order move_by_cycles(const Program& program);
 
-}  // namespace tenon::ethosu
+}  // namespace tenon::ethosu_reorder

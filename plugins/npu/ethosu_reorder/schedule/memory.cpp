@@ -2,7 +2,7 @@
 
 #include <tenon/report.hpp>
 
-namespace tenon::ethosu {
+namespace tenon::ethosu_reorder {
 
 Spans lifetimes_of(const Program& program, const Order& order) {
   Spans lifetimes(program.storages.size());
@@ -35,12 +35,12 @@ std::vector<int64_t> live_bytes(const Program& program, const Order& order) {
   return live;
 }
 
-support::Packing pack_order(const Program& program, const Order& order,
+packing::Packing pack_order(const Program& program, const Order& order,
                             std::optional<int64_t> capacity) {
   // The searches pack many orders, and a long one many times over would dominate their time.
   constexpr double kEffortTimesJobs = 10;
   const Spans lifetimes = lifetimes_of(program, order);
-  std::vector<support::PackItem> items;
+  std::vector<packing::PackItem> items;
   std::vector<int> owners;
   for (int storage = 0; storage < std::ssize(lifetimes); ++storage) {
     const Span life = lifetimes[storage];
@@ -48,10 +48,10 @@ support::Packing pack_order(const Program& program, const Order& order,
     items.push_back({program.planned_bytes(storage), program.alignment, {{life.begin, life.end}}});
     owners.push_back(storage);
   }
-  support::Packing packing;
+  packing::Packing packing;
   if (!items.empty()) {
     const double effort = std::min(1.0, kEffortTimesJobs / static_cast<double>(order.size()));
-    packing = support::pack(items, {.capacity = capacity, .effort = effort});
+    packing = packing::pack(items, {.capacity = capacity, .effort = effort});
   }
   Addresses addresses(program.storages.size());
   for (size_t item = 0; item < items.size(); ++item)
@@ -84,4 +84,4 @@ int64_t height_of(const Program& program, const Schedule& schedule) {
   return height;
 }
 
-}  // namespace tenon::ethosu
+}  // namespace tenon::ethosu_reorder

@@ -1,10 +1,10 @@
 // How much SRAM an order needs. Storage is alive from the first job that touches it to the last.
 #pragma once
 
+#include <tenon/draft/packing.hpp>
 #include "ethosu_reorder/schedule/program.hpp"
-#include "support/packing.hpp"
 
-namespace tenon::ethosu {
+namespace tenon::ethosu_reorder {
 
 // For each storage, in positions; empty if it is not planned or not touched.
 Spans lifetimes_of(const Program& program, const Order& order);
@@ -13,7 +13,7 @@ Spans lifetimes_of(const Program& program, const Order& order);
 std::vector<int64_t> live_bytes(const Program& program, const Order& order);
 
 // Addresses from the packer, which stops at any plan within `capacity`.
-support::Packing pack_order(const Program& program, const Order& order,
+packing::Packing pack_order(const Program& program, const Order& order,
                             std::optional<int64_t> capacity = {});
 
 // Adds a chart of the planned storage to the report.
@@ -22,4 +22,4 @@ void report_memory(std::string_view title, const Program& program, const Schedul
 // The end of the highest planned storage.
 int64_t height_of(const Program& program, const Schedule& schedule);
 
-}  // namespace tenon::ethosu
+}  // namespace tenon::ethosu_reorder

@@ -12,7 +12,7 @@
 #include "ethosu_reorder/schedule/search.hpp"
 #include "ethosu_reorder/schedule/timing.hpp"
 
-namespace tenon::ethosu {
+namespace tenon::ethosu_reorder {
 namespace {
 
 constexpr int64_t kNever = std::numeric_limits<int64_t>::max();
@@ -329,7 +329,7 @@ class OrderSearch {
   // False if there were orders, and none of the first few packs.
   bool pack_any(const SweepResult& found, size_t tries) {
     for (size_t index = 0; index < std::min(tries, found.orders.size()); ++index) {
-      const support::Packing packing = pack_order(program_, found.orders[index], limit_);
+      const packing::Packing packing = pack_order(program_, found.orders[index], limit_);
       const Schedule schedule{found.orders[index], packing.offsets};
       seed(schedule);
       if (packing.height <= limit_) return true;
@@ -356,4 +356,4 @@ SearchResult search_orders(const Program& program, const std::vector<Schedule>& 
   return search.run();
 }
 
-}  // namespace tenon::ethosu
+}  // namespace tenon::ethosu_reorder

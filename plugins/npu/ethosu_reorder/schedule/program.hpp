@@ -9,7 +9,7 @@
 
 #include "ethosu_reorder/schedule/spans.hpp"
 
-namespace tenon::ethosu {
+namespace tenon::ethosu_reorder {
 
 enum Queue : int { kCopies, kKernels };
 
@@ -106,4 +106,4 @@ inline bool collide(const Program& program, const Addresses& at, const Job& a, c
   return false;
 }
 
-}  // namespace tenon::ethosu
+}  // namespace tenon::ethosu_reorder

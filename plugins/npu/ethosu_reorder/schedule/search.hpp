@@ -4,7 +4,7 @@
 
 #include "ethosu_reorder/schedule/program.hpp"
 
-namespace tenon::ethosu {
+namespace tenon::ethosu_reorder {
 
 // Where all storage is ours to place: chooses the order, and has the packer choose addresses.
 // No seed that fits is faster than the result.
@@ -16,4 +16,4 @@ SearchResult search_orders(const Program& program, const std::vector<Schedule>& 
 SearchResult search_addresses(const Program& program, const Schedule& start, int64_t limit,
                               double effort);
 
-}  // namespace tenon::ethosu
+}  // namespace tenon::ethosu_reorder

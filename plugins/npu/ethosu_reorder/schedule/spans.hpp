@@ -5,9 +5,9 @@
 #include <cstdint>
 #include <vector>
 
-#include "support/rounding.hpp"
+#include <tenon/draft/rounding.hpp>
 
-namespace tenon::ethosu {
+namespace tenon::ethosu_reorder {
 
 struct Span {
   int64_t begin = 0;
@@ -65,6 +65,4 @@ inline int64_t bytes_in(const Spans& spans) {
   return total;
 }
 
-using support::round_up;
-
-}  // namespace tenon::ethosu
+}  // namespace tenon::ethosu_reorder

@@ -2,7 +2,7 @@
 
 #include <cmath>
 
-namespace tenon::ethosu {
+namespace tenon::ethosu_reorder {
 namespace {
 
 bool must_wait(const Program& program, const Addresses& addresses, int job, int earlier) {
@@ -113,4 +113,4 @@ Timeline simulate(const Program& program, const Order& order, const std::vector<
   return timeline;
 }
 
-}  // namespace tenon::ethosu
+}  // namespace tenon::ethosu_reorder

@@ -5,7 +5,7 @@
 
 #include "ethosu_reorder/schedule/program.hpp"
 
-namespace tenon::ethosu {
+namespace tenon::ethosu_reorder {
 
 // The state of both queues at the moment when the processor reaches its next command.
 class Clock {
@@ -66,4 +66,4 @@ inline int64_t cycles_of(const Program& program, const Schedule& schedule) {
   return simulate(program, schedule.order, derive_waits(program, schedule)).cycles;
 }
 
-}  // namespace tenon::ethosu
+}  // namespace tenon::ethosu_reorder

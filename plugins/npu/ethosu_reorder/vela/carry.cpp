@@ -4,7 +4,7 @@
 
 #include <fmt/core.h>
 
-namespace tenon::ethosu {
+namespace tenon::ethosu_reorder {
 namespace {
 
 // A part of a concatenation has a run for every pixel. Closes the narrowest gaps until few are
@@ -65,4 +65,4 @@ std::vector<Carried> find_carried(const std::vector<RegionUse>& uses) {
   return carried;
 }
 
-}  // namespace tenon::ethosu
+}  // namespace tenon::ethosu_reorder

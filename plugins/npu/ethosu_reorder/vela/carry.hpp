@@ -4,7 +4,7 @@
 
 #include "ethosu_reorder/vela/liveness.hpp"
 
-namespace tenon::ethosu {
+namespace tenon::ethosu_reorder {
 
 // One NPU operator, and one of its regions.
 struct RegionUse {
@@ -26,4 +26,4 @@ struct Carried {
 // get them in this order, and its listed inputs last.
 std::vector<Carried> find_carried(const std::vector<RegionUse>& uses);
 
-}  // namespace tenon::ethosu
+}  // namespace tenon::ethosu_reorder

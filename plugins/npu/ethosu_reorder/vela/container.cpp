@@ -5,11 +5,11 @@
 #include <tenon/call.hpp>
 
 #include "ethosu_reorder/vela/footprint.hpp"
-#include "support/tflite/fields.hpp"
-#include "support/tflite/model.hpp"
-#include "support/tflite/patch.hpp"
+#include "plumbing/tflite_file/fields.hpp"
+#include "plumbing/tflite_file/model.hpp"
+#include "plumbing/tflite_file/patch.hpp"
 
-namespace tenon::ethosu {
+namespace tenon::ethosu_reorder {
 namespace {
 
 using tflite::MalformedModel;
@@ -173,4 +173,4 @@ std::string write_npu_operators(std::string_view file, const std::vector<NpuOper
   });
 }
 
-}  // namespace tenon::ethosu
+}  // namespace tenon::ethosu_reorder

@@ -6,7 +6,7 @@
 #include "ethosu_reorder/schedule/spans.hpp"
 #include "ethosu_reorder/vela/stream.hpp"
 
-namespace tenon::ethosu {
+namespace tenon::ethosu_reorder {
 
 struct NpuOperator {
   int index = 0;  // among the model's operators
@@ -55,4 +55,4 @@ VelaModel read_vela_model(std::string_view file);
 // The file with these operators' streams and sizes of SRAM.
 std::string write_npu_operators(std::string_view file, const std::vector<NpuOperator>& operators);
 
-}  // namespace tenon::ethosu
+}  // namespace tenon::ethosu_reorder

@@ -2,7 +2,7 @@
 
 #include <fmt/core.h>
 
-namespace tenon::ethosu {
+namespace tenon::ethosu_reorder {
 namespace {
 
 constexpr int64_t kBrick = 16;
@@ -203,4 +203,4 @@ void check_bounds(const Stream& stream, const std::array<int64_t, kRegions>& reg
   }
 }
 
-}  // namespace tenon::ethosu
+}  // namespace tenon::ethosu_reorder

@@ -4,7 +4,7 @@
 #include "ethosu_reorder/schedule/spans.hpp"
 #include "ethosu_reorder/vela/stream.hpp"
 
-namespace tenon::ethosu {
+namespace tenon::ethosu_reorder {
 
 struct Extents {
   int64_t height = 1;
@@ -31,4 +31,4 @@ bool uses_region(const Stream& stream, int region);
 // Refuses operations that reach outside the regions, which have these sizes.
 void check_bounds(const Stream& stream, const std::array<int64_t, kRegions>& region_bytes);
 
-}  // namespace tenon::ethosu
+}  // namespace tenon::ethosu_reorder

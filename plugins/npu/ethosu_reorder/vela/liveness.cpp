@@ -2,7 +2,7 @@
 
 #include "ethosu_reorder/vela/footprint.hpp"
 
-namespace tenon::ethosu {
+namespace tenon::ethosu_reorder {
 namespace {
 
 Spans shifted(Spans spans, int64_t distance) {
@@ -89,4 +89,4 @@ std::vector<Spans> find_live_out(const VelaModel& model) {
   return live_out;
 }
 
-}  // namespace tenon::ethosu
+}  // namespace tenon::ethosu_reorder

@@ -5,7 +5,7 @@
 
 #include "ethosu_reorder/vela/container.hpp"
 
-namespace tenon::ethosu {
+namespace tenon::ethosu_reorder {
 
 // What a whole stream does to one region.
 struct Effect {
@@ -21,4 +21,4 @@ Effect effect_on(int region, const Stream& stream);
 // operator of either kind, to the caller, or to the next run.
 std::vector<Spans> find_live_out(const VelaModel& model);
 
-}  // namespace tenon::ethosu
+}  // namespace tenon::ethosu_reorder

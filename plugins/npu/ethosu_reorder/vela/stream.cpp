@@ -4,7 +4,7 @@
 
 #include <tenon/call.hpp>
 
-namespace tenon::ethosu {
+namespace tenon::ethosu_reorder {
 namespace {
 
 constexpr uint32_t kMagic = 0x31504F43;  // "COP1"
@@ -224,4 +224,4 @@ std::vector<uint8_t> encode(const Stream& stream) {
   return bytes;
 }
 
-}  // namespace tenon::ethosu
+}  // namespace tenon::ethosu_reorder

@@ -10,7 +10,7 @@
 #include <string_view>
 #include <vector>
 
-namespace tenon::ethosu {
+namespace tenon::ethosu_reorder {
 
 enum class Opcode : uint16_t {
   kConv = 2,
@@ -93,4 +93,4 @@ std::string_view name_of(Opcode opcode);
 std::optional<Opcode> opcode_named(std::string_view name);
 const std::map<Register, std::string>& register_names();
 
-}  // namespace tenon::ethosu
+}  // namespace tenon::ethosu_reorder

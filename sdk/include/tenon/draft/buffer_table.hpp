@@ -7,9 +7,9 @@
 #include <tenon/sdk.hpp>
 #include <vector>
 
-#include "support/packing.hpp"
+#include <tenon/draft/packing.hpp>
 
-namespace tenon::support {
+namespace tenon::packing {
 
 struct BufferTable {
   std::vector<std::string> names;
@@ -35,4 +35,4 @@ struct PlannedTable {
 // Fails unless the module has a table that was planned.
 PlannedTable planned_table(Node module);
 
-}  // namespace tenon::support
+}  // namespace tenon::packing

@@ -3,19 +3,9 @@
 
 #include <functional>
 #include <tenon/sdk.hpp>
+#include <vector>
 
-#include "machine.hpp"
-#include "operators.hpp"
-#include "support/rounding.hpp"
-
-namespace nn {
-
-using tenon::Buffer;
-using tenon::DType;
-using tenon::Node;
-using tenon::Nodes;
-using tenon::support::ceil_div;
-using tenon::support::round_up;
+namespace tenon::builder {
 
 // Consecutive elements of a buffer of one dimension.
 Node load_lanes(Node buffer, Node first, int64_t lanes);
@@ -25,10 +15,8 @@ Node store_lanes(Node buffer, Node first, Node value);
 class Local {
  public:
   explicit Local(Buffer storage) : storage_(storage) {}
-  [[nodiscard]] Node get() const { return tenon::load(storage_, {tenon::integer(0)}); }
-  [[nodiscard]] Node set(Node value) const {
-    return tenon::store(storage_, {tenon::integer(0)}, value);
-  }
+  [[nodiscard]] Node get() const { return load(storage_, {integer(0)}); }
+  [[nodiscard]] Node set(Node value) const { return store(storage_, {integer(0)}, value); }
 
  private:
   Buffer storage_;
@@ -64,12 +52,12 @@ class Nest {
   void cover(int64_t count, int64_t widest, const std::function<void(Node, int64_t)>& body);
 
   // These are declared at the top of the func.
-  Buffer view(Buffer of, const Shape& shape);
+  Buffer view(Buffer of, const std::vector<int64_t>& shape);
   Buffer scratch(std::string_view name, int64_t count, DType element);
   template <typename Element>
   Buffer constant(std::string_view name, DType element, const std::vector<Element>& values) {
-    const Node shape = tenon::integer_list({std::ssize(values)});
-    return constant(name, tenon::blob(tensor_type(shape, element), std::span(values)));
+    const Node shape = integer_list({std::ssize(values)});
+    return constant(name, blob(tensor_type(shape, element), std::span(values)));
   }
 
   [[nodiscard]] Node finish() const;
@@ -82,4 +70,4 @@ class Nest {
   std::vector<Nodes> open_ = std::vector<Nodes>(1);  // the bodies being written, outermost first
 };
 
-}  // namespace nn
+}  // namespace tenon::builder

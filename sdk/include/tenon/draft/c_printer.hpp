@@ -16,9 +16,9 @@
 #include <unordered_set>
 #include <vector>
 
-#include "support/c_unit.hpp"
+#include <tenon/draft/c_unit.hpp>
 
-namespace tenon::support {
+namespace tenon::c_printer {
 
 // The text of an expression, and how tightly it binds.
 struct Code {
@@ -202,4 +202,4 @@ class CPrinter {
   bool has_unchecked_fault_ = false;
 };
 
-}  // namespace tenon::support
+}  // namespace tenon::c_printer

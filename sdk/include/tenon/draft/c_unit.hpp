@@ -10,7 +10,7 @@
 #include <unordered_set>
 #include <vector>
 
-namespace tenon::support {
+namespace tenon::c_printer {
 
 bool is_c_identifier(std::string_view text);
 
@@ -85,4 +85,4 @@ class CUnit {
   std::unordered_map<TenonKind, std::vector<Service<TenonEmitter>>> emitters_;
 };
 
-}  // namespace tenon::support
+}  // namespace tenon::c_printer

@@ -8,7 +8,7 @@
 #include <string_view>
 #include <tenon/scalars.hpp>
 
-namespace tenon::support {
+namespace tenon::collective {
 
 inline constexpr std::array<std::string_view, 4> kReductionNames{"sum", "prod", "min", "max"};
 
@@ -58,4 +58,4 @@ inline void fill_with_identity(void* data, size_t count, DType dtype, int32_t re
   }
 }
 
-}  // namespace tenon::support
+}  // namespace tenon::collective

@@ -6,7 +6,7 @@
 #include <span>
 #include <tenon/components.hpp>
 
-namespace tenon::support {
+namespace tenon::collective {
 
 using Parts = std::span<const TenonCollective* const>;
 using Messages = std::span<const TenonMessage>;
@@ -43,4 +43,4 @@ Component collectives(std::string_view name) {
   return {TENON_COLLECTIVES, name, &kTable};
 }
 
-}  // namespace tenon::support
+}  // namespace tenon::collective

@@ -4,10 +4,10 @@
 #include <array>
 #include <functional>
 #include <string_view>
+#include <tenon/draft/search.hpp>
 #include <tenon/sdk.hpp>
-#include <unordered_set>
 
-namespace tenon::support {
+namespace tenon::gpu {
 
 inline constexpr std::array<std::string_view, 6> kThreadTags{
     "blockIdx.x", "blockIdx.y", "blockIdx.z", "threadIdx.x", "threadIdx.y", "threadIdx.z"};
@@ -38,9 +38,6 @@ inline constexpr std::string_view kWait = "simt.wait";
 inline constexpr std::string_view kAllreduce = "cuda.allreduce";
 inline constexpr std::string_view kShuffleXor = "cuda.shuffle_xor";
 inline constexpr std::string_view kReducer = "script.reducer";
-
-using NodeSet = std::unordered_set<Node>;
-bool mentions(Node code, const NodeSet& variables);
 
 // A chain of `launch_thread`s, one for each axis in use, around a body that has none.
 struct Kernel {
@@ -87,4 +84,4 @@ int64_t access_alignment(Node access);
 // alignment than one element.
 Node lane_by_lane_indices(Node base, int lanes);
 
-}  // namespace tenon::support
+}  // namespace tenon::gpu

@@ -6,7 +6,7 @@
 #include <string_view>
 #include <tenon/sdk.hpp>
 
-namespace tenon::support {
+namespace tenon {
 
 class Lacks {
  public:
@@ -34,4 +34,4 @@ class Lacks {
   std::map<std::string, int> uses_;
 };
 
-}  // namespace tenon::support
+}  // namespace tenon

@@ -4,7 +4,7 @@
 #include <optional>
 #include <tenon/sdk.hpp>
 
-namespace tenon::support {
+namespace tenon::packing {
 
 // A call's promise about the storage that two of its arguments point into: the callee is done with
 // each byte of the input before it touches the output `lead` or more bytes further on. With a lead
@@ -30,4 +30,4 @@ struct Nesting {
 std::vector<Nesting> nestings_of(Call call);
 Node with_nestings(Node call, const std::vector<Nesting>& nestings);
 
-}  // namespace tenon::support
+}  // namespace tenon::packing

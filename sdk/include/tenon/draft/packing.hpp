@@ -9,7 +9,7 @@
 #include <utility>
 #include <vector>
 
-namespace tenon::support {
+namespace tenon::packing {
 
 // [start, stop). Meanwhile the item's first `free_below` and last `free_above` bytes may serve
 // others.
@@ -70,4 +70,4 @@ void report_packing(std::string_view title, const std::vector<std::string>& name
                     const std::vector<PackItem>& items, const Packing& packing,
                     std::optional<int64_t> capacity = {});
 
-}  // namespace tenon::support
+}  // namespace tenon::packing

@@ -8,7 +8,7 @@
 #include <string>
 #include <tenon/module.hpp>
 
-namespace tenon::support {
+namespace tenon::packing {
 
 // Constants and state have pools of their own.
 inline bool is_workspace(Node pool) {
@@ -43,4 +43,4 @@ inline Node with_unbounded_pools(Node module) {
   return pools.empty() ? module : with_global_infos(module, "pools", pools);
 }
 
-}  // namespace tenon::support
+}  // namespace tenon::packing

@@ -3,7 +3,7 @@
 
 #include <cstdint>
 
-namespace tenon::support {
+namespace tenon {
 
 constexpr int64_t ceil_div(int64_t value, int64_t step) { return (value + step - 1) / step; }
 
@@ -13,4 +13,4 @@ constexpr int64_t round_up(int64_t value, int64_t step) {
   return is_power_of_two ? (value + step - 1) & -step : ceil_div(value, step) * step;
 }
 
-}  // namespace tenon::support
+}  // namespace tenon

@@ -2,11 +2,14 @@
 #pragma once
 
 #include <tenon/rewrite.hpp>
+#include <unordered_set>
 
-namespace tenon::support {
+namespace tenon {
+
+using NodeSet = std::unordered_set<Node>;
 
 // Whether the tree has a node for which the test holds.
-template <typename Test>
+template <std::predicate<Node> Test>
 bool contains(Node root, Test&& test) {
   bool found = false;
   visit(root, [&](Node node) {
@@ -16,4 +19,12 @@ bool contains(Node root, Test&& test) {
   return found;
 }
 
-}  // namespace tenon::support
+inline bool mentions(Node root, Node part) {
+  return contains(root, [&](Node node) { return node == part; });
+}
+
+inline bool mentions(Node root, const NodeSet& any_of) {
+  return contains(root, [&](Node node) { return any_of.contains(node); });
+}
+
+}  // namespace tenon
