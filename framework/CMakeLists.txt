@@ -13,7 +13,7 @@ target_link_libraries(tenon_kernel PUBLIC tenon_kernel_needs)
 
 add_library(tenon SHARED)
 add_library(tenon::tenon ALIAS tenon)
-# Only the headers, since a host chooses its own C++ standard.
+target_compile_features(tenon INTERFACE "${tenon_HOST_FEATURES}")
 target_include_directories(tenon INTERFACE ${tenon_INCLUDE_DIRS} "${PROJECT_BINARY_DIR}/include")
 target_link_libraries(tenon PRIVATE tenon_kernel)
 target_link_options(tenon PRIVATE

@@ -30,6 +30,10 @@ struct Compilation {
   std::set<std::pair<const Component*, std::string>> called;
   std::mutex called_mutex;
 
+  // Each catalog that has been asked for, by its key.
+  std::map<std::string, TenonNode, std::less<>> catalogs;
+  std::mutex catalogs_mutex;
+
   bool gathers_report = false;
   std::vector<TenonNode> report_sections;
   std::vector<report::Bar> timings;

@@ -3,6 +3,7 @@
 #include <tenon/pass.h>
 
 #include "driver/call.hpp"
+#include "driver/options.hpp"
 #include "ir/verifier.hpp"
 
 namespace tenon::kernel {
@@ -160,12 +161,19 @@ int32_t report(TenonCall* call, TenonNode section) noexcept {
 
 TenonStr last_failure(TenonCall* call) noexcept { return to_abi(call->outermost->inner_error); }
 
+TenonNode catalog(TenonCall* call, TenonStr key) noexcept {
+  TenonNode infos = 0;
+  attempt(call, [&] { infos = catalog_of(call->compilation, from_abi(key)).handle(); });
+  return infos;
+}
+
 }  // namespace
 
 const TenonHost* host_table() {
-  static constexpr TenonHost kTable{sizeof(TenonHost), view,       make,     equal,       kind_info,
-                                    find_kind,         options,    diagnose, metric,      progress,
-                                    acquire,           run_passes, report,   last_failure};
+  static constexpr TenonHost kTable{
+      sizeof(TenonHost), view,       make,     equal,        kind_info,
+      find_kind,         options,    diagnose, metric,       progress,
+      acquire,           run_passes, report,   last_failure, catalog};
   return &kTable;
 }
 

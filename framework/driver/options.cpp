@@ -107,6 +107,25 @@ Node make_info(TenonKind number, const Kind& kind, const Config& table) {
   return draft.make();
 }
 
+// The [[info.KEY]] tables of one file and key.
+Node make_infos(const Compilation& compilation, const Config& tables) {
+  const Kinds& kinds = compilation.ir.kinds;
+  Names known;
+  TenonKind kind = 0;
+  for (; kind < kinds.size() && kinds[kind].info_key != tables.key; ++kind) {
+    if (!kinds[kind].info_key.empty()) known.push_back(kinds[kind].info_key);
+  }
+  if (kind == kinds.size()) {
+    fail(tables.key_place,
+         fmt::format("no plugin defines the info '{}'{}{}", tables.key,
+                     suggestion(tables.key, known), compilation.registry.where_sought()));
+  }
+  Nodes infos;
+  for (const Config& table : tables.as_array())
+    infos.push_back(make_info(kind, kinds[kind], table));
+  return list(infos);
+}
+
 }  // namespace
 
 const Config* declaration_of(const Component& component, std::string_view option) {
@@ -190,24 +209,25 @@ void check_options(const Compilation& compilation) {
 
 Attrs pipeline_infos(const Compilation& compilation) {
   Attrs lists;
-  const Kinds& kinds = compilation.ir.kinds;
-  for (const auto& [key, tables] : compilation.pipeline.infos) {
-    Names known;
-    TenonKind kind = 0;
-    for (; kind < kinds.size() && kinds[kind].info_key != key; ++kind) {
-      if (!kinds[kind].info_key.empty()) known.push_back(kinds[kind].info_key);
-    }
-    if (kind == kinds.size()) {
-      fail(tables.key_place,
-           fmt::format("no plugin defines the info '{}'{}{}", key, suggestion(key, known),
-                       compilation.registry.where_sought()));
-    }
-    Nodes infos;
-    for (const Config& table : tables.as_array())
-      infos.push_back(make_info(kind, kinds[kind], table));
-    lists.emplace_back(key, list(infos));
-  }
+  for (const auto& [key, tables] : compilation.pipeline.infos)
+    lists.emplace_back(key, make_infos(compilation, tables));
   return lists;
+}
+
+Node catalog_of(Compilation& compilation, std::string_view key) {
+  const std::lock_guard lock(compilation.catalogs_mutex);
+  if (const auto made = compilation.catalogs.find(key); made != compilation.catalogs.end())
+    return Node(made->second);
+  Nodes infos;
+  const auto add = [&](const Config& tables) {
+    if (tables.key != key) return;
+    for (const Node info : make_infos(compilation, tables)) infos.push_back(info);
+  };
+  for (const auto& [name, tables] : compilation.pipeline.infos) add(tables);
+  for (const Plugin* plugin : compilation.registry.by_precedence()) {
+    for (const Config& tables : plugin->manifest.table_at("info")) add(tables);
+  }
+  return Node(compilation.catalogs[std::string(key)] = list(infos).handle());
 }
 
 }  // namespace tenon::kernel

@@ -27,4 +27,7 @@ void check_options(const Compilation& compilation);
 // The pipeline's [[info.KEY]] tables, as a list of nodes for each key.
 Attrs pipeline_infos(const Compilation& compilation);
 
+// What TenonHost::catalog gives.
+Node catalog_of(Compilation& compilation, std::string_view key);
+
 }  // namespace tenon::kernel

@@ -96,8 +96,9 @@ std::unique_ptr<Plugin> parse_manifest(std::string_view text, const std::string&
   plugin->path = path;
   const Config& manifest = plugin->manifest = Config::parse(text, path + " (manifest)");
   manifest.allow_only({"abi", "name", "version", "help", "pass", "importer", "codegen", "device",
-                       "allocator", "service", "kind"});
+                       "allocator", "service", "kind", "info", "needs"});
   plugin->name = manifest.require("name").as_string();
+  plugin->needs = manifest.strings_at("needs");
   for (const auto& [section, interface] : kSections) {
     for (const Config& row : manifest.table_at(section)) add_component(*plugin, interface, row);
   }

@@ -37,6 +37,7 @@ struct Plugin {
   std::string path;
   std::string name;
   Config manifest;
+  Names needs;  // the namespaces of other plugins' kinds that it uses
   std::vector<Component> components;
   std::vector<KindRow> kinds;
 };

@@ -108,9 +108,20 @@ void Registry::add(std::shared_ptr<const Plugin> plugin) {
   }
 }
 
+std::vector<const Plugin*> Registry::by_precedence() const {
+  std::vector<const Plugin*> ordered;
+  ordered.reserve(plugins_.size());
+  for (const auto& plugin : plugins_) ordered.push_back(plugin.get());
+  std::stable_partition(ordered.begin(), ordered.end(), [](const Plugin* plugin) {
+    const std::string_view path = plugin->path;
+    return plugin->hosted.query != nullptr || path.substr(0, path.rfind('/')) == kInstalledFolder;
+  });
+  return ordered;
+}
+
 std::vector<const Component*> Registry::all(std::string_view interface) const {
   std::vector<const Component*> found;
-  for (const auto& plugin : plugins_) {
+  for (const Plugin* plugin : by_precedence()) {
     for (const Component& component : plugin->components) {
       if (component.interface == interface) found.push_back(&component);
     }

@@ -28,7 +28,11 @@ class Registry {
 
   [[nodiscard]] const Names& folders() const { return folders_; }
 
-  // In the order that they were found.
+  // A host's own plugins, then those installed with tenon, then the others as they were found. So a
+  // folder on the plugin path adds choices, and replaces no default.
+  [[nodiscard]] std::vector<const Plugin*> by_precedence() const;
+
+  // In that order.
   [[nodiscard]] std::vector<const Component*> all(std::string_view interface) const;
 
   // Of any interface.

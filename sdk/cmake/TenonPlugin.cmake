@@ -12,6 +12,8 @@ set_target_properties(tenon::sdk PROPERTIES SYSTEM OFF)
 target_include_directories(tenon::sdk INTERFACE ${tenon_INCLUDE_DIRS})
 if(CMAKE_CXX_COMPILER_LOADED)
   target_compile_features(tenon::sdk INTERFACE cxx_std_20)
+  # A host that has chosen its C++ standard keeps it. Others get the one that all headers suit.
+  set(tenon_HOST_FEATURES "$<$<NOT:$<BOOL:$<TARGET_PROPERTY:CXX_STANDARD>>>:cxx_std_20>")
   include("${CMAKE_CURRENT_LIST_DIR}/TenonLibraries.cmake")
 endif()
 include("${CMAKE_CURRENT_LIST_DIR}/TenonManifest.cmake")

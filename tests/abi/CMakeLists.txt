@@ -1,4 +1,4 @@
-# The kernel as a later release might be: at level 2, with one more function and one more core kind.
+# The kernel as a later release might be: at the next level, with one more function and one more core kind.
 set(next "${CMAKE_CURRENT_BINARY_DIR}/next")
 
 function(write_changed from to)
@@ -17,19 +17,19 @@ endfunction()
 
 set(headers "${PROJECT_SOURCE_DIR}/sdk/include/tenon")
 write_changed("${headers}/base.h" "${next}/include/tenon/base.h"
-  "#define TENON_ABI_LEVEL 1" "#define TENON_ABI_LEVEL 2")
+  "#define TENON_ABI_LEVEL 2" "#define TENON_ABI_LEVEL 3")
 write_changed("${headers}/plugin.h" "${next}/include/tenon/plugin.h" "} TenonHost;" [[
-#if TENON_ABI_LEVEL >= 2
+#if TENON_ABI_LEVEL >= 3
   int64_t (*answer)(TenonCall* call);
 #endif
 } TenonHost;]])
 write_changed("${headers}/kinds.def" "${next}/include/tenon/kinds.def" "#undef TENON_UNARY" [[
-#if TENON_ABI_LEVEL >= 2
+#if TENON_ABI_LEVEL >= 3
 TENON_KIND(Novelty, "novelty", "stmt", "", "T.novelty", "New.", TENON_OPERAND(at, "ptr") TENON_OPERAND(count, "index"))
 #endif
 #undef TENON_UNARY]])
 write_changed("${PROJECT_SOURCE_DIR}/framework/driver/host_table.cpp" "${next}/host_table.cpp"
-  "last_failure};" "last_failure, [](TenonCall*) -> int64_t { return 42; }};")
+  "catalog};" "catalog, [](TenonCall*) -> int64_t { return 42; }};")
 
 get_target_property(sources tenon_kernel SOURCES)
 list(FILTER sources EXCLUDE REGEX "/host_table.cpp$")

@@ -35,6 +35,8 @@ def names_in(plugin):
                 yield from (
                     f"{section} {name} option {key} = {c}" for c in option.get("choices", [])
                 )
+    for isa in plugin.get("info", {}).get("isas", []):
+        yield f"pass select-target option isa = {isa['name']}"
     for kind, row in plugin.get("kind", {}).items():
         yield " ".join(["kind", kind, row["category"], *row.get("spellings", [])[:1]])
         yield from fields_of(kind, row.get("signature", ""))

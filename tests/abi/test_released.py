@@ -95,14 +95,14 @@ def test_a_plugin_of_the_next_level_is_refused_today_unless_built_for_today(tmp_
     asks = 'host->metric(call, (TenonStr)TENON_STR("answer"), host->answer(call));'
     last = "  return TENON_OK;"
     (tmp_path / "new.c").write_text(
-        source.replace(last, f"#if TENON_ABI_LEVEL > 1\n{asks}\n#endif\n{last}")
+        source.replace(last, f"#if TENON_ABI_LEVEL > 2\n{asks}\n#endif\n{last}")
     )
     flags = [f"-I{NEXT}/include", f"-I{CURRENT}", "-shared", "-fPIC"]
     library = compile_source(tmp_path / "new.c", tmp_path / "new.so", *flags)
     arguments = ["opt", MODEL, "--plugin-path", library, "--pass", "old-pass"]
     assert harness.metrics(*arguments, env=KERNELS["next"])["answer"] == 42
     refusal = harness.tenon(*arguments, status=1).stderr
-    assert "new.so" in refusal and "needs ABI level 2, but this tenon offers level 1" in refusal
+    assert "new.so" in refusal and "needs ABI level 3, but this tenon offers level 2" in refusal
     compile_source(tmp_path / "new.c", library, *flags, "-DTENON_ABI_LEVEL=1")
     assert "answer" not in harness.metrics(*arguments)
 
@@ -113,10 +113,11 @@ def test_the_cpp_layer_still_builds_old_sources(release):
 
 
 def test_no_public_name_is_gone(release):
-    now = set(public_names())
-    optional = {"mpi", "nccl"} - {name.split(":")[0] for name in now}
-    then = (release / "names.txt").read_text().splitlines()
-    assert [name for name in then if name not in now and name.split(":")[0] not in optional] == []
+    """A name may move from one plugin to another."""
+    owners, now = zip(*(line.split(": ", 1) for line in public_names()), strict=True)
+    not_built = {"mpi", "nccl"} - set(owners)
+    then = [line.split(": ", 1) for line in (release / "names.txt").read_text().splitlines()]
+    assert [name for owner, name in then if name not in now and owner not in not_built] == []
 
 
 @on_both_kernels

@@ -19,7 +19,7 @@
 /* The level that these headers describe. A kernel loads plugins of its own level or lower. All that
  * a later level adds is hidden below it, so define a lower one to serve older kernels too. */
 #ifndef TENON_ABI_LEVEL
-#define TENON_ABI_LEVEL 1
+#define TENON_ABI_LEVEL 2
 #endif
 
 #ifdef __cplusplus

@@ -59,8 +59,9 @@ typedef struct TenonHost {
   /* Reports how far long work is, from 0 to 1. Non-zero means: stop, the user cancelled. */
   int32_t (*progress)(TenonCall* call, double done);
 
-  /* Loads a component. An empty name means the pipeline's choice, else the first found. If there
-   * is none, that is an error when `required`, and otherwise `table` is null. */
+  /* Loads a component. An empty name means the pipeline's choice, else tenon's own, else the
+   * first found. If there is none, that is an error when `required`, and otherwise `table` is null.
+   */
   TenonStatus (*acquire)(TenonCall* call, TenonStr interface, TenonStr name, int32_t required,
                          TenonService* service);
 
@@ -75,6 +76,13 @@ typedef struct TenonHost {
 
   /* The message of the last failure of a service or of `run_passes`, valid until the next. */
   TenonStr (*last_failure)(TenonCall* call);
+
+#if TENON_ABI_LEVEL >= 2
+  /* A `list` of the infos that are offered under a key, such as "isas" or "boards": the pipeline's
+   * [[info.KEY]] tables, then those in the manifests of tenon's own plugins, then the others'.
+   * Gives 0 on failure. */
+  TenonNode (*catalog)(TenonCall* call, TenonStr key);
+#endif
 } TenonHost;
 
 /* The one export. Gives the table, which must live as long as the process, of a component that the

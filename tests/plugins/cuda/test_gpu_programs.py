@@ -7,7 +7,7 @@ import gpu_programs
 import harness
 import numpy as np
 import pytest
-from random_kernels import EXTENTS, Kernel
+from cuda_dyn_shared.random_kernels import EXTENTS, Kernel
 
 ON_GPU = os.environ.get("TENON_GPU") == "1"
 PIPELINE = "cuda" if ON_GPU else "cuda-emulate"

@@ -1,4 +1,4 @@
-"""A full disk, a kill, and work side by side. tests/plugins/c has the compiler's and the cache's faults."""
+"""A full disk, a kill, and work side by side. The compiler's and the cache's faults are c's."""
 
 import itertools
 import os
