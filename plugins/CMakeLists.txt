@@ -35,6 +35,15 @@ function(tenon_embed_files plugin name)
   file(CONFIGURE OUTPUT "${plugin}_plugin_generated/${name}.hpp" CONTENT "#pragma once\n@definitions@" @ONLY)
 endfunction()
 
+# Puts files that a plugin reads at run time in a folder of its name, beside its library.
+function(tenon_ship_files plugin)
+  foreach(file IN LISTS ARGN)
+    cmake_path(GET file FILENAME name)
+    configure_file("${file}" "${CMAKE_LIBRARY_OUTPUT_DIRECTORY}/${plugin}/${name}" COPYONLY)
+  endforeach()
+  install(FILES ${ARGN} DESTINATION lib/tenon/${plugin})
+endfunction()
+
 file(GLOB manifests CONFIGURE_DEPENDS */*/manifest.toml)
 foreach(manifest IN LISTS manifests)
   cmake_path(GET manifest PARENT_PATH folder)

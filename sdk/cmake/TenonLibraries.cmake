@@ -26,6 +26,7 @@ endfunction()
 
 tenon_source_library(analysis)
 tenon_source_library(builder)
+tenon_source_library(microkernel)
 
 # The others format text with fmt, whose headers an installed SDK brings along.
 find_path(TENON_FMT_INCLUDE fmt/format-inl.h HINTS "${tenon_LIBRARIES_DIR}/fmt/include"

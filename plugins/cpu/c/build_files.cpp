@@ -81,7 +81,7 @@ zephyr_library_sources({})
 Node with_build_files(const Program& program, Node files) {
   files = files.with_attr(program.prefix + ".cmake", str(cmake_fragment(program, files)));
   // Code that selects its own instructions is for a host.
-  return program.cpu_features.empty() ? with_zephyr_module(program, files) : files;
+  return program.isa.features.empty() ? with_zephyr_module(program, files) : files;
 }
 
 }  // namespace tenon::c

@@ -14,6 +14,7 @@
 #include <cstdlib>
 #include <ctime>
 #include <tenon/call.hpp>
+#include <tenon/draft/hash.hpp>
 #include <tenon/draft/staged_file.hpp>
 #include <tuple>
 #include <vector>
@@ -44,9 +45,7 @@ bool is_entry(std::string_view name) {
 }  // namespace
 
 std::string fingerprint(std::string_view bytes) {
-  uint64_t hash = 0xCBF29CE484222325;  // FNV-1a: a built artifact needs the same one everywhere
-  for (const char byte : bytes) hash = (hash ^ static_cast<unsigned char>(byte)) * 0x100000001B3;
-  return fmt::format("{:016x}-{}", hash, bytes.size());
+  return fmt::format("{:016x}-{}", stable_hash(bytes), bytes.size());
 }
 
 Cache::Cache() {

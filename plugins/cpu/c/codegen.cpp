@@ -45,21 +45,17 @@ void append_constant(std::string& text, const ConstantData& data) {
 std::string includes(const Program& program) {
   std::string text = fmt::format("#include \"{}.h\"\n\n", program.prefix);
   for (const std::string& header : program.unit.includes()) {
-    text += header != "<immintrin.h>" ? fmt::format("#include {}\n", header) : R"(#ifdef TENON_SIMDE
-#define SIMDE_ENABLE_NATIVE_ALIASES
-#include <simde/x86/avx512.h>
-#include <simde/x86/fma.h>
-#else
-#include <immintrin.h>
-#endif
-)";
+    const std::string line = fmt::format("#include {}\n", header);
+    text += header != program.isa.header ? line
+                                         : fmt::format("#ifdef TENON_SIMDE\n{}\n#else\n{}#endif\n",
+                                                       program.isa.emulated_header, line);
   }
   return text;
 }
 
 std::string threads_test(const Program& program) {
   std::vector<std::string> tests;
-  for (const std::string& flag : thread_flags(program.cpu_features)) {
+  for (const std::string& flag : program.isa.thread_flags) {
     tests.push_back(fmt::format("defined(__{}__)", Program::capitals(flag.substr(2))));
   }
   if (tests.empty()) return "#ifdef _OPENMP";
@@ -105,17 +101,17 @@ std::string compiler_settings(const Program& program) {
   if (program.unit.vector_bytes() != 0) {
     text += "#pragma GCC diagnostic ignored \"-Wpsabi\" /* vectors never leave this file */\n";
   }
-  if (!program.cpu_features.empty()) {
-    const std::string features = c_printer::join(program.cpu_features, ",");
+  if (!program.isa.features.empty()) {
+    const std::string features = c_printer::join(program.isa.features, ",");
     text += fmt::format(R"(#if defined(__clang__) && !defined(TENON_SIMDE)
 #pragma clang attribute push(__attribute__((target("{}"))), apply_to = function)
 #elif !defined(TENON_SIMDE)
-#pragma GCC target("{}{}")
+#pragma GCC target("{}")
 #endif
 )",
-                        features, program.unit.isa() == "neon" ? "arch=armv8.2-a+" : "", features);
+                        features, program.isa.gcc_target);
   }
-  if (const std::string_view condition = condition_of(program.unit.isa()); !condition.empty()) {
+  if (!program.isa.condition.empty()) {
     text += fmt::format(R"(#if {}
 #define TENON_HAS_ISA 1
 #else
@@ -123,15 +119,9 @@ std::string compiler_settings(const Program& program) {
 #pragma message("these compiler flags do not enable '{}', so slow plain C takes its place")
 #endif
 )",
-                        condition, program.unit.isa());
+                        program.isa.condition, program.unit.isa());
   }
-  if (program.unit.isa() == "helium") {
-    text += R"(#if TENON_HAS_ISA && __GNUC__ >= 12 && !defined(__clang__)
-#pragma GCC optimize("no-tree-vectorize") /* Helium's floats flush subnormals to zero */
-#endif
-)";
-  }
-  return text;
+  return text.append(program.isa.prologue);
 }
 
 std::string source_text(Program& program) {
@@ -143,7 +133,7 @@ std::string source_text(Program& program) {
   text += program.unit.declarations();
   if (!text.ends_with("\n\n")) text += '\n';
   text += program.functions + "\n" + interface_functions(program);
-  if (!program.cpu_features.empty()) {
+  if (!program.isa.features.empty()) {
     text +=
         "\n#if defined(__clang__) && !defined(TENON_SIMDE)\n#pragma clang attribute pop\n#endif\n";
   }
@@ -203,7 +193,7 @@ Node generate(Node module) {
   if (!self_test.source.empty()) files.emplace_back(test_name, str(self_test.source));
   add_sources(files);
   Nodes features;
-  for (const std::string& feature : program.cpu_features) features.push_back(str(feature));
+  for (const std::string& feature : program.isa.features) features.push_back(str(feature));
   return map({{"files", with_build_files(program, map(files))},
               {"pools", analysis::describe_pools(module)},
               {"cpu_features", list(features)},

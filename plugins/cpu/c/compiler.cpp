@@ -109,9 +109,8 @@ Words write_sources(Node artifact, const plumbing::ScratchFolder& folder) {
 // Empty if the code has no threads.
 Words openmp_flags(Node artifact) {
   if (artifact.attr("c").attr("openmp").integer() == 0) return {};
-  Words features;
-  for (const Node feature : artifact.attr("cpu_features")) features.emplace_back(feature.text());
-  return Words{"-fopenmp"} + (option("simde").integer() == 0 ? thread_flags(features) : Words());
+  const InstructionSet isa = InstructionSet::named(artifact.attr("c").attr("isa").text());
+  return Words{"-fopenmp"} + (option("simde").integer() == 0 ? isa.thread_flags : Words());
 }
 
 // Tries with threads first.

@@ -28,15 +28,13 @@ std::string prefix_of(Node artifact) {
 }
 
 void check_cpu(Node artifact) {
-  std::vector<std::string> missing;
-  for (const Node feature : artifact.attr("cpu_features")) {
-    if (!cpu_has(feature.text())) missing.emplace_back(feature.text());
-  }
+  const std::string_view isa = artifact.attr("c").attr("isa").text();
+  const std::vector<std::string> missing = missing_features(isa, artifact.attr("cpu_features"));
   if (missing.empty()) return;
   throw Error({},
               fmt::format("this CPU lacks {}, which the code for {} needs: build it with another "
                           "select-target.isa, or emulate it with --set host.simde=true",
-                          c_printer::join(missing), artifact.attr("c").attr("isa").text()));
+                          c_printer::join(missing), isa));
 }
 
 // A record that names no flags stands for the defaults.

@@ -7,7 +7,6 @@
 
 #include "c/stack.hpp"
 #include "c/targets.hpp"
-#include "c/x86.hpp"
 
 namespace tenon::c {
 namespace {
@@ -273,7 +272,7 @@ void FunctionPrinter::statement(Node node) {
       only.mode().text() == "parallel") {
     return parallel_loop(only, label.value());
   }
-  const bool needs_isa = !condition_of(unit_.isa()).empty() && !unit_.emitters(node).empty();
+  const bool needs_isa = !program_.isa.condition.empty() && !unit_.emitters(node.kind()).empty();
   const Node plain = needs_isa ? expand(node) : Node();
   if (!plain) return CPrinter::statement(node);
   line("#if TENON_HAS_ISA");
@@ -336,17 +335,29 @@ void FunctionPrinter::parallel_loop(For node, Node condition) {
   leave_if(failure, failure);
 }
 
+// An instruction set may have an emitter for a core kind on vectors. Its code becomes the body of a
+// helper, so it may name an operand twice.
 Code FunctionPrinter::vector_operation(const c_printer::Operation& operation,
                                        const Codes& operands) {
-  const bool may_use_x86 =
-      unit_.isa().starts_with("avx") && is_native(operation.operand) && is_native(operation.result);
-  const std::string intrinsic = may_use_x86 ? x86_expression(operation, unit_.vector_bytes()) : "";
-  if (intrinsic.empty()) return CPrinter::vector_operation(operation, operands);
-  unit_.include("<immintrin.h>");
+  const bool may_emit = is_native(operation.operand) && is_native(operation.result) &&
+                        operation.on_failure.empty() && operation.kind != Select::kKind &&
+                        !unit_.emitters(operation.kind).empty();
+  if (!may_emit) return CPrinter::vector_operation(operation, operands);
+  Nodes params;
+  Nodes names;
+  for (size_t index = 0; index < operands.size(); ++index) {
+    params.push_back(var(helper_param(index), operation.operand));
+    names.push_back(str(helper_param(index)));
+  }
+  const Node type = operation.kind == Cast::kKind ? data_type(operation.result) : Node();
+  const std::optional<Code> code = emitted_from(make(operation.kind, params, {}, type), names);
+  if (!code) return CPrinter::vector_operation(operation, operands);
   return helper(operation, operands, [&] {
-    return fmt::format("#ifdef TENON_SIMDE\n{}\n#else\n  return ({}){};\n#endif",
-                       lane_by_lane(operation, operands.size()), value_type(operation.result),
-                       intrinsic);
+    const std::string result =
+        fmt::format("  return ({}){};", value_type(operation.result), code->as());
+    if (program_.isa.emulated_header.empty()) return result;
+    return fmt::format("#ifdef TENON_SIMDE\n{}\n#else\n{}\n#endif",
+                       lane_by_lane(operation, operands.size()), result);
   });
 }
 

@@ -33,16 +33,19 @@ std::string build_notes(const Program& program) {
                   program.prefix);
   if (program.uses_math()) notes += " * Link with -lm.\n";
   if (program.uses_openmp) {
-    const std::string more = join(thread_flags(program.cpu_features), " ");
+    const std::string more = join(program.isa.thread_flags, " ");
     notes += " * Add -fopenmp for threads.\n";
     if (!more.empty()) notes += fmt::format(" * For those, Clang also needs {}.\n", more);
   }
-  if (!program.cpu_features.empty()) {
-    notes += fmt::format(
-        " * It needs GCC or Clang, no further flags, and a CPU with {}.\n"
-        " * With -DTENON_SIMDE and SIMDe's headers it runs on any CPU.\n",
-        join(program.cpu_features));
+  if (!program.isa.features.empty()) {
+    notes += fmt::format(" * It needs GCC or Clang, no further flags, and a CPU with {}.\n",
+                         c_comment(join(program.isa.features)));
   }
+  if (!program.isa.emulated_header.empty())
+    notes += " * With -DTENON_SIMDE and SIMDe's headers it runs on any CPU.\n";
+  if (!program.isa.flags.empty())
+    notes +=
+        fmt::format(" * Its fast kernels need flags such as {}.\n", c_comment(program.isa.flags));
   return notes;
 }
 

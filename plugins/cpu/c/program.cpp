@@ -29,7 +29,7 @@ Program::Program(Node source, std::string name_prefix)
       entry(entry_of(source)),
       prefix(std::move(name_prefix)),
       unit(unit_for(source)),
-      cpu_features(features_of(unit.isa())),
+      isa(InstructionSet::named(unit.isa())),
       beyond_stack(arrays_beyond_stack(source)) {
   for (const std::string_view name : {"run", "reset", "start", "invoke", "pool_sizes",
                                       "error_message", "memory", "runtime", "pools", "self_test"}) {

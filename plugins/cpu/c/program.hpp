@@ -11,6 +11,8 @@
 
 #include <tenon/draft/c_unit.hpp>
 
+#include "c/targets.hpp"
+
 namespace tenon::c {
 
 // What callers must know about a function.
@@ -59,7 +61,7 @@ struct Program {
   Func entry;
   std::string prefix;
   c_printer::CUnit unit;
-  std::vector<std::string> cpu_features;
+  InstructionSet isa;
   std::vector<WorkspacePool> workspaces;
   std::vector<ConstantData> constants;
   std::unordered_set<Node> beyond_stack;

@@ -1,4 +1,4 @@
-// The instruction sets that the C code generator knows, and what this CPU has.
+// The instruction sets that plugins offer, and which of them this CPU has.
 #pragma once
 
 #include <string>
@@ -8,19 +8,23 @@
 
 namespace tenon::c {
 
-// As GCC's `target` attribute names them. Empty unless the code selects its own instructions.
-std::vector<std::string> features_of(std::string_view isa);
+// One [[info.isas]] table. docs/instruction-sets.md explains each key.
+struct InstructionSet {
+  std::vector<std::string> features;
+  std::string gcc_target;
+  std::vector<std::string> thread_flags;
+  std::string_view flags;
+  std::string_view condition;
+  std::string_view prologue;
+  std::string_view header;
+  std::string_view emulated_header;
 
-// Clang compiles the body of a parallel loop for the CPU that its flags name, whatever a pragma
-// says. These are the flags that it needs on x86, such as -mavx2.
-std::vector<std::string> thread_flags(const std::vector<std::string>& features);
+  // All is empty for a name that no table has: such code is plain C, but for its emitters.
+  static InstructionSet named(std::string_view name);
+};
 
-// For an instruction set that the firmware's compiler flags select: the preprocessor's test for
-// it. Where that fails, a plugin's statements are compiled from their expansions.
-std::string_view condition_of(std::string_view isa);
-
-// False also for a feature that is unknown here.
-bool cpu_has(std::string_view feature);
+// Those of a list of an instruction set's features that this CPU lacks.
+std::vector<std::string> missing_features(std::string_view isa, Node features);
 
 // The pass: puts the chosen target first among the global infos "targets".
 Node select_target(Node module);

@@ -1,11 +1,18 @@
-#include "nn/isa/neon.hpp"
-
+// The tile intrinsics in NEON with dot products. Each emitter declines, which leaves the node to
+// its expander, unless the operands are whole registers of the types that it expects.
 #include <fmt/format.h>
+#include <sys/auxv.h>
 
-#include "nn/tile/tiles.hpp"
+#include <algorithm>
+#include <tenon/draft/cpu_probe.hpp>
+#include <tenon/draft/kinds/nn.hpp>
+#include <tenon/kind_services.hpp>
 
-namespace tenon::nn::neon {
+namespace tenon::neon {
 namespace {
+
+using Operands = std::vector<std::string>;
+using Emission = std::optional<Emitted>;
 
 constexpr DType kInts = kInt32.with_lanes(4);
 constexpr DType kFloats = kFloat32.with_lanes(4);
@@ -42,7 +49,9 @@ Emitted with_header(std::string code, std::string_view function = {}) {
   return emitted;
 }
 
-}  // namespace
+bool all_have_type(const Nodes& values, DType type) {
+  return std::ranges::all_of(values, [&](Node value) { return value.dtype() == type; });
+}
 
 Emission dot(Node node, const Operands& operands) {
   const DType a = node[1].dtype();
@@ -77,14 +86,15 @@ Emission rescale_up(Node node, const Operands& operands) {
 
 Emission narrow(Node node, const Operands& operands) {
   const int count = static_cast<int>(node.size());
-  if ((count != 1 && count != 2 && count != 4) || !tile::all_have_type(node.operands(), kInts) ||
+  if ((count != 1 && count != 2 && count != 4) || !all_have_type(node.operands(), kInts) ||
       node.dtype() != kInt8.with_lanes(count * 4)) {
     return {};
   }
   Operands arguments;
   for (int part = 0; part < 4; ++part) arguments.push_back("(int32x4_t)" + operands[part % count]);
-  for (const char* key : {"zero_point", "low", "high"}) {
-    const int64_t value = node.attr(key).integer();
+  const kinds::tile::Narrow narrowing(node);
+  for (const Node limit : {narrowing.zero_point(), narrowing.low(), narrowing.high()}) {
+    const int64_t value = limit.integer();
     if (kInt8.wrap(value) != value) return {};
     arguments.push_back(std::to_string(value));
   }
@@ -94,7 +104,7 @@ Emission narrow(Node node, const Operands& operands) {
 }
 
 Emission interleave(Node node, const Operands& operands) {
-  if (node.size() != 5 || !tile::all_have_type(node.operands(1), kBytes)) return {};
+  if (node.size() != 5 || !all_have_type(node.operands(1), kBytes)) return {};
   return with_header(fmt::format("vst4q_s8((int8_t*){}, ((int8x16x4_t){{{{(int8x16_t){}}}}}))",
                                  operands[0],
                                  fmt::join(operands.begin() + 1, operands.end(), ", (int8x16_t)")));
@@ -102,11 +112,31 @@ Emission interleave(Node node, const Operands& operands) {
 
 Emission store_first(Node node, const Operands& operands) {
   const DType type = node[1].dtype();
-  const int64_t count = node.attr("count").integer();
+  const int64_t count = kinds::tile::StoreFirst(node).count().integer();
   if (type.lanes == 1 || count < 1 || count > type.lanes) return {};
   return with_header(fmt::format("tile_store_first_{}({}, {}, {})", type.name(), operands[0],
                                  operands[1], count * type.scalar().bytes()),
                      fmt::format(kStoreFirst, type.name()));
 }
 
-}  // namespace tenon::nn::neon
+Emission emit(Node node, const Operands& operands) {
+  if (node.is<kinds::tile::Dot>()) return dot(node, operands);
+  if (node.is<kinds::tile::Rescale>()) return rescale(node, operands);
+  if (node.is<kinds::tile::RescaleUp>()) return rescale_up(node, operands);
+  if (node.is<kinds::tile::Narrow>()) return narrow(node, operands);
+  if (node.is<kinds::tile::Interleave>()) return interleave(node, operands);
+  return store_first(node, operands);
+}
+
+bool has([[maybe_unused]] std::string_view feature) {
+#ifdef __aarch64__
+  if (feature == "dotprod") return (getauxval(AT_HWCAP) & HWCAP_ASIMDDP) != 0;
+#endif
+  return false;
+}
+
+}  // namespace
+}  // namespace tenon::neon
+
+TENON_COMPONENTS(tenon::emitter<tenon::neon::emit>("*@neon"),
+                 tenon::cpu_probe<tenon::neon::has>("neon"));

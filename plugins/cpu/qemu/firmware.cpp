@@ -1,21 +1,16 @@
-#include "arm/firmware.hpp"
+#include "qemu/firmware.hpp"
 
 #include <elf.h>
 #include <fmt/core.h>
-#include <unistd.h>
 
-#include <array>
-#include <climits>
+#include <algorithm>
 #include <cstring>
 #include <firmware_parts.hpp>
 
 #include "plumbing/process.hpp"
 
-namespace tenon::arm {
+namespace tenon::qemu {
 namespace {
-
-using plumbing::operator+;  // NOLINT(misc-unused-using-decls): it misses operators
-using plumbing::Words;
 
 template <typename Record>
 Record record_at(std::string_view file, size_t offset) {
@@ -46,18 +41,12 @@ class Builder {
       : artifact_(artifact),
         board_(board),
         prefix_(artifact.attr("c").attr("prefix").text()),
-        command_{path_of(board.compiler), "-std=c11",        "-O2",
-                 "-ffp-contract=off",     "-fno-math-errno", "-pipe"} {
-    if (board.is_bare()) {
-      command_ = command_ + Words{"-mthumb",
-                                  fmt::format("-mcpu={}", board.cpu),
-                                  fmt::format("-mfloat-abi={}", option("float_abi").text()),
-                                  "-ffunction-sections",
-                                  "-fdata-sections",
-                                  "-Wl,--gc-sections",
-                                  "-nostartfiles",
-                                  "--specs=rdimon.specs"};
-    }
+        command_{board.compiler.path(), "-std=c11",        "-O2",
+                 "-ffp-contract=off",   "-fno-math-errno", "-pipe"} {
+    command_ = command_ + board.flags;
+    if (board.is_bare())
+      command_ = command_ + Words{"-ffunction-sections", "-fdata-sections", "-Wl,--gc-sections",
+                                  "-nostartfiles"};
     // These come last, and so win.
     for (const Node flag : option("flags")) command_.emplace_back(flag.text());
   }
@@ -70,8 +59,6 @@ class Builder {
   }
 
  private:
-  static constexpr std::string_view kImage = "image.elf";
-
   void link_image() {
     // An artifact's files end in .c or .h, and start with no dot.
     const Words program{fmt::format("-DTENON_NAME(x)={}_##x", prefix_), "-o", folder_.path(kImage),
@@ -83,32 +70,27 @@ class Builder {
         {"-include", write(".hooks.h", "void tenon_start(void);\nint tenon_stop(int code);\n"),
          "-DTENON_MEASURED(run)=(tenon_start(), tenon_stop(run))"});
     const std::string memory = fmt::format(
-        "MEMORY {{\n  VECTORS (r) : ORIGIN = 0, LENGTH = {}\n"
-        "  FLASH (rx) : ORIGIN = {}, LENGTH = {}\n  RAM (w) : ORIGIN = {}, LENGTH = {}\n}}\n",
-        kVectorTableBytes, board_.flash.origin, board_.flash.bytes, board_.ram.origin,
-        board_.ram.bytes);
-    const Words link =
-        objects + library_choice() + Words{"-T", write(".board.ld", memory + board_ld), "-lm"};
-    run(program +
-        Words{write(".board.c", board_c), fmt::format("-DTENON_FPGAIO={}U", board_.fpgaio),
-              fmt::format("-DTENON_HERTZ={}", board_.hertz),
-              fmt::format("-DTENON_NANOSECONDS={}", 1 << kIcountShift)} +
-        link);
+        "MEMORY {{\n  FLASH (rx) : ORIGIN = {}, LENGTH = {}\n  RAM (w) : ORIGIN = {}, LENGTH = "
+        "{}\n}}\n",
+        board_.flash.origin, board_.flash.bytes, board_.ram.origin, board_.ram.bytes);
+    const Words link = objects + library_choice() +
+                       Words{"-T", write(".memory.ld", memory), "-T", board_.linker_script, "-lm"};
+    run(program + board_.sources + link);
     measure_flash(link);
   }
 
-  // GCC 12 has no library for the Cortex-M55 with a soft ABI, and would take one in Arm state.
+  // A toolchain may lack a C library for the flags that the code is built with.
   [[nodiscard]] Words library_choice() const {
-    const bool is_m55 = last_value("-mcpu=").starts_with("cortex-m55");
-    return is_m55 && last_value("-mfloat-abi=") != "hard" ? Words{"-mcpu=cortex-m33"} : Words();
+    const auto is_in_effect = [&](const std::string& flag) { return has_flag(flag); };
+    return std::ranges::all_of(board_.relink_when, is_in_effect) ? board_.relink_with : Words();
   }
 
-  [[nodiscard]] std::string last_value(std::string_view flag) const {
-    std::string value;
-    for (const std::string& word : command_) {
-      if (word.starts_with(flag)) value = word.substr(flag.size());
-    }
-    return value;
+  // Whether the last flag with the same key, such as "-mcpu=", starts as this one does.
+  [[nodiscard]] bool has_flag(std::string_view flag) const {
+    const std::string_view key = flag.substr(0, flag.find('='));
+    const auto last = std::find_if(command_.rbegin(), command_.rend(),
+                                   [&](const std::string& word) { return word.starts_with(key); });
+    return last != command_.rend() && last->starts_with(flag);
   }
 
   [[nodiscard]] std::string write(std::string_view name, std::string_view contents) const {
@@ -124,16 +106,17 @@ class Builder {
     if (said.find("undefined reference to `ethosu_") != std::string::npos) {
       throw Error({}, "QEMU has no Ethos-U: use `tenon build`, and link with Arm's driver");
     }
-    const bool lacks_library = said.find("rdimon.specs") != std::string::npos;
-    throw Error({}, fmt::format("the cross compiler '{}' failed{}:\n{}", command_[0],
-                                lacks_library ? "; it needs libnewlib-arm-none-eabi" : "", said));
+    const bool lacks_library = said.find(".specs") != std::string::npos;
+    const std::string hint =
+        lacks_library ? fmt::format("; it needs {}", board_.compiler.packages) : "";
+    throw Error({}, fmt::format("the cross compiler '{}' failed{}:\n{}", command_[0], hint, said));
   }
 
   [[nodiscard]] Error too_large() const {
     return {{},
             fmt::format("the program does not fit the board {}, which has {} bytes for code "
                         "and constants and {} of RAM",
-                        board_.machine, board_.flash.bytes, board_.ram.bytes)};
+                        board_.name, board_.flash.bytes, board_.ram.bytes)};
   }
 
   // Spares the wait for a compilation that is sure to fail.
@@ -178,21 +161,6 @@ class Builder {
 
 }  // namespace
 
-std::string path_of(const Tool& tool) {
-  const std::string_view chosen = option(tool.option).text();
-  const std::string name(chosen.empty() ? tool.program : chosen);
-  std::string path = plumbing::find_program(name);
-  if (path.empty()) {
-    throw Error(
-        {},
-        fmt::format("{} '{}' was not found: install Debian's {}, or name it with --set qemu.{}=",
-                    tool.what, name, tool.packages, tool.option));
-  }
-  std::array<char, PATH_MAX> here{};
-  if (path.starts_with('/') || getcwd(here.data(), here.size()) == nullptr) return path;
-  return fmt::format("{}/{}", here.data(), path);
-}
-
 std::string start_of(const std::string& log) {
   constexpr size_t kLongest = 4000;
   std::string text = log.substr(0, kLongest);
@@ -213,4 +181,4 @@ std::string build_firmware(Node artifact, const Board& board) {
   return Builder(artifact, board).build();
 }
 
-}  // namespace tenon::arm
+}  // namespace tenon::qemu

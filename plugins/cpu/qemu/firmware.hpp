@@ -1,16 +1,15 @@
-// Cross-compiling an artifact, with the files in firmware/ around it.
+// Cross-compiling an artifact, with firmware/main.c and the board's files around it.
 #pragma once
 
 #include <string>
 #include <tenon/sdk.hpp>
 
-#include "arm/boards.hpp"
 #include "plumbing/files.hpp"
+#include "qemu/board.hpp"
 
-namespace tenon::arm {
+namespace tenon::qemu {
 
-// The tool's absolute path, or an error that says how to get it.
-std::string path_of(const Tool& tool);
+inline constexpr std::string_view kImage = "image.elf";
 
 // The start of what a tool has printed.
 std::string start_of(const std::string& log);
@@ -22,4 +21,4 @@ std::string write_into(const plumbing::ScratchFolder& folder, std::string_view n
 // Gives the linked image. On a bare board it also reports `run.flash_bytes`.
 std::string build_firmware(Node artifact, const Board& board);
 
-}  // namespace tenon::arm
+}  // namespace tenon::qemu

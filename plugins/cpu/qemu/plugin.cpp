@@ -1,4 +1,4 @@
-// The device "qemu": runs the C code generator's artifact on an emulated Arm machine. Each run is
+// The device "qemu": runs the C code generator's artifact on an emulated board. Each run is
 // one start of the emulator; firmware/main.c is the other side of its files.
 #include <fmt/core.h>
 #include <sys/stat.h>
@@ -7,48 +7,34 @@
 #include <tenon/device.hpp>
 
 #include <tenon/draft/c_unit.hpp>
-#include "arm/firmware.hpp"
 #include "plumbing/process.hpp"
+#include "qemu/firmware.hpp"
 
-namespace tenon::arm {
+namespace tenon::qemu {
 namespace {
 
-constexpr std::string_view kImage = "image.elf";
-
-const Board& board_for(Node artifact) {
+std::string_view isa_of(Node artifact) {
   const Node record = artifact.attr("c");
   if (!c_printer::is_c_identifier(record.attr("prefix").text())) {
     throw Error({}, "the device 'qemu' runs only what the code generator 'c' makes");
   }
-  const std::string_view isa = record.attr("isa").text();
-  if (isa == "portable") return kBoards[0];
-  for (const Board& board : kBoards) {
-    if (board.isa == isa) return board;
-  }
-  throw Error({}, fmt::format("the device 'qemu' cannot run code for {}: set select-target.isa to "
-                              "dsp, helium, neon or portable",
-                              isa));
+  return record.attr("isa").text();
 }
 
-plumbing::Words emulator_command(const Board& board) {
-  const std::string emulator = path_of(board.emulator);
-  const std::string image(kImage);
-  if (!board.is_bare()) return {emulator, "-cpu", std::string(board.cpu), image};
-  return {emulator,
-          "-machine",
-          std::string(board.machine),
-          "-nodefaults",
-          "-display",
-          "none",
-          "-nic",
-          "none",
-          "-no-reboot",
-          "-semihosting-config",
-          "enable=on,target=native",
-          "-icount",
-          fmt::format("shift={},sleep=off", kIcountShift),
-          "-kernel",
-          image};
+Words emulator_command(const Board& board) {
+  Words command = Words{board.emulator.path()} + board.arguments;
+  if (board.is_bare()) {
+    command = command + Words{"-nodefaults",
+                              "-display",
+                              "none",
+                              "-nic",
+                              "none",
+                              "-no-reboot",
+                              "-semihosting-config",
+                              "enable=on,target=native",
+                              "-kernel"};
+  }
+  return command + Words{std::string(kImage)};
 }
 
 size_t bytes_of(const DLTensor& tensor) {
@@ -79,12 +65,10 @@ std::string request_for(const TenonArguments& arguments) {
 class QemuInstance {
  public:
   QemuInstance(Node artifact, const TenonMemory* /*memory*/)
-      : board_(board_for(artifact)),
+      : board_(board_for(isa_of(artifact))),
         command_(emulator_command(board_)),
         seconds_(option("seconds").integer()) {
     if (seconds_ < 1) throw Error({}, "qemu.seconds must be at least 1");
-    if (!board_.is_bare() && option("float_abi").text() != "hard")
-      warn({}, "qemu.float_abi is for a Cortex-M, and has no effect on code for neon");
     image_ = build_firmware(artifact, board_);
   }
 
@@ -149,7 +133,7 @@ class QemuInstance {
     metric("run.stack_bytes", static_cast<double>(figures.stack_bytes));
   }
 
-  const Board& board_;
+  Board board_;
   plumbing::Words command_;
   int64_t seconds_;
   std::string image_;
@@ -157,6 +141,6 @@ class QemuInstance {
 };
 
 }  // namespace
-}  // namespace tenon::arm
+}  // namespace tenon::qemu
 
-TENON_COMPONENTS(tenon::device<tenon::arm::QemuInstance>("qemu"));
+TENON_COMPONENTS(tenon::device<tenon::qemu::QemuInstance>("qemu"));

@@ -4,10 +4,9 @@
 //   r12 and lr inputs
 #include <array>
 
-#include "nn/convolution/epilogue.hpp"
-#include "nn/isa/thumb.hpp"
+#include "thumb/thumb.hpp"
 
-namespace tenon::nn::thumb {
+namespace tenon::thumb {
 namespace {
 
 constexpr int kSums = 4;
@@ -18,7 +17,7 @@ constexpr int64_t kUnrolled = 64;
 
 class DspWriter {
  public:
-  DspWriter(const tile::Microkernel& kernel, Assembly& code) : kernel_(kernel), code_(code) {}
+  DspWriter(const Microkernel& kernel, Assembly& code) : kernel_(kernel), code_(code) {}
 
   void write() {
     const int64_t blocks = kernel_.channels / kernel_.block();
@@ -94,7 +93,7 @@ class DspWriter {
     }
     code_.repeat(rounds(), "r3", [&] { steps(round_terms()); });
     steps(kernel_.terms % round_terms());
-    code_.add("r1", -kernel_.terms * kernel_.input.bytes());
+    code_.add("r1", -kernel_.terms * kernel_.form.input.bytes());
     for (int64_t pixel = 0; kernel_.paired && pixel < kernel_.pixels; ++pixel) {
       code_("sub r{0}, r{0}, r{1}", sum(pixel, 1), sum(pixel, 0));
       code_("asr r{0}, r{0}, #8", sum(pixel, 1));
@@ -104,7 +103,7 @@ class DspWriter {
   void steps(int64_t terms) {
     for (; terms >= 8 && kernel_.paired && kernel_.pixels == 1; terms -= 8) long_step();
     for (; terms >= 4; terms -= 4) step(4);
-    if (kernel_.input == tenon::kInt16 && terms == 3) {
+    if (kernel_.form.input == kInt16 && terms == 3) {
       step(2);
       terms = 1;
     }
@@ -114,8 +113,8 @@ class DspWriter {
   // One pixel leaves r6 and r7 free for more inputs.
   void long_step() {
     constexpr std::array<std::string_view, 4> kValues{"r6", "r7", "r12", "lr"};
-    if (kernel_.input == tenon::kInt16) code_("ldm r1!, {{r6, r7, r12, lr}}");
-    for (size_t index = 0; kernel_.input == tenon::kInt8 && index < 4; index += 2) {
+    if (kernel_.form.input == kInt16) code_("ldm r1!, {{r6, r7, r12, lr}}");
+    for (size_t index = 0; kernel_.form.input == kInt8 && index < 4; index += 2) {
       code_("ldr {}, [r1], #4", kValues[index + 1]);
       unpack(kValues[index], kValues[index + 1]);
     }
@@ -129,7 +128,7 @@ class DspWriter {
 
   // The first channel's weights go to r10 and r11, and the second's stay in r8 and r9.
   void step(int64_t terms) {
-    const int64_t words = kernel_.input == tenon::kInt8 ? 2 : ceil_div(terms, 2);
+    const int64_t words = kernel_.form.input == kInt8 ? 2 : ceil_div(terms, 2);
     fetch(kWeights, words);
     for (int64_t word = kWeights; word < kWeights + words; ++word) {
       code_("sxtb16 r{}, r{}", word + 2, word);
@@ -147,7 +146,7 @@ class DspWriter {
 
   // Reads no byte past the last term. The first pixel's loads move the pointer.
   void load_inputs(int64_t pixel, int64_t terms) {
-    if (kernel_.input == tenon::kInt16) {
+    if (kernel_.form.input == kInt16) {
       const std::string_view load = terms == 4   ? "ldrd r12, lr"
                                     : terms == 2 ? "ldr r12"
                                                  : "ldrh r12";
@@ -185,8 +184,8 @@ class DspWriter {
   // The last bit shifted out is the carry, and adding it rounds ties up. Below zero they must go
   // down, unless the activation discards such results anyway.
   void shift_and_offset(int64_t x, int64_t right) {
-    const int32_t zero_point = kernel_.finish.zero_point;
-    const bool keeps_negatives = !is_rectified(kernel_.finish);
+    const int64_t zero_point = kernel_.zero_point;
+    const bool keeps_negatives = !kernel_.is_rectified();
     if (!kernel_.any_ratio) {
       if (keeps_negatives) code_("add r{0}, r{0}, r{0}, asr #31", x);
       code_("asrs r{0}, r{0}, r{1}", x, right);
@@ -207,25 +206,22 @@ class DspWriter {
   }
 
   void clamp(int64_t x) {
-    const auto limit = [&](std::string_view beyond, float bound) {
-      code_("cmp r{}, #{}", x, static_cast<int>(bound));
+    const auto limit = [&](std::string_view beyond, int64_t bound) {
+      code_("cmp r{}, #{}", x, bound);
       code_("it {}", beyond);
-      code_("mov{} r{}, #{}", beyond, x, static_cast<int>(bound));
+      code_("mov{} r{}, #{}", beyond, x, bound);
     };
-    const Finish& finish = kernel_.finish;
-    if (finish.low == INT8_MIN || finish.high == INT8_MAX) code_("ssat r{0}, #8, r{0}", x);
-    if (finish.low > INT8_MIN) limit("lt", finish.low);
-    if (finish.high < INT8_MAX) limit("gt", finish.high);
+    if (kernel_.low == INT8_MIN || kernel_.high == INT8_MAX) code_("ssat r{0}, #8, r{0}", x);
+    if (kernel_.low > INT8_MIN) limit("lt", kernel_.low);
+    if (kernel_.high < INT8_MAX) limit("gt", kernel_.high);
   }
 
-  const tile::Microkernel& kernel_;
+  const Microkernel& kernel_;
   Assembly& code_;
 };
 
 }  // namespace
 
-void write_for_dsp(const tile::Microkernel& kernel, Assembly& code) {
-  DspWriter(kernel, code).write();
-}
+void write_for_dsp(const Microkernel& kernel, Assembly& code) { DspWriter(kernel, code).write(); }
 
-}  // namespace tenon::nn::thumb
+}  // namespace tenon::thumb

@@ -1,8 +1,7 @@
 // tile.convolve for Helium. Sums are rescaled in q0 and q1, with constants in q2 and q3.
-#include "nn/convolution/epilogue.hpp"
-#include "nn/isa/thumb.hpp"
+#include "thumb/thumb.hpp"
 
-namespace tenon::nn::thumb {
+namespace tenon::thumb {
 namespace {
 
 constexpr int64_t kVectorBytes = 16;
@@ -12,19 +11,18 @@ constexpr int64_t kLargestOffset = 127;
 // those of q0 in the even ones, and those of q1 in the odd ones.
 class Epilogue {
  public:
-  Epilogue(const tile::Microkernel& kernel, Assembly& code, std::string_view table)
+  Epilogue(const Microkernel& kernel, Assembly& code, std::string_view table)
       : kernel_(kernel),
         code_(code),
         table_(table),
         vectors_(kernel.is_depthwise() ? 2 : kernel.pixels) {}
 
   void write(std::string_view zero_point) {
-    const Finish& finish = kernel_.finish;
     if (kernel_.any_ratio) with_constants([&](int64_t x) { code_("vshl.s32 q{0}, q{0}, q2", x); });
     with_constants([&](int64_t x) { code_("vqrdmulh.s32 q{0}, q{0}, q2", x); });
     with_constants([&](int64_t x) {
       // The shift rounds ties up. Below zero they must go down, unless the shift is by 0.
-      if (!is_rectified(finish)) {
+      if (!kernel_.is_rectified()) {
         code_("vand q3, q{}, q2", x);
         code_("vshr.s32 q3, q3, #31");
         code_("vqadd.s32 q{0}, q{0}, q3", x);
@@ -34,8 +32,8 @@ class Epilogue {
     code_("vqmovnb.s32 q0, q0");
     if (vectors_ > 1) code_("vqmovnt.s32 q0, q1");
     code_("vqadd.s16 q0, q0, {}", zero_point);
-    if (finish.low > INT8_MIN) limit("vmax", finish.low);
-    if (finish.high < INT8_MAX) limit("vmin", finish.high);
+    if (kernel_.low > INT8_MIN) limit("vmax", kernel_.low);
+    if (kernel_.high < INT8_MAX) limit("vmin", kernel_.high);
     code_("vqmovnb.s16 q0, q0");
   }
 
@@ -48,13 +46,12 @@ class Epilogue {
     }
   }
 
-  void limit(std::string_view operation, float bound) {
-    const int value = static_cast<int>(bound);
+  void limit(std::string_view operation, int64_t value) {
     code_("{}.i16 q2, #{}", value < 0 ? "vmvn" : "vmov", value < 0 ? ~value : value);
     code_("{}.s16 q0, q0, q2", operation);
   }
 
-  const tile::Microkernel& kernel_;
+  const Microkernel& kernel_;
   Assembly& code_;
   std::string_view table_;
   int64_t vectors_;
@@ -65,7 +62,7 @@ class Epilogue {
 //   r1 and r3 outputs, r5 and r7 inputs, r9 table, r11 counter
 class DenseWriter {
  public:
-  DenseWriter(const tile::Microkernel& kernel, Assembly& code) : kernel_(kernel), code_(code) {
+  DenseWriter(const Microkernel& kernel, Assembly& code) : kernel_(kernel), code_(code) {
     inputs_.emplace_back(code, "r5", -kLargestOffset, kLargestOffset);
     if (kernel.pixels > 1) inputs_.emplace_back(code, "r7", -kLargestOffset, kLargestOffset);
   }
@@ -118,7 +115,7 @@ class DenseWriter {
       code_("vmov q{0}[2], q{0}[0], {1}, {2}", pixel, kSums[pixel][0], kSums[pixel][2]);
       code_("vmov q{0}[3], q{0}[1], {1}, {2}", pixel, kSums[pixel][1], kSums[pixel][3]);
     }
-    code_.set("r0", kernel_.finish.zero_point);
+    code_.set("r0", kernel_.zero_point);
     Epilogue(kernel_, code_, "r9").write("r0");
     store(lanes);
   }
@@ -154,7 +151,7 @@ class DenseWriter {
     }
   }
 
-  const tile::Microkernel& kernel_;
+  const Microkernel& kernel_;
   Assembly& code_;
   std::vector<Cursor> inputs_;
 };
@@ -162,7 +159,7 @@ class DenseWriter {
 // Eight channels at a time, widened to halfwords as they are loaded.
 //
 //   r0 output, r1 input, r2 table, r3 zero point
-void write_depthwise_block(const tile::Microkernel& kernel, Assembly& code, bool is_partial) {
+void write_depthwise_block(const Microkernel& kernel, Assembly& code, bool is_partial) {
   const std::string_view predicated = is_partial ? "t" : "";
   Cursor input(code, "r1", -kLargestOffset, kLargestOffset);
   code("vldrw.u32 q0, [r2], #16");
@@ -183,10 +180,10 @@ void write_depthwise_block(const tile::Microkernel& kernel, Assembly& code, bool
   code("vstrb{}.16 q0, [r0], #8", predicated);
 }
 
-void write_depthwise(const tile::Microkernel& kernel, Assembly& code) {
+void write_depthwise(const Microkernel& kernel, Assembly& code) {
   code("push {{r3, lr}}");
   code("vpush {{d8, d9}}");
-  code.set("r3", kernel.finish.zero_point);
+  code.set("r3", kernel.zero_point);
   const int64_t blocks = kernel.channels / kernel.block();
   if (blocks > 1) {
     code.set("lr", blocks);
@@ -206,9 +203,9 @@ void write_depthwise(const tile::Microkernel& kernel, Assembly& code) {
 
 }  // namespace
 
-void write_for_helium(const tile::Microkernel& kernel, Assembly& code) {
+void write_for_helium(const Microkernel& kernel, Assembly& code) {
   if (kernel.is_depthwise()) return write_depthwise(kernel, code);
   DenseWriter(kernel, code).write();
 }
 
-}  // namespace tenon::nn::thumb
+}  // namespace tenon::thumb

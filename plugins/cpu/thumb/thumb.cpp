@@ -1,43 +1,11 @@
-#include "nn/isa/thumb.hpp"
+#include "thumb/thumb.hpp"
 
 #include <bit>
 
-namespace tenon::nn::thumb {
+namespace tenon::thumb {
 namespace {
 
 constexpr int64_t kLargestImmediate = 4095;
-
-// A naked function has no frame, and its arguments are still in their registers. Compilers would
-// all the same put a canary, a hook or a counter ahead of its assembly, unless they are told not
-// to.
-constexpr std::string_view kPrelude = R"(#if TENON_HAS_ISA
-#pragma GCC diagnostic ignored "-Woverlength-strings"
-#if __has_attribute(no_stack_protector)
-#define TENON_NO_CANARY no_stack_protector,
-#else
-#define TENON_NO_CANARY optimize("no-stack-protector"),
-#endif
-#if __has_attribute(no_profile_instrument_function)
-#define TENON_NO_COUNTERS no_profile_instrument_function,
-#else
-#define TENON_NO_COUNTERS
-#endif
-#if __has_attribute(no_sanitize_coverage)
-#define TENON_NO_TRACE no_sanitize_coverage,
-#else
-#define TENON_NO_TRACE
-#endif
-#define TENON_NAKED \
-  __attribute__((TENON_NO_CANARY TENON_NO_COUNTERS TENON_NO_TRACE no_instrument_function, naked))
-#endif)";
-
-// Being naked, it may use every register, whatever the compiler's flags reserve for its own code.
-constexpr std::string_view kFunction = R"(#if TENON_HAS_ISA
-TENON_NAKED static void {}(void* to __attribute__((unused)),
-    const void* from __attribute__((unused)), const void* table __attribute__((unused))) {{
-  __asm__({});
-}}
-#endif)";
 
 constexpr std::string_view kInlineCopy = R"(#if TENON_HAS_ISA
 __attribute__((always_inline)) static inline void {}(void* to, const void* from) {{
@@ -54,7 +22,9 @@ __attribute__((always_inline)) static inline void {}(void* to, const void* from)
 std::string temporaries(const Assembly& code) {
   std::string text;
   for (const std::string_view name : {"a", "b", "c", "count"}) {
-    if (code.text().find(fmt::format("%[{}]", name)) == std::string::npos) continue;
+    if (microkernel::as_c_literals(code.lines()).find(fmt::format("%[{}]", name)) ==
+        std::string::npos)
+      continue;
     text += fmt::format(R"(, [{0}] "=&r"({0}))", name);
   }
   return text;
@@ -84,10 +54,6 @@ int64_t copy_in_steps(Assembly& code, int64_t count, int64_t width, int64_t unro
 }
 
 }  // namespace
-
-void Assembly::line(std::string_view instruction) {
-  text_ += fmt::format("\n      \"{}\\n\"", instruction);
-}
 
 void Assembly::set(std::string_view target, int64_t value) {
   const auto bits = static_cast<uint32_t>(value);
@@ -122,10 +88,6 @@ void Assembly::repeat(int64_t count, std::string_view counter, const Body& body)
   (*this)("bne {}", start);
 }
 
-std::string Assembly::name(std::string_view stem) const {
-  return fmt::format("{}_{:x}", stem, std::hash<std::string>()(text_));
-}
-
 std::string Cursor::address(int64_t offset) {
   if (offset - position_ < least_ || offset - position_ > most_) {
     code_.add(name_, offset - least_ - position_);
@@ -140,17 +102,16 @@ void Cursor::restart_at(int64_t offset) {
 }
 
 Emission convolve(Core core, Node node, const Operands& operands) {
-  const auto kernel = tile::Microkernel::of(node);
-  if (kernel.core != core) return {};
+  const auto kernel = Microkernel::of(node);
+  if (kernel.form.isa != (core == Core::kDsp ? "dsp" : "helium")) return {};
   Assembly code;
   (core == Core::kDsp ? write_for_dsp : write_for_helium)(kernel, code);
-  const std::string name = code.name(kernel.is_depthwise() ? "tile_depthwise" : "tile_dense");
-  return tenon::Emitted{fmt::format("{}({}, {}, {})", name, operands[0], operands[1], operands[2]),
-                        {std::string(kPrelude), fmt::format(kFunction, name, code.text())}};
+  return microkernel::call_of(kernel.is_depthwise() ? "tile_depthwise" : "tile_dense", code.lines(),
+                              operands);
 }
 
 Emission copy(Core core, Node node, const Operands& operands) {
-  const tile::Copy what = tile::Copy::of(node);
+  const microkernel::Copy what = microkernel::Copy::of(node);
   const bool uses_vectors = core == Core::kHelium && !what.widens && what.count >= 16;
   Assembly code;
   int64_t left = what.count;
@@ -165,10 +126,10 @@ Emission copy(Core core, Node node, const Operands& operands) {
     code("ldrsb %[a], [%1], #1");
     code("{}", what.widens ? "strh %[a], [%0], #2" : "strb %[a], [%0], #1");
   }
-  const std::string name = code.name("tile_copy");
-  return tenon::Emitted{fmt::format("{}({}, {})", name, operands[0], operands[1]),
-                        {fmt::format(kInlineCopy, name, code.text(), temporaries(code),
-                                     uses_vectors ? R"(, "q0")" : "")}};
+  const std::string name = microkernel::name_for("tile_copy", code.lines());
+  return Emitted{fmt::format("{}({}, {})", name, operands[0], operands[1]),
+                 {fmt::format(kInlineCopy, name, microkernel::as_c_literals(code.lines()),
+                              temporaries(code), uses_vectors ? R"(, "q0")" : "")}};
 }
 
-}  // namespace tenon::nn::thumb
+}  // namespace tenon::thumb

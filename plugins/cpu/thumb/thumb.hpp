@@ -3,11 +3,17 @@
 
 #include <fmt/core.h>
 
+#include <functional>
+#include <tenon/draft/kinds/nn.hpp>
+#include <tenon/draft/microkernel.hpp>
+#include <tenon/draft/rounding.hpp>
 #include <tenon/kind_services.hpp>
 
-#include "nn/tile/microkernel.hpp"
+namespace tenon::thumb {
 
-namespace tenon::nn::thumb {
+using microkernel::Microkernel;
+
+enum class Core : uint8_t { kDsp, kHelium };
 
 class Assembly {
  public:
@@ -15,7 +21,7 @@ class Assembly {
 
   template <typename... Values>
   void operator()(fmt::format_string<Values...> text, Values&&... values) {
-    line(fmt::format(text, std::forward<Values>(values)...));
+    lines_.push_back(fmt::format(text, std::forward<Values>(values)...));
   }
 
   // These take any amount, and leave the flags alone.
@@ -28,14 +34,10 @@ class Assembly {
   // A loop that runs never or once is not written as one, and leaves `counter` alone.
   void repeat(int64_t count, std::string_view counter, const Body& body);
 
-  // As C string literals, and a name that differs for different code.
-  [[nodiscard]] const std::string& text() const { return text_; }
-  [[nodiscard]] std::string name(std::string_view stem) const;
+  [[nodiscard]] const microkernel::Instructions& lines() const { return lines_; }
 
  private:
-  void line(std::string_view instruction);
-
-  std::string text_;
+  microkernel::Instructions lines_;
   int labels_ = 0;
 };
 
@@ -59,13 +61,13 @@ class Cursor {
 };
 
 // Whole functions of (to, from, table), by the procedure call standard.
-void write_for_dsp(const tile::Microkernel& kernel, Assembly& code);
-void write_for_helium(const tile::Microkernel& kernel, Assembly& code);
+void write_for_dsp(const Microkernel& kernel, Assembly& code);
+void write_for_helium(const Microkernel& kernel, Assembly& code);
 
 using Operands = std::vector<std::string>;
-using Emission = std::optional<tenon::Emitted>;
+using Emission = std::optional<Emitted>;
 
 Emission convolve(Core core, Node node, const Operands& operands);
 Emission copy(Core core, Node node, const Operands& operands);
 
-}  // namespace tenon::nn::thumb
+}  // namespace tenon::thumb

@@ -1,10 +1,11 @@
-#include "nn/isa/x86.hpp"
-
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <tenon/draft/kinds/nn.hpp>
 
-namespace tenon::nn::x86 {
+#include "x86/emitters.hpp"
+
+namespace tenon::x86 {
 namespace {
 
 // In these texts $mm is the intrinsics' prefix, $reg an integer register and $ints its int32 lanes.
@@ -169,8 +170,6 @@ Emission multiply(int bits, Node node, const Operands& operands, std::string_vie
               {bits == 512 ? kHighHalves512 : kHighHalves256, function});
 }
 
-}  // namespace
-
 Emission dot(int bits, Node node, const Operands& operands) {
   const bool floats = node.dtype().is_float();
   const DType a = floats ? kFloat32 : bits == 512 ? kUInt8 : kInt16;
@@ -204,8 +203,9 @@ Emission narrow(int bits, Node node, const Operands& operands) {
   }
   Operands arguments;
   for (int part = 0; part < 4; ++part) arguments.push_back(operands[part % count]);
-  for (const char* key : {"zero_point", "low", "high"}) {
-    const int64_t value = node.attr(key).integer();
+  const kinds::tile::Narrow narrowing(node);
+  for (const Node limit : {narrowing.zero_point(), narrowing.low(), narrowing.high()}) {
+    const int64_t value = limit.integer();
     if (kInt8.wrap(value) != value) return {};
     arguments.push_back(std::to_string(value));
   }
@@ -222,10 +222,21 @@ Emission interleave(int bits, Node node, const Operands& operands) {
 
 Emission store_first(int bits, Node node, const Operands& operands) {
   const DType type = node[1].dtype();
-  const int64_t count = node.attr("count").integer();
+  const int64_t count = kinds::tile::StoreFirst(node).count().integer();
   if (type.lanes == 1 || count < 1 || count > type.lanes) return {};
   const std::string bytes = std::to_string(count * type.scalar().bytes());
   return call(bits, node, type, {operands[0], operands[1], bytes}, {kStoreFirst});
 }
 
-}  // namespace tenon::nn::x86
+}  // namespace
+
+Emission emit_tile(int bits, Node node, const Operands& operands) {
+  if (node.is<kinds::tile::Dot>()) return dot(bits, node, operands);
+  if (node.is<kinds::tile::Rescale>()) return rescale(bits, node, operands);
+  if (node.is<kinds::tile::RescaleUp>()) return rescale_up(bits, node, operands);
+  if (node.is<kinds::tile::Narrow>()) return narrow(bits, node, operands);
+  if (node.is<kinds::tile::Interleave>()) return interleave(bits, node, operands);
+  return store_first(bits, node, operands);
+}
+
+}  // namespace tenon::x86

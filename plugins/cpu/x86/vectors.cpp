@@ -1,8 +1,8 @@
-#include "c/x86.hpp"
+#include <fmt/format.h>
 
-#include <fmt/core.h>
+#include "x86/emitters.hpp"
 
-namespace tenon::c {
+namespace tenon::x86 {
 namespace {
 
 std::string family(DType vector) {
@@ -21,9 +21,9 @@ std::string lane_suffix(DType vector) {
   return fmt::format("ep{}{}", vector.is_signed() ? 'i' : 'u', vector.bits);
 }
 
-std::string convert(DType to, DType from, int vector_bytes) {
+std::string convert(DType to, DType from, std::string_view operand, int vector_bytes) {
   if (to.is_float() || from.is_float() || to.is_bool() || to.bits == from.bits) return {};
-  const std::string value = in_register(from, "a");
+  const std::string value = in_register(from, operand);
   if (to.bits > from.bits) {
     if (to.bytes() < 16 || from.bytes() < 4) return {};
     return fmt::format("{}_cvt{}_epi{}({})", family(to), lane_suffix(from), to.bits, value);
@@ -44,30 +44,27 @@ std::string convert(DType to, DType from, int vector_bytes) {
   return to.bytes() >= 16 ? narrow : fmt::format("_mm_cvtsi128_si{}({})", to.bytes() * 8, narrow);
 }
 
-}  // namespace
-
-std::string x86_expression(const c_printer::Operation& operation, int vector_bytes) {
-  const DType type = operation.operand;
-  if (type.bytes() > vector_bytes || operation.result.bytes() > vector_bytes) return {};
-  if (operation.kind == Cast::kKind) return convert(operation.result, type, vector_bytes);
+// Empty if there is no instruction for it.
+std::string intrinsic(Node node, const Operands& operands, int vector_bytes) {
+  const DType type = node[0].dtype();
+  if (type.bytes() > vector_bytes || node.dtype().bytes() > vector_bytes) return {};
+  if (node.is<Cast>()) return convert(node.dtype(), type, operands[0], vector_bytes);
   if (type.bytes() < 16) return {};
-  const auto instruction = [&](std::string_view name, std::string_view operands) {
-    c_printer::Codes values;
-    for (const char operand : operands) values.push_back({in_register(type, {&operand, 1})});
-    return c_printer::call_code(fmt::format("{}_{}_{}", family(type), name, lane_suffix(type)),
-                                values)
-        .text;
-  };
-  switch (operation.kind) {
-    case Min::kKind:
-    case Max::kKind:
-      // For a NaN or a tie these give the second operand, as the IR does.
-      if (type.is_integer() && type.bits == 64 && vector_bytes < 64) return {};
-      return instruction(operation.kind == Min::kKind ? "min" : "max", "ab");
-    case Fma::kKind: return instruction("fmadd", "abc");
-    case Sqrt::kKind: return instruction("sqrt", "a");
-    default: return {};
-  }
+  if (type.is_integer() && type.bits == 64 && vector_bytes < 64) return {};
+  // For a NaN or a tie, min and max give the second operand, as the IR does.
+  const std::string_view name = node.is<Fma>() ? "fmadd" : node.kind_name();
+  Operands values;
+  for (const std::string& operand : operands) values.push_back(in_register(type, operand));
+  return fmt::format("{}_{}_{}({})", family(type), name, lane_suffix(type),
+                     fmt::join(values, ", "));
 }
 
-}  // namespace tenon::c
+}  // namespace
+
+Emission emit_vector(int bits, Node node, const Operands& operands) {
+  std::string code = intrinsic(node, operands, bits / 8);
+  if (code.empty()) return {};
+  return Emitted{std::move(code), {"#include <immintrin.h>"}};
+}
+
+}  // namespace tenon::x86

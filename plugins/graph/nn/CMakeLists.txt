@@ -1,1 +1,1 @@
-tenon_shipped_plugin(nn tenon::builder)
+tenon_shipped_plugin(nn tenon::builder tenon::microkernel)

@@ -1,6 +1,18 @@
+#include <tenon/kind_services.hpp>
+
 #include "nn/graph/passes.hpp"
-#include "nn/tile/tile_manifest.hpp"
+#include "nn/tile/tables.hpp"
+#include "nn/tile/tiles.hpp"
 
 using namespace tenon;
-TENON_COMPONENTS(pass<nn::check_operators>("check-nn"), pass<nn::lower_operators>("lower-nn"),
-                 evaluator<nn::evaluate_operator>("nn.*"), NN_TILE_COMPONENTS);
+using namespace tenon::nn;
+
+TENON_COMPONENTS(pass<check_operators>("check-nn"), pass<lower_operators>("lower-nn"),
+                 evaluator<evaluate_operator>("nn.*"), expander<tile::expand_dot>("tile.dot"),
+                 expander<tile::expand_rescale>("tile.rescale"),
+                 expander<tile::expand_rescale_up>("tile.rescale_up"),
+                 expander<tile::expand_narrow>("tile.narrow"),
+                 expander<tile::expand_interleave>("tile.interleave"),
+                 expander<tile::expand_store_first>("tile.store_first"),
+                 expander<tile::expand_convolve>("tile.convolve"),
+                 expander<tile::expand_copy>("tile.copy"));

@@ -357,8 +357,7 @@ void CPrinter::add_declaration(std::string_view text) {
 }
 
 std::optional<Code> CPrinter::emitted(Node node) {
-  const std::vector<Service<TenonEmitter>> emitters = unit_.emitters(node);
-  if (emitters.empty()) return std::nullopt;
+  if (unit_.emitters(node.kind()).empty()) return std::nullopt;
   Nodes texts;
   for (const Node part : node) {
     std::vector<std::string> items;
@@ -371,7 +370,11 @@ std::optional<Code> CPrinter::emitted(Node node) {
     texts.push_back(str(join(items)));
   }
   value_type(node.dtype());
-  for (const Service<TenonEmitter>& emitter : emitters) {
+  return emitted_from(node, texts);
+}
+
+std::optional<Code> CPrinter::emitted_from(Node node, const Nodes& texts) {
+  for (const Service<TenonEmitter>& emitter : unit_.emitters(node.kind())) {
     TenonNode code = 0;
     TenonNode declarations = 0;
     check(emitter->emit(emitter.call, node.handle(), list(texts).handle(), &code, &declarations));

@@ -178,11 +178,11 @@ int CUnit::failure(TenonLocation where, std::string_view message) {
   return static_cast<int>(found - failures_.begin()) + 1;
 }
 
-const std::vector<Service<TenonEmitter>>& CUnit::emitters(Node node) {
-  const auto [entry, is_new] = emitters_.try_emplace(node.kind());
+const std::vector<Service<TenonEmitter>>& CUnit::emitters(TenonKind kind) {
+  const auto [entry, is_new] = emitters_.try_emplace(kind);
   if (!is_new) return entry->second;
   for (const std::string& target : {isa_, language_}) {
-    const std::string name = fmt::format("{}@{}", node.kind_name(), target);
+    const std::string name = fmt::format("{}@{}", from_abi(kind_info(kind)->name), target);
     if (const auto service = acquire<TenonEmitter>(TENON_EMITTER, name, Need::kOptional)) {
       entry->second.push_back(service);
     }

@@ -1,5 +1,5 @@
 /* Start-up and measurement on an emulated MPS2 or MPS3 board. Files and the console are the host's,
- * through semihosting. The device defines TENON_FPGAIO, TENON_HERTZ and TENON_NANOSECONDS. */
+ * through semihosting. The board's flags define TENON_FPGAIO, TENON_HERTZ and TENON_NANOSECONDS. */
 #include <stddef.h>
 #include <stdint.h>
 #include <stdio.h>

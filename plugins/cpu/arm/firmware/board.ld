@@ -1,4 +1,5 @@
-/* The device puts the regions VECTORS, FLASH and RAM before this. */
+/* The device defines the regions FLASH and RAM. */
+MEMORY { VECTORS (r) : ORIGIN = 0, LENGTH = 1K }
 ENTRY(tenon_board_reset)
 SECTIONS {
   .vectors : { KEEP(*(.tenon_vectors)) } > VECTORS

@@ -20,6 +20,7 @@ const char* TENON_NAME(error_message)(int code);
 #ifdef __linux__
 static int tenon_measure(int (*run)(void), uint64_t* figures) { return (void)figures, run(); }
 #else
+/* The board's: calls `run`, gives its result, and fills in the instructions and the stack. */
 int tenon_measure(int (*run)(void), uint64_t* figures);
 #endif
 

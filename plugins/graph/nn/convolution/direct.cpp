@@ -18,7 +18,7 @@ class DirectConvolution {
   DirectConvolution(const Convolution& conv, Kernel& kernel)
       : conv_(conv),
         nest_(kernel.nest),
-        per_channel_(conv.groups == conv.channels && conv.depth == 1),
+        per_channel_(conv.is_depthwise()),
         groups_(per_channel_ ? 1 : conv.groups),
         group_channels_(conv.channels / groups_),
         filter_size_(conv.rows.taps * conv.columns.taps * conv.depth),

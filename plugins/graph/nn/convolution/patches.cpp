@@ -1,4 +1,4 @@
-// Each tile.convolve computes all channels of a pixel or two. It reads the input where it lies if
+// Each tile.convolve computes all channels of a few pixels. It reads the input where it lies if
 // it can, and otherwise a patch: a copy of the window, with the zero point in place of padding.
 #include "nn/convolution/patches.hpp"
 
@@ -8,7 +8,7 @@
 #include <numeric>
 
 #include "nn/nests/steps.hpp"
-#include "nn/tile/microkernel.hpp"
+#include "nn/tile/tables.hpp"
 
 namespace tenon::nn {
 namespace {
@@ -22,17 +22,12 @@ constexpr int64_t kDepthwisePatch = 576;
 constexpr int64_t kLargePatch = 4096;
 
 // Rough instructions, to tell whether leaving channels out pays for putting them back.
-constexpr double kDspTerm = 0.85;
-constexpr double kHeliumTerm = 0.12;
 constexpr double kRescaling = 4;
 constexpr double kPuttingBack = 6;
 
 int64_t taps_of(const Convolution& conv) { return conv.rows.taps * conv.columns.taps; }
 bool is_padded(const Convolution& conv) {
   return conv.rows.is_padded() || conv.columns.is_padded();
-}
-bool is_depthwise(const Convolution& conv) {
-  return conv.groups > 1 && conv.groups == conv.channels && conv.depth == 1;
 }
 
 int64_t input_bytes(const Convolution& conv) {
@@ -99,16 +94,18 @@ class PatchConvolution {
         input_(nest_.view(kernel.inputs[0], {input_bytes(conv)})),
         output_(nest_.view(kernel.output,
                            {conv.batch * conv.rows.output * conv.columns.output * conv.channels})) {
-    tile_.core = kernel.machine.core;
+    tile_.form = *kernel.machine.microkernel_for(conv.is_depthwise(), kInt8);
     tile_.terms = taps_of(conv) * conv.depth;
-    tile_.finish = conv.finish;
+    tile_.zero_point = conv.finish.zero_point;
+    tile_.low = static_cast<int64_t>(conv.finish.low);
+    tile_.high = static_cast<int64_t>(conv.finish.high);
     tile_.output_pitch = conv.channels;
     Channels channels = channels_of(conv);
-    if (is_depthwise(conv)) {
+    if (conv.is_depthwise()) {
       plan_depthwise();
     } else {
       if (conv.groups == 1 && option("skip_zero_filters").integer() != 0) leave_out_fixed(channels);
-      plan_dense(channels.filters);
+      plan_dense(channels.filters, kernel.machine.microkernel_for(false, kInt16));
     }
     pack(channels.filters);
     if (is_padded(conv)) {
@@ -127,7 +124,8 @@ class PatchConvolution {
         }
         nest_.loop("x", width / tile_.pixels,
                    [&](Node x) { write_dense({n, y, x * tile_.pixels}, tile_.pixels); });
-        if (width % tile_.pixels != 0) write_dense({n, y, integer(width - 1)}, 1);
+        if (const int64_t rest = width % tile_.pixels; rest != 0)
+          write_dense({n, y, integer(width - rest)}, rest);
       });
     });
   }
@@ -144,29 +142,29 @@ class PatchConvolution {
       const int64_t column = tap % conv_.columns.taps * conv_.columns.dilation;
       tile_.taps.push_back((row * conv_.columns.input + column) * conv_.channels);
     }
-    gathered_channels_ =
-        std::min(conv_.channels, kDepthwisePatch / tile_.terms / tile_.block() * tile_.block());
+    const int64_t blocks = std::max<int64_t>(kDepthwisePatch / tile_.terms / tile_.block(), 1);
+    gathered_channels_ = std::min(conv_.channels, blocks * tile_.block());
   }
 
-  void plan_dense(const std::vector<Filter>& filters) {
-    const bool is_dsp = tile_.core == Core::kDsp;
+  void plan_dense(const std::vector<Filter>& filters, const microkernel::Form* widened) {
     tile_.channels = std::ssize(filters) / conv_.groups;
     gathered_channels_ = conv_.depth;
     // Widened once, the inputs need no unpacking for each block of channels.
-    if (is_dsp && tile_.channels > tile_.block() &&
+    if (widened != nullptr && tile_.channels > widened->block &&
         tile_.terms * 2 <= std::max(kSmallPatch, input_bytes(conv_) / 2)) {
-      tile_.input = kInt16;
+      tile_.form = *widened;
     }
-    gathers_ = tile_.input == kInt16 || !is_contiguous(conv_);
+    gathers_ = tile_.form.input == kInt16 || !is_contiguous(conv_);
     tile_.input_pitch =
         gathers_ ? round_up(tile_.terms, 2) : conv_.columns.stride * conv_.input_channels();
-    const int64_t pitch_bytes = tile_.input_pitch * tile_.input.bytes();
-    const bool takes_two =
-        !is_dsp || (tile_.input == kInt16 && conv_.channels <= Microkernel::kLargestOutputPitch);
-    if (takes_two && conv_.columns.output > 1 && (!gathers_ || 2 * pitch_bytes <= kSmallPatch))
-      tile_.pixels = 2;
+    const int64_t pitch_bytes = tile_.input_pitch * tile_.form.input.bytes();
+    const auto takes = [&](int64_t pixels) {
+      return pixels <= conv_.columns.output && tile_.reaches(pixels) &&
+             (!gathers_ || pixels * pitch_bytes <= kSmallPatch);
+    };
+    while (takes(tile_.pixels + 1)) ++tile_.pixels;
 
-    tile_.paired = is_dsp;
+    tile_.paired = tile_.form.pairs;
     for (int64_t channel = 1; channel < std::ssize(filters); ++channel) {
       if (channel % tile_.channels % 2 == 0) continue;
       tile_.paired = tile_.paired && tile::can_pair(filters[channel - 1], filters[channel]);
@@ -180,9 +178,7 @@ class PatchConvolution {
     const auto first_fixed = std::stable_partition(
         order.begin(), order.end(), [&](int32_t channel) { return !channels.fixed[channel]; });
     const int64_t kept = std::max<int64_t>(first_fixed - order.begin(), 1);
-    const double each =
-        static_cast<double>(tile_.terms) * (tile_.core == Core::kDsp ? kDspTerm : kHeliumTerm) +
-        kRescaling;
+    const double each = static_cast<double>(tile_.terms) * tile_.form.term_cost + kRescaling;
     if (static_cast<double>(conv_.channels - kept) * each <=
             static_cast<double>(conv_.channels) * kPuttingBack ||
         conv_.channels > INT16_MAX) {
@@ -337,7 +333,7 @@ class PatchConvolution {
     Microkernel tile = tile_;
     tile.pixels = pixels;
     const Buffer patch =
-        gathers_ ? scratch("patch", pixels * tile.input_pitch, tile.input) : Buffer();
+        gathers_ ? scratch("patch", pixels * tile.input_pitch, tile.form.input) : Buffer();
     const Buffer results = places_ ? scratch("results", pixels * conv_.channels, kInt8) : Buffer();
     nest_.loop("group", conv_.groups, [&](Node group) {
       const Node channel = group * conv_.depth;
@@ -386,11 +382,12 @@ class PatchConvolution {
 }  // namespace
 
 bool lower_by_patches(const Convolution& conv, Kernel& kernel) {
-  if (kernel.machine.core == Core::kOther || conv.dtype != kInt8) return false;
+  if (conv.dtype != kInt8 || kernel.machine.microkernel_for(conv.is_depthwise(), kInt8) == nullptr)
+    return false;
   const bool is_too_large =
-      is_depthwise(conv) ? taps_of(conv) > Microkernel::kMostTaps
-                         : !is_contiguous(conv) && taps_of(conv) * conv.depth >
-                                                       std::max(kLargePatch, input_bytes(conv));
+      conv.is_depthwise() ? taps_of(conv) > Microkernel::kMostTaps
+                          : !is_contiguous(conv) && taps_of(conv) * conv.depth >
+                                                        std::max(kLargePatch, input_bytes(conv));
   if (is_too_large) {
     remark(kernel.output.location(), "a layer takes scalar loops: its window is too large");
     return false;

@@ -1,4 +1,4 @@
-// Convolutions in int8 for Cortex-M.
+// Convolutions in int8 for a target that has a microkernel.
 #pragma once
 
 #include "nn/nests/lowering.hpp"

@@ -3,8 +3,8 @@
 #include <algorithm>
 
 #include "nn/convolution/epilogue.hpp"
-#include "nn/convolution/patches.hpp"
 #include "nn/convolution/staging.hpp"
+#include "nn/convolution/tiled.hpp"
 #include "nn/convolution/tiling.hpp"
 #include "nn/nests/lowering.hpp"
 #include "nn/nests/steps.hpp"
@@ -297,41 +297,10 @@ class TiledConvolution {
   Buffer lines_;
 };
 
-// A very wide dilation can make the padding dwarf the image.
-bool is_worth_staging(const Convolution& conv) {
-  constexpr double kSmall = 1 << 16;
-  constexpr double kLargest = 1 << 28;
-  const double padded =
-      static_cast<double>(conv.rows.span()) * static_cast<double>(StagedInput::padded_pitch(conv));
-  const auto image =
-      static_cast<double>(conv.rows.input * conv.columns.input * conv.input_channels());
-  return padded <= std::clamp(16 * image, kSmall, kLargest);
-}
-
-// How many rows of a pointwise layer's image count as one, so that tiles may span the ends of short
-// rows. A large image is cut into pieces that stay in the first cache.
-int64_t rows_to_join(const Convolution& conv, const Machine& machine) {
-  constexpr int64_t kFirstCache = 32 << 10;
-  const int64_t row_bytes =
-      conv.columns.input * conv.input_channels() * machine.dot(conv.dtype).activation.bytes();
-  if (conv.rows.input * row_bytes <= Nest::kLargestLocal) return conv.rows.input;
-  int64_t rows = std::max<int64_t>(kFirstCache / row_bytes, 1);
-  while (conv.rows.input % rows != 0) --rows;
-  return rows;
-}
-
 }  // namespace
 
-void lower(const Convolution& conv, Kernel& kernel) {
-  if (lower_by_patches(conv, kernel)) return;
-  if (kernel.machine.lanes == 1 || !is_worth_staging(conv)) return lower_directly(conv, kernel);
-  Convolution reshaped = conv;
-  if (conv.rows.is_pointwise() && conv.columns.is_pointwise()) {
-    const int64_t joined = rows_to_join(conv, kernel.machine);
-    reshaped.columns.input = reshaped.columns.output = joined * conv.columns.input;
-    reshaped.rows.input = reshaped.rows.output = conv.rows.input / joined;
-  }
-  TiledConvolution(reshaped, kernel).write();
+void lower_in_tiles(const Convolution& conv, Kernel& kernel) {
+  TiledConvolution(conv, kernel).write();
 }
 
 }  // namespace tenon::nn

@@ -24,7 +24,7 @@ constexpr double kCodePerSum = 40;
 // All but the tile's size.
 Tiling reduction_for(const Convolution& conv, int64_t dot_depth, int64_t merged) {
   Tiling tiling;
-  tiling.per_channel = conv.groups > 1 && conv.groups == conv.channels && conv.depth == 1;
+  tiling.per_channel = conv.is_depthwise();
   tiling.merged = merged;
   tiling.width = conv.columns.output / merged;
   tiling.groups = tiling.per_channel ? 1 : conv.groups;

@@ -1,6 +1,7 @@
 #include "nn/graph/absorb_copies.hpp"
 
 #include <algorithm>
+#include <tenon/draft/kinds/nn.hpp>
 
 #include "nn/graph/operators.hpp"
 
@@ -8,18 +9,18 @@ namespace tenon::nn {
 namespace {
 
 // A convolution skips the taps in its padding, which is the same as reading its input's zero.
-Node with_padding(Node conv, Node pad) {
-  if (conv.kind_name() != "nn.conv2d" && conv.kind_name() != "nn.depthwise_conv2d") return conv;
-  const Shape before = pad.attr("before").integers();
-  const Shape after = pad.attr("after").integers();
-  const Node value = pad.attr("value");
-  const int64_t zero = conv.dtype().is_float() ? 0 : conv.attr("input_zero_point").integer();
+template <typename Conv>
+Node with_padding(Conv conv, kinds::nn::Pad pad) {
+  const Shape before = pad.before().integers();
+  const Shape after = pad.after().integers();
+  const Node value = pad.value();
+  const int64_t zero = conv.dtype().is_float() ? 0 : conv.input_zero_point().integer();
   const bool is_zero = value.is<Int>() ? value.integer() == zero : value.real() == 0;
   if (!is_zero || before[0] + after[0] + before[3] + after[3] != 0) return conv;
-  const Shape own = conv.attr("padding").integers();
-  return conv.with_operand(0, pad[0]).with_attr(
-      "padding",
-      integer_list({own[0] + before[1], own[1] + before[2], own[2] + after[1], own[3] + after[2]}));
+  const Shape own = conv.padding().integers();
+  const Shape both{own[0] + before[1], own[1] + before[2], own[2] + after[1], own[3] + after[2]};
+  return conv.with_operand(Conv::Slot::input, pad.input())
+      .with_attr(Conv::Key::padding, integer_list(both));
 }
 
 Nodes without_unused(const Nodes& statements) {
@@ -45,8 +46,9 @@ Node absorb_copies(Graph graph) {
     if (const Let binding{statement}) {
       Node value = binding.value();
       const auto source = values.find(value[0]);
-      if (source != values.end() && source->second.kind_name() == "nn.pad") {
-        value = with_padding(value, source->second);
+      if (const kinds::nn::Pad pad{source != values.end() ? source->second : Node()}) {
+        if (const kinds::nn::Conv2d conv{value}) value = with_padding(conv, pad);
+        if (const kinds::nn::DepthwiseConv2d conv{value}) value = with_padding(conv, pad);
       }
       statement = statement.with_operand(Let::Slot::value, values[binding.var()] = value);
     }

@@ -71,6 +71,8 @@ struct Convolution : Window {
   [[nodiscard]] bool has_tuned_nests() const {
     return !is_transposed && dtype != tenon::kInt16 && !overflows;
   }
+  // One output channel for each input channel.
+  [[nodiscard]] bool is_depthwise() const { return groups > 1 && groups == channels && depth == 1; }
   [[nodiscard]] int64_t input_channels() const { return groups * depth; }
   [[nodiscard]] int64_t filter_index(int64_t channel, int64_t row, int64_t column,
                                      int64_t level) const {

@@ -14,7 +14,7 @@ class PlainConvolution {
   PlainConvolution(const Convolution& conv, Steps& steps)
       : conv_(conv),
         steps_(steps),
-        per_channel_(conv.groups == conv.channels && conv.depth == 1),
+        per_channel_(conv.is_depthwise()),
         groups_(per_channel_ ? 1 : conv.groups),
         sum_type_(conv.overflows ? kInt64 : conv.sum_type),
         weights_(conv.dtype.is_float() ? pack<float>() : pack<int8_t>()) {

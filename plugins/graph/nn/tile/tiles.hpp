@@ -1,5 +1,5 @@
 // The tile intrinsics: the few steps of an inner loop that each instruction set does its own way.
-// Their expanders define them; tile_manifest.hpp has their signatures.
+// Their expanders define them; manifest.toml has their signatures.
 #pragma once
 
 #include <tenon/sdk.hpp>

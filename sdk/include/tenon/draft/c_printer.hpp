@@ -76,7 +76,7 @@ class CPrinter {
     size_t depth;
   };
 
-  // Statements: c_statements.cpp.
+  // Statements: statements.cpp.
   virtual void statement(Node node);
   virtual void loop(For node);
   virtual void allocate(Allocate node) = 0;
@@ -111,7 +111,7 @@ class CPrinter {
   Code fault();
   void leave_if(const std::string& condition, const std::string& code = {});
 
-  // Expressions: c_expressions.cpp.
+  // Expressions: expressions.cpp.
   virtual Code expression(Node node);
   virtual Code call(Call node) = 0;
   virtual Code literal(Node node);
@@ -121,7 +121,10 @@ class CPrinter {
   Code pointer_as(Node pointer, DType element);
   Code checked(Code code);  // for code that takes `fault()`
 
-  // Operations: c_scalars.cpp and c_vectors.cpp.
+  // What the kind's emitters make of the operands' texts; nothing if all decline.
+  std::optional<Code> emitted_from(Node node, const Nodes& texts);
+
+  // Operations: scalars.cpp and vectors.cpp.
   virtual Code scalar_operation(const Operation& operation, const Codes& operands);
   virtual Code vector_operation(const Operation& operation, const Codes& operands);
   virtual std::string lane(DType vector, std::string_view value, std::string_view index);

@@ -65,7 +65,7 @@ class CUnit {
   // The code, from 1 up, of a failure at run time.
   int failure(TenonLocation where, std::string_view message);
 
-  const std::vector<Service<TenonEmitter>>& emitters(Node node);
+  const std::vector<Service<TenonEmitter>>& emitters(TenonKind kind);
 
   [[nodiscard]] const std::vector<std::string>& includes() const { return includes_; }
   [[nodiscard]] const std::string& declarations() const { return declarations_; }

@@ -1,23 +1,55 @@
-// The tile intrinsics of Cortex-M. Such a core has too few registers for a C compiler to keep a
-// tile in them, so one intrinsic is a whole inner loop.
+// What an instruction set needs to offer a microkernel for int8 convolutions. A microcontroller has
+// too few registers for a C compiler to keep a tile in them, so one intrinsic is a whole inner
+// loop.
+//
+// The plugin describes its table in [[info.microkernels]], and emits `tile.convolve`:
+//
+//   const auto kernel = microkernel::Microkernel::of(node);
+//   for (int64_t term = 0; term < kernel.terms; ++term) ...
+//
+// `lower-nn` does the rest: it packs the table, gathers windows and pads. Link tenon::microkernel.
 #pragma once
 
-#include "nn/nests/nest.hpp"
+#include <string>
+#include <string_view>
+#include <tenon/kind_services.hpp>
+#include <tenon/sdk.hpp>
+#include <vector>
 
-namespace tenon::nn::tile {
+namespace tenon::microkernel {
 
-// `tile.convolve(to, from, table)`: all the output channels of one pixel or two.
+// One [[info.microkernels]] table. docs/instruction-sets.md explains each key.
+struct Form {
+  std::string_view isa;
+  bool is_depthwise = false;
+  DType input = kInt8;
+  DType weight = kInt8;
+  int64_t block = 1;   // channels
+  int64_t pixels = 1;  // the most in one call
+  int64_t run = 1;     // terms of one channel that lie together
+  std::vector<int64_t> term_order;
+  std::vector<int64_t> constant_order;
+  int64_t mantissa_factor = 1;
+  int64_t shift_sign = 1;
+  bool pairs = false;
+  int64_t input_reach = 0;  // bytes from the first pixel to the last
+  int64_t output_reach = 0;
+  double term_cost = 1;
+};
+
+// All that the catalog has for an instruction set. Throws at one that is not well formed.
+std::vector<Form> forms_of(std::string_view isa);
+
+// `tile.convolve(to, source, table)`: all the output channels of a few pixels.
 //
 // The table has, for each block of channels: biases; weights; left shifts, if `any_ratio`;
-// mantissas; right shifts. Their order and encoding are those that the core's instructions take.
+// mantissas; right shifts. All but the weights are one int32 for each channel of a whole block.
+// The code must read no input past its last term, and write no channel before it has read all that
+// this channel and the earlier ones need: the output may lie over the input.
 struct Microkernel {
   static constexpr int64_t kMostTaps = 64;
-  // What the immediate offsets of the DSP's loads and stores reach, in bytes.
-  static constexpr int64_t kLargestInputPitch = 1020;
-  static constexpr int64_t kLargestOutputPitch = 4094;
 
-  Core core = Core::kDsp;
-  DType input = tenon::kInt8;  // or, for the DSP's dense layers, int16 that is aligned to 4
+  Form form;
   int64_t channels = 1;
 
   // Dense: every channel takes `terms` consecutive inputs. Depthwise: there are `terms` taps, and
@@ -26,50 +58,60 @@ struct Microkernel {
   std::vector<int64_t> taps;
 
   int64_t pixels = 1;
-  int64_t input_pitch = 0;  // in elements, from the first pixel to the second
+  int64_t input_pitch = 0;  // in elements, from one pixel to the next
   int64_t output_pitch = 0;
 
   // Two channels' weights are one int16, 256 * second + first, which is multiplied as it is. That
   // spares its unpacking, and leaves the second channel's sum 24 bits.
   bool paired = false;
   bool any_ratio = false;  // else all are below 1/2, and so shift right by at least 1
-  Finish finish;
+
+  // A rescaled sum gets the zero point added, and is then clamped.
+  int64_t zero_point = 0;
+  int64_t low = INT8_MIN;
+  int64_t high = INT8_MAX;
 
   // Throws unless the node is well formed.
   static Microkernel of(Node node);
-  [[nodiscard]] Node call(Node to, Node from, Node table) const;
+  [[nodiscard]] Node call(Node to, Node source, Node table) const;
 
-  [[nodiscard]] bool is_depthwise() const { return !taps.empty(); }
-  [[nodiscard]] int64_t block() const;  // channels
-  [[nodiscard]] int64_t block_words() const;
+  [[nodiscard]] bool is_depthwise() const { return form.is_depthwise; }
+  [[nodiscard]] int64_t block() const { return form.block; }
+
+  // Whether all results below zero are clamped away, so that their rounding does not matter.
+  [[nodiscard]] bool is_rectified() const { return low >= zero_point; }
+
+  // Whether the form can do so many pixels in one call, at these pitches.
+  [[nodiscard]] bool reaches(int64_t count) const;
+
+  // Sizes and places within a block, in words.
+  [[nodiscard]] int64_t weight_words() const;
+  [[nodiscard]] int64_t block_words() const {
+    return block() * (any_ratio ? 4 : 3) + weight_words();
+  }
+  [[nodiscard]] int64_t left_shifts_at() const { return block() + weight_words(); }
+  [[nodiscard]] int64_t mantissas_at() const { return block_words() - 2 * block(); }
+  [[nodiscard]] int64_t right_shifts_at() const { return block_words() - block(); }
 };
 
-// One output channel. Its bias has the input's zero point folded in.
-struct Filter {
-  std::vector<int8_t> weights;
-  int32_t bias = 0;
-  Multiplier multiplier;  // not of zero
-
-  // How far the sum can lie from the bias.
-  [[nodiscard]] int64_t reach() const;
-};
-
-bool can_pair(const Filter& first, const Filter& second);
-
-// Adds the blocks that hold these channels.
-void pack(const Microkernel& kernel, std::span<const Filter> filters, std::vector<int32_t>& table);
-
-// `tile.copy(to, from)`: `count` int8, to int8 or int16 elsewhere.
+// `tile.copy(to, source)`: `count` int8, to int8 or int16 elsewhere.
 struct Copy {
   int64_t count = 0;
   bool widens = false;
 
+  // Throws unless the node is well formed.
   static Copy of(Node node);
 };
 
-Node copy(Node to, Node from, int64_t count);
+using Instructions = std::vector<std::string>;
 
-Node expand_convolve(Node node);
-Node expand_copy(Node node);
+// An emitter's result for either kind: a call of a whole function in assembly, which gets the
+// operands as the platform passes three pointers. Its instruction set needs a `condition`.
+Emitted call_of(std::string_view stem, const Instructions& code,
+                const std::vector<std::string>& operands);
 
-}  // namespace tenon::nn::tile
+// For an emitter that writes its own C around the assembly.
+std::string as_c_literals(const Instructions& code);
+std::string name_for(std::string_view stem, const Instructions& code);  // differs with the code
+
+}  // namespace tenon::microkernel
