@@ -67,10 +67,15 @@ def core_kinds() -> dict[str, Row]:
 def describe(plugin: Row) -> Iterator[str]:
     yield f"## {plugin['name']}"
     yield plugin["help"]
+    for key, tables in plugin.get("info", {}).items():
+        if names := [code(each["name"]) for each in tables if "name" in each]:
+            yield f"Offers as `{key}`: {', '.join(names)}."
     sections = [(name, plugin.get(name, {})) for name in SECTIONS]
     components, options = [], []
     for section, rows in [*sections, *plugin.get("service", {}).items()]:
         for name, row in rows.items():
+            if not row:  # an emitter or a probe, which its name explains
+                continue
             needs = "".join(f" Requires `{word}`." for word in row.get("requires", []))
             components.append([f"{section} `{name}`", row.get("help", "") + needs])
             for key, option in row.get("options", {}).items():

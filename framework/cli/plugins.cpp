@@ -42,6 +42,16 @@ std::string summary_of(const Json& plugin) {
     text += section == "kind" ? fmt::format("  kinds: {}\n", rows.size())
                               : fmt::format("  {}:{}\n", section, names);
   }
+  const Json infos = plugin.value("info", Json::object());
+  for (const auto& [key, tables] : infos.items()) {
+    std::string names;
+    for (const Json& table : tables) {
+      if (table.contains("name")) names.append(" ").append(text_at(table, "name"));
+    }
+    text +=
+        fmt::format("  {}:{}\n", key, names.empty() ? fmt::format(" {}", tables.size()) : names);
+  }
+  if (plugin.contains("needs")) text += fmt::format("  needs: {}\n", text_at(plugin, "needs"));
   return text;
 }
 

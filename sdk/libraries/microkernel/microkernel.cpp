@@ -82,7 +82,14 @@ Form form_for(Node node) {
 std::vector<Form> forms_of(std::string_view isa) {
   std::vector<Form> forms;
   for (const Node info : catalog("microkernels")) {
-    if (info.attr("isa").text() == isa) forms.push_back(read_form(info));
+    if (info.attr("isa").text() != isa) continue;
+    const Form form = read_form(info);
+    // An emitter is written for one layout, so no table may take the place of another.
+    for (const Form& other : forms) {
+      require(info, other.is_depthwise != form.is_depthwise || other.input != form.input,
+              "a pipeline or another plugin describes the same microkernel again");
+    }
+    forms.push_back(form);
   }
   return forms;
 }
