@@ -35,12 +35,12 @@ PEER = {
 }
 
 
-def measure(tenon: Path, folder: Path, core: str, skips: bool) -> dict[str, int]:
+def measure(tenon: Path, folder: Path, core: str, skips: bool, *flags: str) -> dict[str, int]:
     with tempfile.TemporaryDirectory() as work:
         output = Path(work) / "output.npy"
         command = [str(tenon), "run", str(folder / "model.tflite"), "-p", core, "--json"]
         command += ["--input", str(folder / "input_0.npy"), "--output", str(output)]
-        command += ["--set", f"lower-nn.skip_zero_filters={str(skips).lower()}"]
+        command += ["--set", f"lower-nn.skip_zero_filters={str(skips).lower()}", *flags]
         done = subprocess.run(command, capture_output=True, text=True)
         if done.returncode != 0:
             raise SystemExit(done.stderr.strip())

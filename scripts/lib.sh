@@ -13,6 +13,7 @@ build_packages=(
 )
 test_packages=(
   chromium clang-19 iproute2 libbenchmark-dev libgmock-dev libgtest-dev python3-venv
+  gcc-riscv64-unknown-elf picolibc-riscv64-unknown-elf qemu-system-misc
   gcc-aarch64-linux-gnu libc6-dev-arm64-cross qemu-user
   abigail-tools cargo dpkg-dev file git libc++-19-dev libc++abi-19-dev pkgconf
 )

@@ -5,8 +5,10 @@ import numpy as np
 from nn.random_operators import RandomOperators
 from tflite_models import SAME, VALID, ModelWriter, run_on_tflite_micro, window_positions
 
-CORES = ["cortex-m4", "cortex-m55"]
-TARGETS = [*CORES, "neon"]
+ARM_CORES = ["cortex-m4", "cortex-m55"]
+CORES = [*ARM_CORES, "rv32", "rv32v"]
+TARGETS = [*ARM_CORES, "neon", "rv32", "rv32v"]
+WEIGHTED = ["conv2d", "depthwise_conv2d", "fully_connected"]
 
 
 def arguments(target, folder):

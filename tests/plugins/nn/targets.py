@@ -43,7 +43,7 @@ def assert_nests_are_for(isa, dtype, model, flags):
     """Tells from the lowered module, by the intrinsics and vectors that only those nests have."""
     text = harness.tenon("opt", model, *flags).stdout
     cores = set(re.findall(r'T\.tile\.convolve\(.*?core="(\w+)"', text))
-    assert cores == {isa} & {"dsp", "helium"}
+    assert cores == {isa} & {"dsp", "helium", "rv32", "rv32v"}
     sums = "int32" if dtype == "int8" else dtype
     lanes = {int(count) for count in re.findall(rf"sum\w* = .*\b{sums}x(\d+)", text)}
     assert max(lanes, default=1) == {"avx512-vnni": 16, "avx2": 8, "neon": 4}.get(isa, 1)

@@ -7,7 +7,7 @@ import subprocess
 import harness
 import numpy as np
 import pytest
-from arm_tools import CORES
+from emulated import ARM_CORES, CORES
 
 CALLER = """
     def main(n: T.Buffer((1,), "int32"), y: T.Buffer((1,), "int32")):
@@ -27,17 +27,22 @@ def figures(*args, **options):
     return json.loads(run_c(*args, **options).stdout)["metrics"]
 
 
+# Each takes so much stack and flash, and three instructions for each of n turns.
+THUMB = "sub sp, #{0}; str r0, [sp]; add sp, #{0}; 1: nop; subs r0, #1; bne 1b; bx lr; .space {1}"
+RISCV = (
+    ".option norvc; addi sp, sp, -{0}; sw a0, 0(sp); addi sp, sp, {0};"
+    "1: nop; addi a0, a0, -1; bnez a0, 1b; ret; .space {1}; .option rvc"
+)
+
+
 @pytest.mark.parametrize("core", CORES)
 def test_figures_of_known_code(tmp_path, core):
     def source(stack, flash):
-        return f"""
-            __attribute__((naked)) int work(int n __attribute__((unused))) {{
-              __asm__("sub sp, #{stack}\\n str r0, [sp]\\n add sp, #{stack}\\n"
-                      "1: nop\\n subs r0, #1\\n bne 1b\\n bx lr\\n .space {flash}");
-            }}"""
+        code = (THUMB if core in ARM_CORES else RISCV).format(stack, flash)
+        return f'__attribute__((naked)) int work(int n) {{ __asm__("{code}"); }}'
 
-    small = figures(tmp_path, source(8, 4), 1, core=core)
-    large = figures(tmp_path, source(408, 4004), 1_000_001, core=core)
+    small = figures(tmp_path, source(16, 4), 1, core=core)
+    large = figures(tmp_path, source(416, 4004), 1_000_001, core=core)
     assert 7 <= small["run.instructions"] < 40
     assert large["run.instructions"] - small["run.instructions"] == 3_000_000
     assert large["run.stack_bytes"] - small["run.stack_bytes"] == 400
@@ -132,6 +137,33 @@ def test_errors(tmp_path, source, setting, message):
     assert message in run_c(tmp_path, source, 0, "--set", f"qemu.{setting}", status=1).stderr
 
 
+def test_a_fault_on_risc_v(tmp_path):
+    done = run_c(tmp_path, "int work(int n) { return *(int*)n; }", 4, core="rv32", status=1)
+    assert "the processor faulted" in done.stderr
+
+
+def test_a_board_is_chosen_by_name(tmp_path):
+    source = "int work(int n) { return n + __riscv_xlen; }"
+    flags = ["--set=select-target.isa=portable", f"--output={tmp_path}/y.npy"]
+    run_c(tmp_path, source, 1, *flags, "--set=qemu.board=virt-rv32")
+    assert np.load(tmp_path / "y.npy").tolist() == [33]
+    assert "only mps2-an386" in run_c(tmp_path, "", 1, "--set=qemu.board=x", status=1).stderr
+    done = run_c(tmp_path, "", 1, "--set=qemu.board=virt-rv32", status=1)
+    assert "the board 'virt-rv32' cannot run code for dsp" in done.stderr
+
+
+def test_the_manuals_board_works_from_a_pipeline(tmp_path):
+    page = (harness.ROOT / "docs/instruction-sets.md").read_text()
+    board = page[page.index("[[info.boards]]") :].split("```")[0]
+    (tmp_path / "acme.toml").write_text(f'extends = "mcu"\nrun.device = "qemu"\n{board}')
+    source = "int work(int n) { return n + __riscv_xlen; }"
+    done = run_c(tmp_path, source, 2, core=tmp_path / "acme.toml", status=1)
+    assert "acme.toml:3" in done.stderr and "board.c' is missing" in done.stderr
+    shutil.copytree(harness.BUILD / "lib/tenon/riscv", tmp_path, dirs_exist_ok=True)
+    run_c(tmp_path, source, 2, f"--output={tmp_path}/y.npy", core=tmp_path / "acme.toml")
+    assert np.load(tmp_path / "y.npy").tolist() == [34]
+
+
 def test_a_workspace_beyond_the_board_is_refused(tmp_path):
     program = harness.script(
         tmp_path,
@@ -149,7 +181,7 @@ def test_code_for_x86_is_refused(tmp_path):
     assert "cannot run code for avx2" in done.stderr
 
 
-@pytest.mark.parametrize("core", CORES)
+@pytest.mark.parametrize("core", ARM_CORES)
 @pytest.mark.parametrize(("cpu", "architecture"), [("cortex-m0plus", 6), ("cortex-m3", 7)])
 @pytest.mark.parametrize("in_a_file", [False, True])
 def test_flags_choose_the_processor(tmp_path, core, cpu, architecture, in_a_file):

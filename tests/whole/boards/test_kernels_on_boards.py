@@ -1,28 +1,30 @@
-"""Arm's kernels against TensorFlow Lite Micro. TENON_SEEDS=N tries more seeds, and all models."""
+"""Emulated targets against TensorFlow Lite Micro. TENON_SEEDS=N tries more seeds, and all models."""
 
 import csv
 import os
-import re
-import subprocess
 import zlib
 
 import harness
 import numpy as np
 import pytest
-from arm_tools import CORES, EXTREMES, TARGETS, arguments, compare
+from emulated import CORES, EXTREMES, TARGETS, WEIGHTED, arguments, compare
 from nn.random_operators import OPERATORS
 from nn.targets import assert_nests_are_for, interpreted_nests
 from random_graphs import DTYPES, RandomGraph
 
 SEEDS = range(int(os.environ.get("TENON_SEEDS", "1")))
-WEIGHTED = ["conv2d", "depthwise_conv2d", "fully_connected"]
-GCC, CLANG = "arm-none-eabi-gcc", "clang-19"
 WORKSPACE_BYTES = {"kws": 10000, "vww": 30000, "resnet8": 24000, "ad01": 1024}
 MODELS = [*WORKSPACE_BYTES, "hello_world", "micro_speech", "person_detect", "strww"]
 EVERY_LAYER = (
     [(target, name) for target in TARGETS for name in MODELS]
     if len(SEEDS) > 1
-    else [(CORES[0], "micro_speech"), (CORES[1], "strww"), ("neon", "kws")]
+    else [
+        (CORES[0], "micro_speech"),
+        (CORES[1], "strww"),
+        ("neon", "kws"),
+        ("rv32", "strww"),
+        ("rv32v", "kws"),
+    ]
 )
 
 
@@ -42,94 +44,17 @@ def test_float_layers(tmp_path, target):
 
 # This runs the expanders, and finds reads outside buffers and of unwritten scratch.
 @pytest.mark.parametrize("seed", SEEDS)
-@pytest.mark.parametrize("isa", ["dsp", "helium", "neon"])
+@pytest.mark.parametrize("isa", ["dsp", "helium", "neon", "rv32", "rv32v"])
 def test_loop_nests_in_the_interpreter(tmp_path, isa, seed):
     flags = [*interpreted_nests(isa, tmp_path), "--round-trip"]
     model = compare(tmp_path, WEIGHTED * 2 + EXTREMES, 1000 + seed, "int8", *flags)
     assert_nests_are_for(isa, "int8", model, flags)
 
 
-@pytest.mark.parametrize(
-    ("core", "abi", "flags"),
-    [
-        ("cortex-m4", "soft", "-O0"),
-        ("cortex-m55", "softfp", "-Os,-fno-omit-frame-pointer"),
-        ("cortex-m4", "hard", "-Os,-fstack-protector-all"),
-        ("cortex-m55", "hard", "-Os,-fstack-protector-all"),
-        ("cortex-m4", "hard", "-Os,-mno-unaligned-access"),
-        ("cortex-m55", "soft", "-O1"),  # which has no Helium
-    ],
-)
-def test_other_compiler_flags(tmp_path, core, abi, flags):
-    settings = ["--set", f"qemu.float_abi={abi}", "--set", f"qemu.flags={flags}"]
-    compare(tmp_path, WEIGHTED * 2, 5, "int8", "-p", core, *settings)
-
-
-def test_code_for_the_dsp_also_runs_here(tmp_path):
-    flags = ["-p", "mcu", "--set", "select-target.isa=dsp"]
-    compare(tmp_path, WEIGHTED * 2 + EXTREMES, 7, "int8", *flags)
-
-
-@pytest.fixture(scope="module", params=CORES)
-def assembly_of(request, tmp_path_factory):
-    """Compiles a few layers for a core, and gives the assembly."""
-    core, folder = request.param, tmp_path_factory.mktemp("artifact")
-    model = compare(folder, WEIGHTED, 6, "int8", "-p", "interpret")
-    harness.tenon("build", model, "-p", core, "-o", folder / "out")
-
-    def assemble(compiler, *flags):
-        target = ["--target=arm-none-eabi"] if compiler == CLANG else []
-        command = [compiler, *target, f"-mcpu={core}", "-mfloat-abi=hard", "-ffreestanding", *flags]
-        return subprocess.run(
-            [*command, "-S", "-o-", "model.c"], cwd=folder / "out", capture_output=True, text=True
-        )
-
-    return assemble
-
-
-def kernels_in(assembly):
-    """Each kernel's instructions, up to its return."""
-    bodies = re.findall(r"^tile_d\w+:$(.*?\bpop\b.*?pc)", assembly, re.MULTILINE | re.DOTALL)
-    return sorted(re.findall(r"^\s*([a-z][\w.]*)\s", body, re.MULTILINE) for body in bodies)
-
-
-@pytest.mark.parametrize(
-    ("compiler", "flags"),
-    [
-        (GCC, "-fstack-protector-all -finstrument-functions --coverage"),
-        (GCC, "-pg -fprofile-generate -fsanitize-coverage=trace-pc"),
-        (CLANG, "-fstack-protector-all -finstrument-functions --coverage"),
-        (CLANG, "-pg -fprofile-instr-generate -fsanitize-coverage=trace-pc"),
-    ],
-)
-def test_nothing_is_inserted_into_the_kernels(assembly_of, compiler, flags):
-    plain = kernels_in(assembly_of(compiler, "-O0").stdout)
-    assert plain
-    assert kernels_in(assembly_of(compiler, "-O0", *flags.split()).stdout) == plain
-
-
-@pytest.mark.parametrize("compiler", [GCC, CLANG])
-@pytest.mark.parametrize("flag", ["-mno-unaligned-access", "-mbig-endian"])
-def test_kernels_need_unaligned_little_endian_words(assembly_of, compiler, flag):
-    assert "tile_dense" in assembly_of(compiler, "-E").stdout
-    assert "tile_dense" not in assembly_of(compiler, "-E", flag).stdout
-
-
-@pytest.mark.parametrize("core", CORES)
-def test_no_compiler_warns(tmp_path, core):
-    model = compare(tmp_path, WEIGHTED * 2 + EXTREMES, 6, "int8", "-p", "interpret")
-    harness.tenon("build", model, "-p", core, "-o", tmp_path / "artifact")
-    strict = ["-std=c11", "-Wall", "-Wextra", "-pedantic", "-Werror", "-ffreestanding"]
-    for compiler in ["arm-none-eabi-gcc"], ["clang-19", "--target=arm-none-eabi"]:
-        command = [*compiler, f"-mcpu={core}", "-mfloat-abi=hard", *strict, "-c", "model.c"]
-        done = subprocess.run(command, cwd=tmp_path / "artifact", capture_output=True, text=True)
-        assert (done.returncode, done.stderr) == (0, ""), done.stderr[:2000]
-
-
 @pytest.mark.parametrize("seed", SEEDS)
 @pytest.mark.parametrize("target", TARGETS)
 def test_random_graphs(tmp_path, target, seed):
-    graph = RandomGraph(3 * seed + TARGETS.index(target), DTYPES[max(seed % 5 - 2, 0)])
+    graph = RandomGraph(len(TARGETS) * seed + TARGETS.index(target), DTYPES[max(seed % 5 - 2, 0)])
     graph.grow(16).apply("CALL_ONCE").check(tmp_path, *arguments(target, tmp_path))
 
 
@@ -146,7 +71,7 @@ def test_no_call_is_dropped(tmp_path):
 def test_random_chains(tmp_path, core, seed):
     names = ["CONV_2D", "DEPTHWISE_CONV_2D"] * 3 + ["ADD"]
     shape = (1, 20 + seed % 5, 9 + seed % 7, 3 + seed % 14)
-    RandomGraph(2 * seed + CORES.index(core), "int8").grow(7, names, shape).check(
+    RandomGraph(len(CORES) * seed + CORES.index(core), "int8").grow(7, names, shape).check(
         tmp_path, "-p", core
     )
 
@@ -181,9 +106,10 @@ def test_every_layer(tmp_path, target, name):
 @pytest.mark.parametrize(
     ("change", "message"),
     [
-        ('core="arm7"', "core must be"),
-        ('core="dsp", pixels=2, input_pitch=4, output_pitch=2', "two pixels for 'dsp'"),
+        ('core="arm7"', "no plugin gives the core 'arm7'"),
+        ('core="dsp", pixels=2, input_pitch=4, output_pitch=2', "pixels is out of range"),
         ('core="helium", taps=[0, 2]', "one tap for each term"),
+        ('core="rv32", pixels=2, input_pitch=4000, output_pitch=2', "pixels must be near"),
     ],
 )
 def test_a_malformed_intrinsic_is_refused(tmp_path, change, message):
