@@ -2,6 +2,7 @@
 
 #include <fmt/core.h>
 
+#include <tenon/analysis/bounds.hpp>
 #include <tenon/analysis/pools.hpp>
 
 #include <tenon/draft/search.hpp>
@@ -57,6 +58,9 @@ class AxisWalk {
       telling_.insert(node[0]);
     }
     if (node.is<If, While>() && may_pick_one(node[0])) return;
+    // What is left past the end of the grid may be one thread.
+    if (const If branch{node}; branch && mentions(branch.condition(), varying_))
+      return walk(branch.then());
     if (node.is<Store>()) return judge(Store(node));
     for (const Node part : node) walk(part);
   }
@@ -85,7 +89,7 @@ void warn_of_global_races(const Effects& effects, const gpu::Kernel& kernel) {
     return;  // it may pick one
   NodeSet told;
   for (size_t axis = kernel.axes.size(); axis-- > 0;) {
-    if (kernel.extent(axis).constant().value_or(2) <= 1) continue;
+    if (analysis::Bounds().range(kernel.extent(axis)).hi <= 1) continue;
     for (const Node store : AxisWalk(effects, kernel, kernel.axes[axis].var()).stores) {
       if (!told.insert(store).second) continue;
       warn(store.location(),

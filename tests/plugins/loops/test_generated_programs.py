@@ -16,7 +16,8 @@ import tvm_peer
 
 SEEDS = range(*map(int, os.environ.get("TENON_SEEDS", "40").split(":")))
 THREADS = ("--set", "parallelize.min_work=0", "--set", "parallelize.threads=3")
-WRONG_MARK = harness.maybe("but stays serial")
+# The second is a guess. A race that happens is an error of the emulator.
+WARNINGS = harness.maybe("but stays serial", "threads may race")
 
 
 def assert_same(actual, expected, outputs, what):
@@ -31,7 +32,7 @@ def test_pipelines_agree_with_the_interpreter(seed, tmp_path):
     expected = harness.run(path, inputs, outputs=list(outputs), pipeline="interpret")
     for pipeline, flags in {"host": THREADS, "mcu": (), "cuda-emulate": ()}.items():
         actual = harness.run(
-            path, inputs, *flags, outputs=list(outputs), pipeline=pipeline, warns=WRONG_MARK
+            path, inputs, *flags, outputs=list(outputs), pipeline=pipeline, warns=WARNINGS
         )
         assert_same(actual, expected, outputs, f"{pipeline} of\n{text}")
 

@@ -1,4 +1,4 @@
-"""Emulated targets against TensorFlow Lite Micro. TENON_SEEDS=N tries more seeds, and all models."""
+"""Emulated targets against TFLite Micro. TENON_SEEDS=N tries more seeds, and all models."""
 
 import csv
 import os
