@@ -11,7 +11,6 @@ using analysis::Bounds;
 using analysis::Purity;
 
 constexpr int kLargestOpenedValue = 64;
-constexpr int64_t kMostNarrowPoints = int64_t{1} << 30;
 
 // Declarations are no mentions.
 std::unordered_map<Node, int64_t> count_mentions(Node code) {
@@ -69,24 +68,6 @@ Node with_nothing_shared(Node code) {
   return substitute(code, own);
 }
 
-// The loops at the head of the body that hold only one another, with bounds that no counter moves.
-std::vector<For> rectangle_in(const Nest& nest, Bounds& bounds) {
-  NodeSet counters;
-  for (const Counter& counter : nest.counters) counters.insert(counter.var);
-  std::vector<For> loops;
-  for (Node body = nest.body; body.size() == 1 && body[0].is<For>(); body = loops.back().body()) {
-    const For loop(body[0]);
-    const Node range = list({loop.start(), loop.stop()});
-    if (bounds.purity(range) != Purity::kPure || mentions(range, counters) ||
-        !analysis::is_index_type(loop.var().dtype())) {
-      break;
-    }
-    counters.insert(loop.var());
-    loops.push_back(loop);
-  }
-  return loops;
-}
-
 For moved_outward(const std::vector<For>& loops, size_t chosen) {
   Node body = loops.back().body();
   for (size_t index = loops.size(); index-- > 0;) {
@@ -96,7 +77,7 @@ For moved_outward(const std::vector<For>& loops, size_t chosen) {
 }
 
 // The counter that moves the last store the least comes last, if all move it by constants.
-Nest in_order_of_results(Nest nest, Bounds& bounds) {
+PerfectNest in_order_of_results(PerfectNest nest, Bounds& bounds) {
   Node index;
   visit(nest.body, [&](Node node) {
     if (node.is<Store>() && analysis::scope_of(node[0][0]).starts_with("global")) index = node[2];
@@ -118,46 +99,6 @@ Nest in_order_of_results(Nest nest, Bounds& bounds) {
 
 Node in_scope(Node pointer, std::string_view scope) {
   return var(pointer.text(), pointer_type(pointer.type()[0].dtype(), scope));
-}
-
-Nest Nest::outer(size_t depth) const {
-  Nest result = *this;
-  for (; result.counters.size() > depth; result.counters.pop_back()) {
-    const auto [counter, extent] = result.counters.back();
-    result.body = seq({for_loop(counter, integer(0, extent.dtype()), extent, result.body)});
-  }
-  return result;
-}
-
-DType index_type(const Counters& counters) {
-  int64_t points = 1;
-  for (const Counter& counter : counters) {
-    if (counter.extent.constant().value_or(INT64_MAX) > kMostNarrowPoints) return kInt64;
-    points *= counter.extent.integer();
-    if (points > kMostNarrowPoints) return kInt64;
-  }
-  return kInt32;
-}
-
-Node points_of(const Counters& counters, DType dtype) {
-  Node points = integer(1, dtype);
-  for (const Counter& counter : counters) points = cast(dtype, counter.extent) * points;
-  return points;
-}
-
-Substitution values_at(const Counters& counters, Node point, int lanes, Node lane) {
-  Substitution values;
-  for (size_t index = counters.size(); index-- > 0; lanes = 1) {
-    const Node counter = counters[index].var;
-    Node extent = quotient(cast(point.dtype(), counters[index].extent), lanes);
-    if (extent.constant().value_or(0) == 0) extent = binary<Max>(extent, 1);
-    Node value = cast(counter.dtype(), index == 0 ? point : binary<FloorMod>(point, extent));
-    value = value * lanes;
-    values[counter] =
-        lane && index + 1 == counters.size() ? value + cast(value.dtype(), lane) : value;
-    point = binary<FloorDiv>(point, extent);
-  }
-  return values;
 }
 
 Host::Host(Node module, Mapper mapper)
@@ -247,11 +188,11 @@ bool Host::is_independent(Node loop) {
 }
 
 // A loop may move outward if its iterations, each with all the other loops inside, are independent.
-Nest Host::nest_of(Node statement) {
+PerfectNest Host::nest_of(Node statement) {
   const Bounds::Scope scope(bounds);
-  Nest nest{{}, seq({with_nothing_shared(without_index_lets(statement, bounds))})};
+  PerfectNest nest{{}, seq({with_nothing_shared(without_index_lets(statement, bounds))})};
   while (true) {
-    const std::vector<For> loops = rectangle_in(nest, bounds);
+    const std::vector<For> loops = analysis::rectangle_in(nest, bounds);
     For loop;
     for (size_t index = 0; index < loops.size() && !loop; ++index) {
       const For moved = moved_outward(loops, index);
@@ -268,7 +209,7 @@ Nest Host::nest_of(Node statement) {
   }
 }
 
-std::optional<Nest> Host::fused(const Nest& first, const Nest& second) {
+std::optional<PerfectNest> Host::fused(const PerfectNest& first, const PerfectNest& second) {
   if (first.counters.size() != second.counters.size()) return std::nullopt;
   Substitution renamed;
   for (size_t index = 0; index < first.counters.size(); ++index) {
@@ -278,7 +219,7 @@ std::optional<Nest> Host::fused(const Nest& first, const Nest& second) {
       return std::nullopt;
     renamed[theirs.var] = cast(theirs.var.dtype(), mine.var);
   }
-  Nest both{first.counters, seq({first.body, substitute(second.body, renamed)})};
+  PerfectNest both{first.counters, seq({first.body, substitute(second.body, renamed)})};
   const Bounds::Scope scope(bounds);
   for (size_t depth = 0; depth < both.counters.size(); ++depth) {
     const Node loop = both.outer(depth).body[0];

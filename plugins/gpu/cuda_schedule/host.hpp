@@ -5,36 +5,20 @@
 #include <optional>
 #include <span>
 #include <tenon/analysis/accesses.hpp>
+#include <tenon/draft/nests.hpp>
 #include <vector>
 
 #include "cuda_schedule/passes.hpp"
 
 namespace tenon::cuda_schedule {
 
-// Counts from 0. The extent is not negative.
-struct Counter {
-  Node var;
-  Node extent;
-};
-
-using Counters = std::vector<Counter>;
-
-// The body may run for all values of the counters at once.
-struct Nest {
-  Counters counters;
-  Node body;
-
-  // With only the outer `depth` counters: the others are loops again.
-  [[nodiscard]] Nest outer(size_t depth) const;
-};
-
-// int32 if their number of points is a constant that leaves room for rounding up, else int64.
-DType index_type(const Counters& counters);
-Node points_of(const Counters& counters, DType dtype);
-
-// The counters' values at a point, numbered in row-major order. With `lanes`, which must divide the
-// last extent, it is the number of a run of points, and `lane` picks one of these.
-Substitution values_at(const Counters& counters, Node point, int lanes = 1, Node lane = {});
+using analysis::Counter;
+using analysis::Counters;
+using analysis::index_type;
+using analysis::PerfectNest;
+using analysis::points_of;
+using analysis::stride_of;
+using analysis::values_at;
 
 // A new variable of the same name and element type.
 Node in_scope(Node pointer, std::string_view scope);
@@ -55,10 +39,11 @@ class Host {
   // Maps the statements inside such a one, which stays on the host.
   Node map_within(Node statement);
 
-  Nest nest_of(Node statement);
+  // Its body may run for all values of the counters at once. No extent is negative.
+  PerfectNest nest_of(Node statement);
 
   // Both bodies under the first one's counters, if that keeps every dependence.
-  std::optional<Nest> fused(const Nest& first, const Nest& second);
+  std::optional<PerfectNest> fused(const PerfectNest& first, const PerfectNest& second);
 
   // Whether only this code touches the storage, and only once in the storage's life.
   [[nodiscard]] bool is_private(Node pointer, Node code) const;

@@ -16,7 +16,7 @@ constexpr int64_t kPointThreads = 256;
 constexpr int64_t kFewestPointsToLaunch = 256;
 
 // Makes one counter of the innermost two, for as long as no index needs them apart.
-Nest with_merged_counters(Nest nest, Host& host) {
+PerfectNest with_merged_counters(PerfectNest nest, Host& host) {
   while (nest.counters.size() > 1) {
     const Counters pair(nest.counters.end() - 2, nest.counters.end());
     const DType dtype = index_type(pair);
@@ -38,7 +38,7 @@ Nest with_merged_counters(Nest nest, Host& host) {
 }
 
 // An array that a thread cannot have becomes a slice of a global one. Gives their allocations.
-Node slice_large_arrays(Nest& nest, Host& host) {
+Node slice_large_arrays(PerfectNest& nest, Host& host) {
   NodeSet inner = bound_in(nest.body);
   Node point = integer(0, kInt64);
   for (const Counter& counter : nest.counters) {
@@ -65,17 +65,18 @@ Node slice_large_arrays(Nest& nest, Host& host) {
   return seq(allocations);
 }
 
-std::optional<Nest> fused_for_mapping(const Nest& first, const Nest& second, Host& host) {
+std::optional<PerfectNest> fused_for_mapping(const PerfectNest& first, const PerfectNest& second,
+                                             Host& host) {
   const auto [depth, deepest] = std::minmax({first.counters.size(), second.counters.size()});
   if (deepest > depth + 1) return std::nullopt;
-  std::optional<Nest> both = host.fused(first.outer(depth), second.outer(depth));
+  std::optional<PerfectNest> both = host.fused(first.outer(depth), second.outer(depth));
   if (!both) return std::nullopt;
   if (const Node length = row_length(*both, host)) {
     // With no counter there is one block, which must not take over a long loop.
     const bool is_short = length.constant().value_or(INT64_MAX) <= kLongestHeldRow;
     return depth > 0 || is_short ? both : std::nullopt;
   }
-  const auto has_loops = [](const Nest& nest) {
+  const auto has_loops = [](const PerfectNest& nest) {
     return contains(nest.body, [](Node node) { return node.is<For>(); });
   };
   const bool loses_threads = depth != deepest || row_length(first, host) ||
@@ -99,7 +100,7 @@ bool holds_wide_nest(Node statement, Host& host) {
   return false;
 }
 
-Node map_nest(const Nest& nest, Host& host) {
+Node map_nest(const PerfectNest& nest, Host& host) {
   const TenonLocation where = current_location();
   if (row_length(nest, host)) {
     remark(where, "the threads of a group share each row of this nest");
@@ -119,9 +120,10 @@ Node map_statements(Host& host, std::span<const Node> statements) {
   Nodes kernels;
   for (size_t next = 0; next < statements.size();) {
     const At at(statements[next].location());
-    Nest nest = host.nest_of(statements[next++]);
+    PerfectNest nest = host.nest_of(statements[next++]);
     for (; next < statements.size(); ++next) {
-      std::optional<Nest> both = fused_for_mapping(nest, host.nest_of(statements[next]), host);
+      std::optional<PerfectNest> both =
+          fused_for_mapping(nest, host.nest_of(statements[next]), host);
       if (!both) break;
       nest = *std::move(both);
     }
@@ -132,7 +134,7 @@ Node map_statements(Host& host, std::span<const Node> statements) {
 
 }  // namespace
 
-Node map_points(Nest nest, Host& host) {
+Node map_points(PerfectNest nest, Host& host) {
   nest = without_temporaries(nest, host);
   const Node arrays = slice_large_arrays(nest, host);
   nest = with_merged_counters(nest, host);

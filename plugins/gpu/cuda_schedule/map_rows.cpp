@@ -3,7 +3,6 @@
 // each scalar, and a reduction brings these to one value, in another order than the loop's.
 #include <algorithm>
 #include <bit>
-#include <cmath>
 #include <tenon/analysis/pools.hpp>
 
 #include "cuda_schedule/mappings.hpp"
@@ -15,32 +14,22 @@ constexpr int64_t kRunsPerThread = 4;
 constexpr int64_t kMostRowThreads = 512;
 constexpr int64_t kRowBlockThreads = 128;
 
-bool is_load_of(Node value, Node pointer) { return value.is<Load>() && value[0][0] == pointer; }
-
-// What `s = s + x`, or its like, does; none if the loop uses the scalar in any other way.
-Node reduction_of(const Storage& scalar) {
-  if (scalar.uses.size() != 2 || !scalar.uses[1].site.is<Store>()) return {};
-  const Node value = Store(scalar.uses[1].site).value();
-  const Node pointer = scalar.view.data();
-  const bool folds = value.is<Add, Mul, Min, Max>() &&
-                     (is_load_of(value[0], pointer) || is_load_of(value[1], pointer));
-  return folds ? value : Node();
+// The operation of `s = s + x`, or of its like; nothing if the loop uses the scalar in any other
+// way.
+std::optional<TenonKind> reduction_of(const Storage& scalar) {
+  if (scalar.uses.size() != 2) return std::nullopt;
+  const std::optional<analysis::Update> update = analysis::update_of(scalar.uses.back().site);
+  // `and` and `or` skip terms, which a thread that has only its own share would evaluate.
+  if (!update || update->target.dtype().is_bool()) return std::nullopt;
+  return update->operation;
 }
 
-Node identity_of(Node operation) {
-  const DType dtype = operation.dtype();
-  if (operation.is<Add, Mul>()) return integer(operation.is<Add>() ? 0 : 1, dtype);
-  if (dtype.is_float()) return real(operation.is<Min>() ? INFINITY : -INFINITY, dtype);
-  const analysis::Interval all = analysis::Interval::of(dtype);
-  return integer(static_cast<int64_t>(operation.is<Min>() ? all.hi : all.lo), dtype);
-}
-
-Node allreduce(Node operation, Node share, Node thread) {
+Node allreduce(TenonKind operation, Node share, Node thread) {
   const Node a = var("a", share.type());
   const Node b = var("b", share.type());
-  const Node reducer =
-      make(find_kind(gpu::kReducer), {list({a, b}), list({identity_of(operation)}),
-                                      seq({evaluate(make(operation.kind(), {a, b}))})});
+  const Node reducer = make(find_kind(gpu::kReducer),
+                            {list({a, b}), list({analysis::identity_of(operation, share.dtype())}),
+                             seq({evaluate(make(operation, {a, b}))})});
   const Node call =
       make(find_kind(gpu::kAllreduce), {integer(1), share, boolean(true), share, thread});
   return make(Attr::kKind, {reducer, {}, call}, {{"key", str("reduce_scope")}});
@@ -49,7 +38,8 @@ Node allreduce(Node operation, Node share, Node thread) {
 class Rows {
  public:
   // All the loops along the row get one counter.
-  Rows(const Nest& nest, Host& host) : host_(host), counters_(nest.counters), original_(nest.body) {
+  Rows(const PerfectNest& nest, Host& host)
+      : host_(host), counters_(nest.counters), original_(nest.body) {
     Nodes statements = nest.body.operands();
     for (Node& statement : statements) {
       const For loop(statement);
@@ -145,7 +135,7 @@ class Rows {
     return std::all_of(body_.begin(), body_.end(), [&](Node statement) {
       const std::vector<Storage> scalars = scalars_written_by(For(statement).body());
       return std::all_of(scalars.begin(), scalars.end(),
-                         [](const Storage& scalar) { return bool(reduction_of(scalar)); });
+                         [](const Storage& scalar) { return reduction_of(scalar).has_value(); });
     });
   }
 
@@ -266,15 +256,15 @@ class Rows {
     Nodes after;
     for (std::vector<Storage> scalars = scalars_written_by(loop_body);
          const Storage& scalar : scalars) {
-      const Node operation = reduction_of(scalar);
+      const TenonKind operation = reduction_of(scalar).value();
       const Buffer share = local_array("share", 1, scalar.view.dtype());
       const Node part = load(share, {integer(0)});
       const Node total = load(scalar.view, {integer(0)});
       before.insert(before.end(),
-                    {allocate_buffer(share), store(share, {integer(0)}, identity_of(operation))});
-      after.insert(after.end(),
-                   {allreduce(operation, part, thread_),
-                    store(scalar.view, {integer(0)}, make(operation.kind(), {total, part}))});
+                    {allocate_buffer(share),
+                     store(share, {integer(0)}, analysis::identity_of(operation, share.dtype()))});
+      after.insert(after.end(), {allreduce(operation, part, thread_),
+                                 store(scalar.view, {integer(0)}, make(operation, {total, part}))});
       loop_body = substitute(loop_body, {{scalar.view, share}});
     }
     const DType dtype = step_.dtype();
@@ -312,7 +302,7 @@ class Rows {
 
 }  // namespace
 
-Node row_length(const Nest& nest, Host& host) { return Rows(nest, host).length(); }
-Node map_rows(const Nest& nest, Host& host) { return Rows(nest, host).kernel(); }
+Node row_length(const PerfectNest& nest, Host& host) { return Rows(nest, host).length(); }
+Node map_rows(const PerfectNest& nest, Host& host) { return Rows(nest, host).kernel(); }
 
 }  // namespace tenon::cuda_schedule

@@ -16,16 +16,16 @@ inline bool allocates_more_than(Node statement, int64_t bytes) {
 }
 
 // A thread for each point of the nest, or for each run of points that fills a vector.
-Node map_points(Nest nest, Host& host);
+Node map_points(PerfectNest nest, Host& host);
 
 // The longest row whose temporaries stay in registers.
 inline constexpr int64_t kLongestHeldRow = 16384;
 
 // The length of the row, if the body is a series of loops along one that threads can share: each
 // computes elements of the row, or reduces it to scalars.
-Node row_length(const Nest& nest, Host& host);
+Node row_length(const PerfectNest& nest, Host& host);
 
 // A group of threads for each point of such a nest.
-Node map_rows(const Nest& nest, Host& host);
+Node map_rows(const PerfectNest& nest, Host& host);
 
 }  // namespace tenon::cuda_schedule

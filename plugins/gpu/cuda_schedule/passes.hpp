@@ -4,6 +4,7 @@
 #include <string_view>
 #include <tenon/sdk.hpp>
 
+#include <tenon/draft/access_parts.hpp>
 #include <tenon/draft/gpu_kernels.hpp>
 #include <tenon/draft/rounding.hpp>
 #include <tenon/draft/search.hpp>

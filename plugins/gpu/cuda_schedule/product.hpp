@@ -13,15 +13,16 @@ inline constexpr int64_t kSumPadding = 8;
 
 // A factor, as lines (the rows of A, or the columns of B) of `depth` elements.
 struct Factor {
-  Node element;  // a load, in terms of the counters
+  Load element;  // in terms of the counters
   Counters lines;
   Node depth;
   bool is_depth_major = true;  // neighbours in memory lie along the depth, and not across lines
 
+  [[nodiscard]] Node index() const { return last_index_of(element); }
   [[nodiscard]] int64_t vector() const { return kVectorBytes / element.dtype().bytes(); }
 };
 
-struct Product {
+struct Matmul {
   Counters batch;
   Counter depth;
   Factor a;
@@ -39,6 +40,6 @@ struct Tile {
 };
 
 // Both factors lie in aligned vectors. The loop over the depth is left to pipeline-stages.
-Node product_kernel(const Product& product, const Tile& tile, Host& host);
+Node product_kernel(const Matmul& product, const Tile& tile, Host& host);
 
 }  // namespace tenon::cuda_schedule

@@ -31,7 +31,7 @@ struct Side {
 
 class ProductKernel {
  public:
-  ProductKernel(const Product& product, const Tile& tile, Host& host)
+  ProductKernel(const Matmul& product, const Tile& tile, Host& host)
       : product_(product),
         tile_(tile),
         host_(host),
@@ -136,7 +136,8 @@ class ProductKernel {
                               : values_at(factor.lines, quotient(line, vector), vector);
     values.insert(batch_.begin(), batch_.end());
     values[product_.depth.var] = cast(product_.depth.var.dtype(), k);
-    Node value = load(factor.element[0], {ramp(substitute(factor.element[1], values), 1, vector)});
+    Node value =
+        load(factor.element.buffer(), {ramp(substitute(factor.index(), values), 1, vector)});
     const Node is_inside =
         and_within(and_within({}, line, points_of(factor.lines, dtype_), to.lines), k, factor.depth,
                    tile_depth_);
@@ -239,7 +240,7 @@ class ProductKernel {
                 for_loop(pass, integer(0), integer(passes), each)});
   }
 
-  const Product& product_;
+  const Matmul& product_;
   Tile tile_;
   Host& host_;
   int64_t warps_across_;
@@ -255,7 +256,7 @@ class ProductKernel {
 
 }  // namespace
 
-Node product_kernel(const Product& product, const Tile& tile, Host& host) {
+Node product_kernel(const Matmul& product, const Tile& tile, Host& host) {
   const analysis::Bounds::Scope scope(host.bounds);
   return ProductKernel(product, tile, host).build();
 }

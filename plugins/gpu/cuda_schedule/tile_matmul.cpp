@@ -22,83 +22,68 @@ constexpr double kLineCost = 32;
 constexpr int64_t kUnknownExtent = 2048;
 
 // The loop `for k: C[..] += A[..] * B[..]`, which may start with `if k == 0`.
-struct Update {
-  Node first;
-  Store target;
-  Node a;
-  Node b;
+struct Sum {
+  Node first;  // what stands under that test
+  analysis::Product update;
 };
 
-// The element under a cast to the dtype in which tensor cores sum its like.
-Node widened_load(Node value) {
-  const DType sum = value.dtype();
-  if (!value.is<Cast>() || !value[0].is<Load>()) return {};
-  const DType narrow = value[0].dtype();
-  const bool is_half = sum == kFloat32 && (narrow == kFloat16 || narrow == kBFloat16);
-  const bool is_byte = sum == kInt32 && (narrow == kInt8 || narrow == kUInt8);
-  return is_half || is_byte ? value[0] : Node();
+bool suits_tensor_cores(const analysis::Product& product) {
+  const DType a = product.a.dtype();
+  const DType b = product.b.dtype();
+  const auto is_byte = [](DType dtype) { return dtype == kInt8 || dtype == kUInt8; };
+  if (product.target.dtype() == kInt32) return is_byte(a) && is_byte(b);
+  return product.target.dtype() == kFloat32 && a == b && (a == kFloat16 || a == kBFloat16);
 }
 
-std::optional<Update> update_in(For loop, Host& host) {
+std::optional<Sum> sum_in(For loop, Host& host) {
   const Node body = loop.body();
   if (loop.start().constant() != 0 || body.size() == 0 || body.size() > 2) return std::nullopt;
-  const Store target(body[body.size() - 1]);
-  const Node value = target.value();
-  if (!value.is<Add, Fma>() || mentions(target[2], loop.var())) return std::nullopt;
-  const Node old = load(target.buffer(), target.indices());
-  Node term;
-  if (value.is<Fma>() && equal(value[2], old)) term = value;
-  for (const size_t side : {0, 1}) {
-    if (value.is<Add>() && equal(value[side], old) && value[1 - side].is<Mul>())
-      term = value[1 - side];
-  }
-  Update update{seq(), target, widened_load(term[0]), widened_load(term[1])};
-  if (!update.a || !update.b ||
-      (value.dtype().is_float() && update.a.dtype() != update.b.dtype()) ||
-      host.bounds.purity(target[2]) != analysis::Purity::kPure) {
+  const std::optional<analysis::Product> update = analysis::product_of(body[body.size() - 1]);
+  if (!update || !suits_tensor_cores(*update)) return std::nullopt;
+  const Node place = last_index_of(update->target);
+  if (mentions(place, loop.var()) || host.bounds.purity(place) != analysis::Purity::kPure)
     return std::nullopt;
-  }
-  if (body.size() == 1) return update;
+  if (body.size() == 1) return Sum{seq(), *update};
   const If start(body[0]);
-  const Node test = start.condition();
-  if (!test.is<Eq>() || test[0] != loop.var() || test[1].constant() != 0 || start.otherwise())
-    return std::nullopt;
-  update.first = substitute(start.then(), {{loop.var(), test[1]}});
-  return update;
+  const Eq test(start.condition());
+  if (test.a() != loop.var() || test.b().constant() != 0 || start.otherwise()) return std::nullopt;
+  return Sum{substitute(start.then(), {{loop.var(), test.b()}}), *update};
 }
 
-bool is_fixed_input(Node element, const Nest& nest, For loop, Host& host) {
+bool is_fixed_input(Load element, const PerfectNest& nest, For loop, Host& host) {
   NodeSet inner = bound_in(nest.body);
   inner.erase(loop.var());
   for (const Counter& counter : nest.counters) {
     if (mentions(loop.stop(), counter.var)) return false;
   }
-  const Node needed = list({element[1], loop.stop()});
+  const Node needed = list({last_index_of(element), loop.stop()});
   const std::vector<Storage> storages = storages_in(nest.body, host);
   return !mentions(needed, inner) && host.bounds.purity(needed) == analysis::Purity::kPure &&
          std::none_of(storages.begin(), storages.end(), [&](const Storage& storage) {
-           return storage.view.data() == element[0][0] && (storage.is_written || storage.is_inner);
+           return storage.view.data() == data_of(element) &&
+                  (storage.is_written || storage.is_inner);
          });
 }
 
-std::optional<Product> product_at(const Nest& nest, size_t position, Host& host) {
+std::optional<Matmul> product_at(const PerfectNest& nest, size_t position, Host& host) {
   const For loop(nest.body[position]);
-  const std::optional<Update> update = update_in(loop, host);
-  if (!update || !is_fixed_input(update->a, nest, loop, host) ||
-      !is_fixed_input(update->b, nest, loop, host))
+  const std::optional<Sum> sum = sum_in(loop, host);
+  if (!sum) return std::nullopt;
+  const analysis::Product& update = sum->update;
+  if (!is_fixed_input(update.a, nest, loop, host) || !is_fixed_input(update.b, nest, loop, host))
     return std::nullopt;
   const bool may_be_empty = host.bounds.range(loop.stop()).lo < 1;
   const Node depth = may_be_empty ? binary<Max>(loop.stop(), 0) : loop.stop();
-  const Store target = update->target;
-  Product product{{},
-                  {loop.var(), depth},
-                  {update->a, {}, depth},
-                  {update->b, {}, depth},
-                  var("sum", target.value().dtype()),
-                  {}};
+
+  Matmul product{{},
+                 {loop.var(), depth},
+                 {update.a, {}, depth},
+                 {update.b, {}, depth},
+                 var("sum", update.target.dtype()),
+                 {}};
   for (const Counter& counter : nest.counters) {
-    const bool in_a = mentions(update->a[1], counter.var);
-    const bool in_b = mentions(update->b[1], counter.var);
+    const bool in_a = mentions(product.a.index(), counter.var);
+    const bool in_b = mentions(product.b.index(), counter.var);
     (in_a == in_b ? product.batch : in_a ? product.a.lines : product.b.lines).push_back(counter);
   }
   if (product.a.lines.empty() || product.b.lines.empty()) return std::nullopt;
@@ -111,15 +96,15 @@ std::optional<Product> product_at(const Nest& nest, size_t position, Host& host)
     break;
   }
   Nodes statements = nest.body.operands();
-  const Node total = load(target.buffer(), target.indices()) + product.sum;
-  statements[position] = seq({update->first, target.with_operand(Store::Slot::value, total)});
+  const Node total = update.target + product.sum;
+  statements[position] = seq({sum->first, update.store.with_operand(Store::Slot::value, total)});
   if (may_be_empty) statements[position] = if_then(binary<Gt>(depth, 0), statements[position]);
   product.epilogue = seq(statements);
   return product;
 }
 
 // The nest's only loop must be the sum.
-std::optional<Product> product_in(const Nest& nest, Host& host) {
+std::optional<Matmul> product_in(const PerfectNest& nest, Host& host) {
   int loops = 0;
   visit(nest.body, [&](Node node) { loops += node.is<For, While>() ? 1 : 0; });
   const auto loop =
@@ -129,8 +114,8 @@ std::optional<Product> product_in(const Nest& nest, Host& host) {
 }
 
 // Copies a factor that does not lie in aligned vectors to rows that do, filled up with zeros.
-Node packed(Factor& factor, const Product& product, Host& host) {
-  const Node source = factor.element[1];
+Node packed(Factor& factor, const Matmul& product, Host& host) {
+  const Node source = factor.index();
   Counters batch = product.batch;
   std::erase_if(batch, [&](const Counter& counter) { return !mentions(source, counter.var); });
   const int64_t vector = factor.vector();
@@ -148,7 +133,7 @@ Node packed(Factor& factor, const Product& product, Host& host) {
   for (const Counter& counter : all)
     line = line * cast(dtype, counter.extent) + cast(dtype, counter.var);
   const Node start = line * cast(dtype, run.extent) * vector;
-  const Buffer rows = buffer(fmt::format("{}_packed", factor.element[0].text()),
+  const Buffer rows = buffer(fmt::format("{}_packed", factor.element.buffer().text()),
                              list({points_of(counters, dtype)}), factor.element.dtype());
   const Node k = run.var * vector + within.var;
   const Node value = make(IfThenElse::kKind, {binary<Lt>(k, factor.depth),
@@ -156,18 +141,18 @@ Node packed(Factor& factor, const Product& product, Host& host) {
                                               integer(0, rows.dtype())});
   const Node copy =
       map_points({counters, seq({store(rows, {start + cast(dtype, k)}, value)})}, host);
-  factor.element = load(rows, {start + cast(dtype, product.depth.var)});
+  factor.element = Load(load(rows, {start + cast(dtype, product.depth.var)}));
   factor.depth = run.extent * vector;
   return seq({allocate_buffer(rows), copy});
 }
 
 // Gives the statements that must come first, if any.
-Node prepare(Factor& factor, const Product& product, Host& host) {
-  const Node pointer = factor.element[0][0];
+Node prepare(Factor& factor, const Matmul& product, Host& host) {
+  const Node pointer = data_of(factor.element);
   const auto lies_along = [&](const Counter& counter) {
     return host.effects.owners(pointer) == Nodes{pointer} &&
            counter.extent.constant().value_or(1) % factor.vector() == 0 &&
-           is_aligned_run(factor.element[1], counter.var, factor.vector(), host.bounds);
+           is_aligned_run(factor.index(), counter.var, factor.vector(), host.bounds);
   };
   if (lies_along(product.depth)) return seq();
   // ldmatrix transposes only 16-bit elements.
@@ -179,7 +164,7 @@ Node prepare(Factor& factor, const Product& product, Host& host) {
       factor.element.location(),
       fmt::format("'{}' is copied first: it is not known to lie in aligned runs of 16 bytes that "
                   "tensor cores can load",
-                  factor.element[0].text()));
+                  factor.element.buffer().text()));
   return packed(factor, product, host);
 }
 
@@ -194,7 +179,7 @@ bool fits(const Tile& tile) {
 }
 
 // The tile with which the busiest multiprocessor has the least to do.
-Tile choose_tile(const Product& product) {
+Tile choose_tile(const Matmul& product) {
   const auto expected = [](const Counters& counters, int64_t otherwise) {
     return points_of(counters, kInt64).constant().value_or(otherwise);
   };
@@ -223,7 +208,7 @@ Tile choose_tile(const Product& product) {
                           option("shared").integer()));
 }
 
-Node tiled(Product product, Host& host) {
+Node tiled(Matmul product, Host& host) {
   const Node first = seq({prepare(product.a, product, host), prepare(product.b, product, host)});
   const Tile tile = choose_tile(product);
   remark(current_location(),
@@ -232,13 +217,13 @@ Node tiled(Product product, Host& host) {
   return seq({first, product_kernel(product, tile, host)});
 }
 
-bool has_loops(const Nest& nest) {
+bool has_loops(const PerfectNest& nest) {
   return contains(nest.body, [](Node node) { return node.is<For, While>(); });
 }
 
 // `for i: {for j: start; for k: for j: update}` is two nests, since i's iterations are independent.
 Nodes distributed(Node statement, Host& host) {
-  const Nest nest = host.nest_of(statement);
+  const PerfectNest nest = host.nest_of(statement);
   if (nest.counters.empty() || nest.body.size() < 2 ||
       !std::all_of(nest.body.begin(), nest.body.end(), [](Node each) { return each.is<For>(); })) {
     return {statement};
@@ -246,7 +231,7 @@ Nodes distributed(Node statement, Host& host) {
   Nodes parts;
   bool has_product = false;
   for (const Node loop : nest.body) {
-    parts.push_back(clone(Nest{nest.counters, seq({loop})}.outer(0).body[0]));
+    parts.push_back(clone(PerfectNest{nest.counters, seq({loop})}.as_loops()[0]));
     has_product = has_product || product_in(host.nest_of(parts.back()), host);
   }
   return has_product ? parts : Nodes{statement};
@@ -262,19 +247,19 @@ Node tile_statements(Host& host, std::span<const Node> given) {
   for (size_t next = 0; next < statements.size();) {
     const Node statement = statements[next++];
     const At at(statement.location());
-    Nest nest = host.nest_of(statement);
-    std::optional<Product> product = product_in(nest, host);
+    PerfectNest nest = host.nest_of(statement);
+    std::optional<Matmul> product = product_in(nest, host);
     if (!product) {
       const bool is_serial = nest.counters.empty() && host.can_steer(statement);
       done.push_back(is_serial ? host.map_within(statement) : statement);
       continue;
     }
     const auto takes_in = [&](Node neighbour, bool is_before) {
-      const Nest other = host.nest_of(neighbour);
+      const PerfectNest other = host.nest_of(neighbour);
       if (!neighbour.is<For>() || has_loops(other) ||
           contains(neighbour, [](Node node) { return node.is<LaunchThread>(); }))
         return false;
-      const std::optional<Nest> both =
+      const std::optional<PerfectNest> both =
           is_before ? host.fused(other, nest) : host.fused(nest, other);
       if (!both || !product_in(*both, host)) return false;
       nest = *both;

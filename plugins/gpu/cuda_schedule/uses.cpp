@@ -112,18 +112,6 @@ NodeSet bound_in(Node code) {
   return bound;
 }
 
-std::optional<int64_t> stride_of(Node index, Node counter, Bounds& bounds) {
-  int64_t stride = 0;
-  for (const analysis::Term& term : bounds.affine(index).terms) {
-    if (term.atom == counter) {
-      stride = static_cast<int64_t>(term.factor);
-    } else if (mentions(term.atom, counter)) {
-      return std::nullopt;
-    }
-  }
-  return stride;
-}
-
 bool is_aligned_run(Node index, Node counter, int64_t lanes, Bounds& bounds) {
   const analysis::Affine form = bounds.affine(index);
   return stride_of(index, counter, bounds) == 1 && form.constant % lanes == 0 &&
@@ -155,7 +143,7 @@ Node redirected(Node body, const std::vector<Use>& uses, Buffer to, Node index) 
   });
 }
 
-Nest without_temporaries(Nest nest, Host& host) {
+PerfectNest without_temporaries(PerfectNest nest, Host& host) {
   const NodeSet inner = bound_in(nest.body);
   const size_t count = storages_in(nest.body, host).size();
   Nodes declarations;

@@ -32,9 +32,6 @@ bool is_same_index(Node a, Node b, analysis::Bounds& bounds);
 // The variables that the code binds.
 NodeSet bound_in(Node code);
 
-// By how much the index grows with the counter, if that is a constant.
-std::optional<int64_t> stride_of(Node index, Node counter, analysis::Bounds& bounds);
-
 // Whether the index grows by 1 with the counter, and all else moves it by multiples of `lanes`.
 bool is_aligned_run(Node index, Node counter, int64_t lanes, analysis::Bounds& bounds);
 
@@ -45,7 +42,7 @@ int widest_lanes(Node body, Node counter, Host& host);
 Node redirected(Node body, const std::vector<Use>& uses, Buffer to, Node index);
 
 // Storage that only passes a value within one iteration becomes a register.
-Nest without_temporaries(Nest nest, Host& host);
+PerfectNest without_temporaries(PerfectNest nest, Host& host);
 
 // Runs the body for independent values of `lane` from 0 to `lanes`. What it reads or writes in
 // aligned runs passes through registers, with one access for all the lanes.

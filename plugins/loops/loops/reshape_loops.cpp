@@ -1,5 +1,8 @@
 #include "loops/reshape_loops.hpp"
 
+#include <tenon/draft/access_parts.hpp>
+#include <tenon/draft/nests.hpp>
+
 #include "loops/passes.hpp"
 
 namespace tenon::loops {
@@ -67,42 +70,43 @@ Nodes peel_borders(For loop, analysis::Bounds& bounds) {
 }
 
 Node spread_reduction(Func function, For loop, int lanes, analysis::Dependences& dependences) {
-  const Store update(loop.body().size() == 1 ? loop.body()[0] : Node());
-  const Node value = update.value();
-  if (!is_constant(loop) || !value.is<Add, Min, Max>() || !value.dtype().is_integer()) return {};
+  if (!is_constant(loop) || loop.body().size() != 1) return {};
+  const std::optional<analysis::Update> update = analysis::update_of(loop.body()[0]);
+  if (!update || update->operation == Mul::kKind || !update->target.dtype().is_integer()) return {};
   const int64_t first = loop.start().integer();
   const int64_t chunks = (loop.stop().integer() - first) / lanes;
-  const Node target = load(update.buffer(), update.indices());
-  const bool is_left = equal(value[0], target);
-  if (chunks < 2 || (!is_left && !equal(value[1], target))) return {};
-  const Node term = value[is_left ? 1 : 0];
+  if (chunks < 2) return {};
+  const Load target = update->target;
+  const TenonKind operation = update->operation;
+  const Node term = update->term();
   const auto reads_target = [&](Node part) {
-    return part.is<Load>() && dependences.may_overlap(function, part[0][0], update.buffer()[0]);
+    return part.is<Load>() && dependences.may_overlap(function, data_of(part), data_of(target));
   };
-  const Node place = list(update.indices());
+  const Node place = list(target.indices());
   if (analysis::Bounds().purity(term) == analysis::Purity::kEffects ||
       contains(term, reads_target) || analysis::Bounds().purity(place) != analysis::Purity::kPure ||
-      contains(place, [&](Node part) { return part == loop.var(); })) {
+      mentions(place, loop.var())) {
     return {};
   }
 
   const DType dtype = loop.var().dtype();
-  const Buffer partial = buffer("partial", integer_list({lanes}), value.dtype(), "local");
+  const Buffer partial = buffer("partial", integer_list({lanes}), target.dtype(), "local");
   const auto each_lane = [&](std::string_view mode, const auto& body) {
     const Node lane = var("lane", dtype);
     return for_loop(lane, integer(0, dtype), integer(lanes, dtype), body(lane), mode);
   };
   const Node chunk = var("chunk", dtype);
   const Node begin = each_lane("vectorized", [&](Node lane) {
-    return store(partial, {lane}, value.is<Add>() ? integer(0, value.dtype()) : target);
+    return store(partial, {lane},
+                 operation == Add::kKind ? integer(0, target.dtype()) : Node(target));
   });
   const Node step = each_lane("vectorized", [&](Node lane) {
     const Node next = substitute(term, {{loop.var(), chunk * lanes + lane + first}});
-    return store(partial, {lane}, value.with_operands({load(partial, {lane}), next}));
+    return store(partial, {lane}, make(operation, {load(partial, {lane}), next}));
   });
   const Node finish = each_lane("serial", [&](Node lane) {
-    return update.with_operand(Store::Slot::value,
-                               value.with_operands({target, load(partial, {lane})}));
+    return update->store.with_operand(Store::Slot::value,
+                                      make(operation, {target, load(partial, {lane})}));
   });
   const int64_t rest = first + chunks * lanes;
   return seq({allocate_buffer(partial), begin,

@@ -2,8 +2,9 @@
 // combines the shares, and one thread applies the block's update to the total.
 #include <fmt/core.h>
 
-#include <cmath>
 #include <tenon/analysis/pools.hpp>
+#include <tenon/draft/access_parts.hpp>
+#include <tenon/draft/nests.hpp>
 
 #include <tenon/draft/gpu_kernels.hpp>
 
@@ -26,39 +27,30 @@ bool feeds_reduce_axis(Block block, Node counter) {
 
 bool is_thread_loop(Node loop) { return loop.attr("thread").text().starts_with("threadIdx."); }
 
-// None if the operator has none.
-Node identity_of(Node update) {
-  const DType dtype = update.dtype();
-  if (update.is<Add, Or>()) return integer(0, dtype);
-  if (update.is<Mul, And>()) return integer(1, dtype);
-  if (!update.is<Min, Max>()) return {};
-  if (dtype.is_float()) return real(update.is<Min>() ? HUGE_VAL : -HUGE_VAL, dtype);
-  const int64_t least = dtype.is_signed() ? INT64_MIN >> (64 - dtype.bits) : 0;
-  return integer(update.is<Max>() ? least : ~least, dtype);
-}
-
 // A block's body as `target = result(so far, term)` for each of its stores.
-struct Update {
-  explicit Update(Block block) {
+struct BlockUpdates {
+  explicit BlockUpdates(Block block) {
     Substitution lets;
+    std::vector<Store> stores;
     for (const Node statement : block.body()) {
-      if (statement.is<Let>() && targets.empty()) {
-        lets[statement[0]] = substitute(statement[1], lets);
+      if (const Let binding{statement}; binding && stores.empty()) {
+        lets[binding.var()] = substitute(binding.value(), lets);
         continue;
       }
       if (!statement.is<Store>()) refuse(block, "its body must be bindings, then stores");
-      targets.push_back(substitute(load(statement[0], Store(statement).indices()), lets));
-      results.push_back(substitute(statement[1], lets));
+      const Store each = stores.emplace_back(substitute(statement, lets));
+      targets.push_back(load(each.buffer(), each.indices()));
     }
-    for (size_t index = 0; index < targets.size(); ++index) find_term(block, index);
+    std::vector<TenonKind> operations;
+    for (const Store each : stores) operations.push_back(add_term(block, each));
     for (const Nodes* side : {&targets, &terms}) {
       for (const Node value : *side) params.push_back(var("operand", value.dtype()));
     }
-    for (size_t index = 0; index < targets.size(); ++index) {
-      const Node result = results[index];
-      results[index] = result.is<Select>()
-                           ? over_params(block, result)
-                           : result.with_operands({params[index], params[targets.size() + index]});
+    for (size_t index = 0; index < stores.size(); ++index) {
+      results.push_back(
+          operations[index] == Select::kKind
+              ? over_params(block, stores[index].value())
+              : make(operations[index], {params[index], params[targets.size() + index]}));
     }
   }
 
@@ -73,7 +65,7 @@ struct Update {
     for (size_t index = 0; index < places.size(); ++index) {
       const Node next = var("next", places[index].dtype());
       lets.push_back(let(next, substitute(results[index], operands)));
-      stores.push_back(store(places[index][0], places[index].operands(1), next));
+      stores.push_back(store(buffer_of(places[index]), indices_of(places[index]), next));
     }
     return seq({seq(lets), seq(stores)});
   }
@@ -85,24 +77,40 @@ struct Update {
   Nodes results;
 
  private:
-  // A choice between the target and a term, as in argmax, starts from the block's own `init`.
-  void find_term(Block block, size_t index) {
-    const Node result = results[index];
-    Node identity = identity_of(result);
-    for (const Node first : result.is<Select>() ? block.init() : Node()) {
-      const bool is_constant = first.is<Store>() && first[1].is<Int, Float>();
-      if (is_constant && first[0] == targets[index][0]) identity = first[1];
+  // Gives the operation that folds the store's term into its target.
+  TenonKind add_term(Block block, Store statement) {
+    const std::optional<Update> update = update_of(statement);
+    const Node term = update ? update->term() : alternative_in(statement);
+    const Node identity = update ? identity_of(update->operation, term.dtype())
+                                 : initial_constant(block, statement.buffer());
+    const auto is_read = [&](Node target) { return mentions(term, buffer_of(target)); };
+    if (!term || !identity || std::any_of(targets.begin(), targets.end(), is_read)) {
+      refuse(block,
+             "each store must add to, multiply, bound or select its own target, with no term that "
+             "reads what is being reduced");
     }
-    const size_t last = result.size() - 1;
-    const bool is_left = equal(result[last - 1], targets[index]);
-    if (!identity || (!is_left && !equal(result[last], targets[index]))) {
-      refuse(block, "each store must add to, multiply, bound or select its own target");
-    }
+    terms.push_back(term);
     identities.push_back(identity);
-    terms.push_back(result[is_left ? last : last - 1]);
-    for (const Node target : targets) {
-      if (mentions(terms.back(), {target[0]})) refuse(block, "a term reads what is being reduced");
+    return update ? update->operation : Select::kKind;
+  }
+
+  // What a store may choose instead of keeping its target, as in argmax; none for any other store.
+  static Node alternative_in(Store statement) {
+    const Select choice(statement.value());
+    const Node target = load(statement.buffer(), statement.indices());
+    if (equal(choice.a(), target)) return choice.b();
+    return equal(choice.b(), target) ? choice.a() : Node();
+  }
+
+  // A choice has no identity of its own, and starts from the block's `init`.
+  static Node initial_constant(Block block, Node target_buffer) {
+    Node constant;
+    for (const Node statement : block.init()) {
+      const Store first(statement);
+      if (first.buffer() == target_buffer && first.value().is<Int, Float>())
+        constant = first.value();
     }
+    return constant;
   }
 
   Node over_params(Block block, Node value) const {
@@ -206,11 +214,11 @@ class Lowering {
     Nodes threads = reducing_threads(block, around_);
     for (const Node loop : reducing_threads(block, nest)) threads.push_back(loop);
     check_all_arrive(block, threads);
-    const Update update(block);
+    const BlockUpdates updates(block);
 
     Nodes statements;
     Nodes shares;
-    for (const Node identity : update.identities) {
+    for (const Node identity : updates.identities) {
       const Buffer share = buffer("share", integer_list({1}), identity.dtype(), "local");
       statements.push_back(seq({allocate_buffer(share), store(share, {integer(0)}, identity)}));
       shares.push_back(load(share, {integer(0)}));
@@ -218,13 +226,13 @@ class Lowering {
     Nodes axes;
     for (const Node axis : block.axes()) axes.push_back(axis.with_attr("role", str("opaque")));
     Node own = block.with_operands(
-        {list(axes), block.where(), list(), {}, {}, {}, update.applied(shares, update.terms)});
+        {list(axes), block.where(), list(), {}, {}, {}, updates.applied(shares, updates.terms)});
     for (auto loop = nest.rbegin(); loop != nest.rend(); ++loop) {
       if (is_thread_loop(*loop)) continue;
       own = for_loop((*loop)[0], (*loop)[1], (*loop)[2], own);
     }
-    statements.insert(statements.end(), {own, allreduce(update, shares, threads),
-                                         write_back(block, update, shares, threads, nest)});
+    statements.insert(statements.end(), {own, allreduce(updates, shares, threads),
+                                         write_back(block, updates, shares, threads, nest)});
     Node result = seq(statements);
     for (auto loop = nest.rbegin(); loop != nest.rend(); ++loop) {
       if (is_thread_loop(*loop)) result = loop->with_operand(For::Slot::body, seq({result}));
@@ -232,22 +240,22 @@ class Lowering {
     return result;
   }
 
-  static Node allreduce(const Update& update, const Nodes& shares, const Nodes& threads) {
+  static Node allreduce(const BlockUpdates& updates, const Nodes& shares, const Nodes& threads) {
     Nodes operands{integer(std::ssize(shares))};
     operands.insert(operands.end(), shares.begin(), shares.end());
     operands.push_back(boolean(true));
     operands.insert(operands.end(), shares.begin(), shares.end());
     for (const Node loop : threads) operands.push_back(loop[0]);
     Nodes results;
-    for (const Node result : update.results) results.push_back(evaluate(result));
+    for (const Node result : updates.results) results.push_back(evaluate(result));
     const Node reducer =
-        make(find_kind(kReducer), {list(update.params), list(update.identities), seq(results)});
+        make(find_kind(kReducer), {list(updates.params), list(updates.identities), seq(results)});
     return make(Attr::kKind, {reducer, {}, make(find_kind(kAllreduce), operands)},
                 {{"key", str("reduce_scope")}});
   }
 
   // The block's first instance, with the totals as its terms. Local targets are each thread's own.
-  static Node write_back(Block block, const Update& update, const Nodes& totals,
+  static Node write_back(Block block, const BlockUpdates& updates, const Nodes& totals,
                          const Nodes& threads, const Nodes& nest) {
     Substitution firsts;
     NodeSet reduced;
@@ -263,9 +271,9 @@ class Lowering {
       if (Axis(axis).role().text() == "reduce") reduce_axes.insert(axis[0]);
     }
     size_t locals = 0;
-    for (const Node target : update.targets) {
+    for (const Node target : updates.targets) {
       if (mentions(target, reduce_axes)) refuse(block, "its target moves along a reduce axis");
-      locals += scope_of(target[0][0]) == "local" ? 1 : 0;
+      locals += scope_of(data_of(target)) == "local" ? 1 : 0;
     }
     if (locals % totals.size() != 0) refuse(block, "only some of its targets are local");
 
@@ -277,7 +285,7 @@ class Lowering {
                                             {},
                                             {},
                                             block.init(),
-                                            update.applied(update.targets, totals)});
+                                            updates.applied(updates.targets, totals)});
     const Node instance = clone(substitute(first, firsts));
     return locals != 0 ? instance : if_then(is_writer, instance);
   }
@@ -291,7 +299,7 @@ class Lowering {
 bool combines_nothing(Block block, bool has_allreduce) {
   bool is_apart = !block.init();
   visit(block.body(), [&](Node node) {
-    if (!node.is<Store>() || (has_allreduce && scope_of(node[0][0]) == "local")) return;
+    if (!node.is<Store>() || (has_allreduce && scope_of(data_of(node)) == "local")) return;
     const Nodes indices = Store(node).indices();
     for (const Node axis : block.axes()) {
       is_apart = is_apart && (Axis(axis).role().text() != "reduce" ||

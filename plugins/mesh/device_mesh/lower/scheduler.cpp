@@ -136,7 +136,7 @@ class Scheduler {
   void add_compute(const Stage& stage, const std::vector<size_t>& shards) {
     Step step{Step::Type::kCompute, shards, computes_++};
     const Shard* const share = partial_shard(result_.schedule, step, flow_.layouts);
-    if (share != nullptr && stage.update && stage.update->forgets_at_nan) {
+    if (share != nullptr && stage.reduction && stage.reduction->forgets_at_nan) {
       step.number_in_turn = computes_++;
       const int64_t bytes = flow_.layouts.largest(share->layout) * share->dtype.bytes();
       stagings_.emplace_back(now(), add_item(share->name + " (staging)", bytes));

@@ -28,22 +28,10 @@ Node repeat(std::string_view name, Node start, Node stop, const std::function<No
 
 Node chunks(Node count, int64_t size) { return binary<FloorDiv>(count + (size - 1), size); }
 
-// The index's factor for this counter, if that is all that it does with it.
-std::optional<int64_t> stride_in(Node index, Node counter) {
-  int64_t stride = 0;
-  for (const analysis::Term& term : analysis::Bounds().affine(index).terms) {
-    if (term.atom == counter) {
-      stride = static_cast<int64_t>(term.factor);
-    } else if (mentions(term.atom, counter)) {
-      return std::nullopt;
-    }
-  }
-  return stride;
-}
-
 bool runs_along(Load access, Node counter) {
   Nodes indices = access.indices();
-  if (indices.empty() || stride_in(indices.back(), counter) != 1) return false;
+  analysis::Bounds bounds;
+  if (indices.empty() || analysis::stride_of(indices.back(), counter, bounds) != 1) return false;
   indices.pop_back();
   return !mentions(list(indices), counter);
 }
@@ -59,26 +47,23 @@ struct Product {
 };
 
 std::optional<Product> match(const std::vector<Counter>& counters, Node body) {
-  const std::optional<Update> update = update_in(body);
-  if (!update || update->store != body[0] || update->reduction != TENON_REDUCE_SUM ||
-      update->terms.size() != 1) {
+  const std::optional<analysis::Product> sum =
+      analysis::product_of(body.size() == 1 ? body[0] : Node());
+  if (!sum) return std::nullopt;
+  const DType dtype = sum->target.dtype();
+  if ((dtype != kFloat32 && dtype != kFloat64) || sum->a.dtype() != dtype ||
+      sum->b.dtype() != dtype)
     return std::nullopt;
-  }
-  const Node term = update->terms[0];
-  if (!term.is<Mul>() || !term[0].is<Load>() || !term[1].is<Load>() ||
-      (term.dtype() != kFloat32 && term.dtype() != kFloat64)) {
-    return std::nullopt;
-  }
   Product product;
-  product.c = Load(load(update->store[0], Store(update->store).indices()));
+  product.c = sum->target;
   for (const Counter& each : counters) {
     if (runs_along(product.c, each.variable) && each.most > product.n.most) product.n = each;
     if (!mentions(product.c, each.variable) && each.most > product.k.most) product.k = each;
   }
   if (!product.n.variable || !product.k.variable) return std::nullopt;
-  const bool is_swapped = mentions(term[0], product.n.variable);
-  product.a = Load(term[is_swapped ? 1 : 0]);
-  product.b = Load(term[is_swapped ? 0 : 1]);
+  const bool is_swapped = mentions(sum->a, product.n.variable);
+  product.a = is_swapped ? sum->b : sum->a;
+  product.b = is_swapped ? sum->a : sum->b;
   if (mentions(product.a, product.n.variable)) return std::nullopt;
   for (const Counter& each : counters) {
     if (each.variable != product.n.variable && mentions(product.c, each.variable) &&

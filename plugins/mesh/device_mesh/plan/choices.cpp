@@ -82,7 +82,7 @@ std::optional<Choice> Chooser::choice_for(const Operation& operation, const Pick
       if (choice.cuts[loop].axes.empty()) continue;
       if (split.reduces) {
         for (const int64_t axis : choice.cuts[loop].axes) layout.partial |= only(axis);
-        layout.reduction = stage->update->reduction;
+        layout.reduction = stage->reduction->operation;
         continue;
       }
       const size_t dim = split.dims[position];

@@ -3,6 +3,7 @@
 #include <tenon/draft/collectives.h>
 
 #include <tenon/analysis/simplify.hpp>
+#include <tenon/draft/access_parts.hpp>
 #include <tenon/module.hpp>
 
 #include "device_mesh/plan/stages.hpp"
@@ -39,7 +40,7 @@ class AccessReader {
     if (node.is<For, Let>()) bounds_.enter(node);
     if (node.is<Load, Store>() && std::count(buffers_.begin(), buffers_.end(), node[0]) != 0) {
       Operand access{node[0], node.is<Store>(), {node}, {}};
-      for (const Node index : node.operands(node.is<Store>() ? 2 : 1)) {
+      for (const Node index : indices_of(node)) {
         access.indices.push_back(
             index_of(index, shape_of(node[0])[access.indices.size()].integer()));
       }
@@ -154,11 +155,12 @@ std::optional<Range> slab_domain(Index index, int64_t extent, size_t loop,
 
 // Why devices cannot each reduce a part of this loop's iterations; empty if they can.
 std::string_view obstacle_to_reducing(const Stage& stage, size_t loop) {
-  if (!stage.update) return "and not just to sum, multiply, or take a minimum or maximum";
-  if (stage.update->reduction == TENON_REDUCE_PROD && stage.update->store[0].dtype().is_float())
+  if (!stage.reduction) return "and not just to sum, multiply, or take a minimum or maximum";
+  if (stage.reduction->operation == TENON_REDUCE_PROD &&
+      stage.reduction->update.target.dtype().is_float())
     return "and a part of a product of floats may overflow where the whole does not";
   // Devices can keep the order of the terms only by taking turns, each with one stretch of them.
-  for (size_t outer = 0; stage.update->forgets_at_nan && outer < loop; ++outer) {
+  for (size_t outer = 0; stage.reduction->forgets_at_nan && outer < loop; ++outer) {
     const Split& split = stage.splits[outer];
     if (stage.loops[outer].range.size() > 1 && (split.reduces || !split.is_allowed)) {
       return "as may those of a loop around it, in an order that matters if there is a NaN; with "
@@ -225,11 +227,11 @@ bool is_linear(Node value, const Nodes& buffers) {
 void find_linear_sets(Stage& stage) {
   const Store store = only_store(stage.body);
   if (!store) return;
-  if (stage.update &&
-      (stage.update->reduction != TENON_REDUCE_SUM || store.value().dtype().is_float())) {
+  if (stage.reduction &&
+      (stage.reduction->operation != TENON_REDUCE_SUM || store.value().dtype().is_float())) {
     return;
   }
-  const Nodes terms = stage.update ? stage.update->terms : Nodes{store.value()};
+  const Nodes terms = stage.reduction ? stage.reduction->update.terms : Nodes{store.value()};
   if (mentions(list(terms), store.buffer())) return;
   std::vector<Nodes> candidates;
   Nodes all;
@@ -269,23 +271,19 @@ Store only_store(Node body) {
                                                                              : body[0]);
 }
 
-std::optional<Update> update_in(Node body) {
-  constexpr TenonKind kOperators[] = {Add::kKind, Mul::kKind, Min::kKind, Max::kKind};
-  const Store store = only_store(body);
-  const auto* const found =
-      std::find(std::begin(kOperators), std::end(kOperators), store.value().kind());
-  if (found == std::end(kOperators)) return std::nullopt;
-  Update update{store, static_cast<int32_t>(found - std::begin(kOperators)), {}};
-  collect_terms(store.value(), *found, update.terms);
-  const Node previous = load(store.buffer(), store.indices());
-  update.forgets_at_nan = update.reduction >= TENON_REDUCE_MIN && previous.dtype().is_float() &&
-                          !equal(update.terms.back(), previous);
-  if (std::erase_if(update.terms, [&](Node term) { return equal(term, previous); }) != 1 ||
-      mentions(list({list(update.terms), list(store.indices()), If(body[0]).condition()}),
-               store.buffer())) {
-    return std::nullopt;
+std::optional<Reduction> reduction_in(Node body) {
+  constexpr std::pair<TenonKind, int32_t> kOperations[] = {{Add::kKind, TENON_REDUCE_SUM},
+                                                           {Mul::kKind, TENON_REDUCE_PROD},
+                                                           {Min::kKind, TENON_REDUCE_MIN},
+                                                           {Max::kKind, TENON_REDUCE_MAX}};
+  const std::optional<analysis::Update> update = analysis::update_of(only_store(body));
+  if (!update || mentions(If(body[0]).condition(), update->store.buffer())) return std::nullopt;
+  const bool forgets_at_nan = update->store.value().is<Min, Max>() &&
+                              update->target.dtype().is_float() && !update->has_target_last;
+  for (const auto& [kind, operation] : kOperations) {
+    if (kind == update->operation) return Reduction{*update, operation, forgets_at_nan};
   }
-  return update;
+  return std::nullopt;
 }
 
 Node keeping_nan(Node body) {
@@ -294,7 +292,7 @@ Node keeping_nan(Node body) {
   Nodes terms;
   collect_terms(value, value.kind(), terms);
   for (const Node term : terms) value = make(Select::kKind, {binary<Ne>(term, term), term, value});
-  return substitute(body, {{store, store.with_operand(1, value)}});
+  return substitute(body, {{store, store.with_operand(Store::Slot::value, value)}});
 }
 
 void derive_rules(Stage& stage, const Nodes& buffers) {
@@ -306,7 +304,7 @@ void derive_rules(Stage& stage, const Nodes& buffers) {
         "this is replicated: the effects of its '{}' are not known", reader.call.kind_name()));
     return;
   }
-  stage.update = update_in(stage.body);
+  stage.reduction = reduction_in(stage.body);
   for (size_t loop = 0; loop < stage.loops.size(); ++loop)
     stage.splits.push_back(split_of(stage, loop));
   if (stage.loops.empty() && stage.body[0].is<For, While>()) {

@@ -6,6 +6,7 @@
 #include <tenon/draft/collectives.h>
 
 #include <tenon/analysis/simplify.hpp>
+#include <tenon/draft/access_parts.hpp>
 #include <tenon/module.hpp>
 #include <unordered_set>
 
@@ -97,13 +98,13 @@ bool starts_once(Block block, const std::vector<Loop>& loops) {
   });
 }
 
-bool may_repeat(Node start_value, const Update& update) {
+bool may_repeat(Node start_value, const Reduction& reduction) {
   // Devices that take turns go on from each other's results, and must not start again.
-  if (!start_value.is<Int, Float>() || update.forgets_at_nan) return false;
-  const int32_t reduction = update.reduction;
+  if (!start_value.is<Int, Float>() || reduction.forgets_at_nan) return false;
+  const int32_t operation = reduction.operation;
   const double value =
       start_value.is<Int>() ? static_cast<double>(start_value.integer()) : start_value.real();
-  return reduction >= TENON_REDUCE_MIN || value == (reduction == TENON_REDUCE_SUM ? 0 : 1);
+  return operation >= TENON_REDUCE_MIN || value == (operation == TENON_REDUCE_SUM ? 0 : 1);
 }
 
 class Stager {
@@ -167,10 +168,10 @@ class Stager {
             substitute(seq(statements.operands(index + 1)), {{statement[0], statement[1]}}));
       } else if (statement.is<Allocate>()) {
         allocated_.insert(statement[0]);
-      } else if (statement.is<DeclBuffer>() && allocated_.contains(statement[0][0])) {
+      } else if (statement.is<DeclBuffer>() && allocated_.contains(data_of(statement))) {
         add_buffer(statement[0]);
       } else if (statement.is<AllocateConst>() ||
-                 (statement.is<DeclBuffer>() && mentions(list(constants_), statement[0][0]))) {
+                 (statement.is<DeclBuffer>() && mentions(list(constants_), data_of(statement)))) {
         constants_.push_back(statement);
       } else if (statement.is<Let, DeclBuffer, MatchBuffer>()) {
         throw Obstacle{statement.location(), "its loop nests share this binding"};
@@ -239,10 +240,10 @@ class Stager {
   bool hoist_init(Block block, Stage& stage) {
     const Node updates = unwrapped(block, block.body());
     const Node init = unwrapped(block, block.init());
-    const std::optional<Update> update = update_in(updates);
+    const std::optional<Reduction> reduction = reduction_in(updates);
     const Store first = only_store(init);
-    if (!update || !first || first.buffer() != update->store[0] ||
-        !equal(list(first.indices()), list(Store(update->store).indices()))) {
+    if (!reduction || !first || first.buffer() != reduction->update.store.buffer() ||
+        !equal(list(first.indices()), list(reduction->update.store.indices()))) {
       return false;
     }
     std::vector<Loop> spatial;
@@ -260,7 +261,7 @@ class Stager {
         !is_injective(first.indices(), spatial) || !starts_once(block, reducing)) {
       return false;
     }
-    if (!written_.contains(first.buffer()) && may_repeat(first.value(), *update)) {
+    if (!written_.contains(first.buffer()) && may_repeat(first.value(), *reduction)) {
       stage.start_value = first.value();
     } else {
       add_nest(spatial, substitute(init, starts));

@@ -3,6 +3,7 @@
 
 #include <optional>
 #include <string>
+#include <tenon/draft/nests.hpp>
 #include <tenon/draft/search.hpp>
 #include <tenon/sdk.hpp>
 #include <vector>
@@ -43,11 +44,10 @@ struct Split {
   std::vector<size_t> dims;  // for each operand that is written, where the counter picks a slab
 };
 
-// out[...] = out[...] op terms, as a stage's only statement.
-struct Update {
-  Node store;
-  int32_t reduction = 0;
-  Nodes terms;
+// An update that is a stage's only statement, and that devices can reduce together.
+struct Reduction {
+  analysis::Update update;
+  int32_t operation = 0;  // as the collectives number it
 
   // A float min(out, x) takes the x that follows a NaN, and so forgets all before that NaN: its
   // result depends on the order of the terms. min(x, out) passes over a NaN instead.
@@ -64,7 +64,7 @@ struct Stage {
 
   std::vector<Operand> operands;
   std::vector<Split> splits;
-  std::optional<Update> update;
+  std::optional<Reduction> reduction;
   std::vector<Nodes> linear_in;  // sets of buffers whose partial sums give a partial sum
   std::vector<std::string> obstacles;
 
@@ -88,7 +88,7 @@ void derive_rules(Stage& stage, const Nodes& buffers);
 
 // A body that is one store, perhaps under a condition.
 Store only_store(Node body);
-std::optional<Update> update_in(Node body);
+std::optional<Reduction> reduction_in(Node body);
 
 // Makes an update's minimum or maximum a NaN from the first one that it meets.
 Node keeping_nan(Node body);
