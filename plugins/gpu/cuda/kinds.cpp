@@ -5,6 +5,7 @@
 #include <fmt/core.h>
 
 #include <tenon/analysis/pools.hpp>
+#include <tenon/draft/builder.hpp>
 
 #include <tenon/draft/gpu_kernels.hpp>
 
@@ -12,13 +13,14 @@ namespace tenon::cuda {
 namespace {
 
 namespace simt = gpu::simt;
+using builder::modulo;
+using builder::Nest;
+using builder::quotient;
 using gpu::kWarpSize;
 
 constexpr int kWmmaAlignment = 32;
 constexpr int kRowAlignment = 16;
 
-Node divide(Node a, int64_t b) { return binary<FloorDiv>(a, b); }
-Node modulo(Node a, int64_t b) { return binary<FloorMod>(a, b); }
 Node whole_warp() { return integer(UINT32_MAX, kUInt32); }
 
 Node exchange(Node value, Node lanes, Node mask = whole_warp()) {
@@ -30,68 +32,46 @@ Node load_run(Buffer from, Node first, int count) {
   return load(from, {gpu::lane_by_lane_indices(first, count)});
 }
 
-template <typename Body>
-Node repeat(std::string_view name, int count, const Body& body) {
-  const Node counter = var(name);
-  return for_loop(counter, integer(0), integer(count), body(counter));
+Node own_lane(Nest& code) {
+  return modulo(code.bind("lane", make(find_kind(simt::kLane))), kWarpSize);
 }
 
-// Collects the statements of an expansion.
-class Expansion {
- public:
-  void add(Node statement) { statements_.push_back(statement); }
-  [[nodiscard]] Node finish() const { return seq(statements_); }
+// The storage itself bounds the accesses.
+Buffer view_at(Nest& code, Node pointer, DType element) {
+  const Node data = code.bind("pointer", pointer);
+  const Buffer result = buffer_over(data, data.text(), integer_list({INT32_MAX}), element);
+  code.add(decl_buffer(result));
+  return result;
+}
 
-  Node bind(std::string_view name, Node value) {
-    add(let(var(name, value.type()), value));
-    return statements_.back()[0];
-  }
+Node offset_pointer(Nest& code, Node pointer, DType unit, Node offset) {
+  return address_of(view_at(code, pointer, unit), {offset});
+}
 
-  Node lane() { return modulo(bind("lane", make(find_kind(simt::kLane))), kWarpSize); }
+Node require_aligned(Node pointer, int64_t bytes) {
+  return make(find_kind(simt::kAligned), {pointer, integer(bytes)});
+}
 
-  // The storage itself bounds the accesses.
-  Buffer view(Node pointer, DType element) {
-    const Node data = pointer.is<Var>() ? pointer : bind("pointer", pointer);
-    const Buffer result = buffer_over(data, data.text(), integer_list({INT32_MAX}), element);
-    add(decl_buffer(result));
-    return result;
-  }
+// A local array of these lanes' values, end to end.
+Buffer gather(Nest& code, Node value, Node lanes) {
+  const Node all = exchange(value, lanes);
+  const int count = all.dtype().lanes;
+  const Buffer result = code.local_array("gathered", count, all.dtype().scalar());
+  code.add(store(result, {gpu::lane_by_lane_indices(integer(0), count)}, all));
+  return result;
+}
 
-  Node offset_pointer(Node pointer, DType unit, Node offset) {
-    return address_of(view(pointer, unit), {offset});
-  }
-
-  void require_aligned(Node pointer, int64_t bytes) {
-    add(make(find_kind(simt::kAligned), {pointer, integer(bytes)}));
-  }
-
-  // A local array of these lanes' values, end to end.
-  Buffer gather(Node value, Node lanes) {
-    const Node all = exchange(value, lanes);
-    const int count = all.dtype().lanes;
-    const Buffer result = buffer("gathered", integer_list({count}), all.dtype().scalar(), "local");
-    add(allocate_buffer(result));
-    add(store(result, {gpu::lane_by_lane_indices(integer(0), count)}, all));
-    return result;
-  }
-
-  // The sum is kept in 32 bits, as tensor cores do.
-  template <typename Term>
-  static Node accumulate(Buffer to, Node index, Node first, int count, const Term& factors) {
-    const DType wide = to.dtype().is_float() ? kFloat32 : kInt32;
-    const Buffer sum = buffer("sum", list(), wide, "local");
-    return seq({allocate_buffer(sum), store(sum, {}, cast(wide, first)),
-                repeat("k", count,
-                       [&](Node k) {
-                         const auto [a, b] = factors(k);
-                         return store(sum, {}, load(sum, {}) + cast(wide, a) * cast(wide, b));
-                       }),
-                store(to, {index}, cast(to.dtype(), load(sum, {})))});
-  }
-
- private:
-  Nodes statements_;
-};
+// `first` plus `count` products. The sum is kept in 32 bits, as tensor cores do.
+Node accumulated(Nest& code, Node first, int count,
+                 const std::function<std::pair<Node, Node>(Node)>& factors) {
+  const DType wide = first.dtype().is_float() ? kFloat32 : kInt32;
+  const builder::Local sum = code.local("sum", cast(wide, first));
+  code.loop("k", count, [&](Node k) {
+    const auto [a, b] = factors(k);
+    code.add(sum.set(sum.get() + cast(wide, a) * cast(wide, b)));
+  });
+  return sum.get();
+}
 
 DType ptx_dtype(Node name) {
   for (const auto& [spelling, dtype] :
@@ -172,11 +152,11 @@ void check_cp_async(Node node) {
 Node expand_fill_fragment(Node node) {
   const Fragment fragment(node);
   const int share = fragment.rows * fragment.columns / kWarpSize;
-  Expansion code;
-  const Buffer to = code.view(fragment.data, pointee(fragment.data));
-  code.add(repeat("slot", share, [&](Node slot) {
-    return store(to, {cast(kInt32, node[4]) * share + slot}, cast(to.dtype(), node[5]));
-  }));
+  Nest code;
+  const Buffer to = view_at(code, fragment.data, pointee(fragment.data));
+  code.loop("slot", share, [&](Node slot) {
+    code.add(store(to, {cast(kInt32, node[4]) * share + slot}, cast(to.dtype(), node[5])));
+  });
   return code.finish();
 }
 
@@ -184,26 +164,26 @@ Node expand_matrix_transfer(Node node) {
   const Fragment fragment(node);
   const DType element = pointee(fragment.data);
   const int share = fragment.rows * fragment.columns / kWarpSize;
-  Expansion code;
-  const Node lane = code.lane();
-  const Buffer registers = code.view(fragment.data, element);
-  const Buffer memory = code.view(node[5], element);
+  Nest code;
+  const Node lane = own_lane(code);
+  const Buffer registers = view_at(code, fragment.data, element);
+  const Buffer memory = view_at(code, node[5], element);
   const Node stride = cast(kInt32, node[6]);
-  code.require_aligned(memory.data(), kWmmaAlignment);
+  code.add(require_aligned(memory.data(), kWmmaAlignment));
   code.add(
       make(Assert::kKind,
            {binary<Eq>(modulo(stride * element.bytes(), kRowAlignment), 0),
             str("misaligned access: the rows of a matrix must be a multiple of 16 bytes apart")}));
   code.add(make(Assert::kKind, {binary<Eq>(exchange(stride, integer(0)), stride),
                                 str("all lanes of a warp must give one stride")}));
-  code.add(repeat("slot", share, [&](Node slot) {
-    const Node row = divide(lane * share + slot, fragment.columns);
+  code.loop("slot", share, [&](Node slot) {
+    const Node row = quotient(lane * share + slot, fragment.columns);
     const Node column = modulo(lane * share + slot, fragment.columns);
     const Node there = fragment.is_row_major ? row * stride + column : column * stride + row;
     const Node here = cast(kInt32, node[4]) * share + slot;
-    return node.kind_name() == kLoadMatrix ? store(registers, {here}, load(memory, {there}))
-                                           : store(memory, {there}, load(registers, {here}));
-  }));
+    code.add(node.kind_name() == kLoadMatrix ? store(registers, {here}, load(memory, {there}))
+                                             : store(memory, {there}, load(registers, {here})));
+  });
   return code.finish();
 }
 
@@ -213,29 +193,27 @@ Node expand_wmma(Node node) {
   const int m = node.attr("m").integer();
   if (m != 8 && m != 16 && m != 32) throw Error("the m of a wmma is 8, 16 or 32");
   const int n = kShare * kWarpSize / m;
-  Expansion code;
-  const Node lane = code.lane();
+  Nest code;
+  const Node lane = own_lane(code);
   const auto whole = [&](size_t operand, int elements) {
     const int share = elements / kWarpSize;
-    const Buffer own = code.view(node[operand], pointee(node[operand]));
-    return code.gather(load_run(own, cast(kInt32, node[operand + 1]) * share, share),
-                       ramp(integer(0), 1, kWarpSize));
+    const Buffer own = view_at(code, node[operand], pointee(node[operand]));
+    return gather(code, load_run(own, cast(kInt32, node[operand + 1]) * share, share),
+                  ramp(integer(0), 1, kWarpSize));
   };
   const Buffer a = whole(2, m * kDepth);
   const Buffer b = whole(4, kDepth * n);
-  const Buffer c = code.view(node[6], pointee(node[6]));
-  const Buffer d = code.view(node[0], pointee(node[0]));
-  code.add(repeat("slot", kShare, [&](Node slot) {
-    const Node row = var("row");
-    const Node column = var("column");
-    return seq({let(row, divide(lane * kShare + slot, n) * kDepth),
-                let(column, modulo(lane * kShare + slot, n)),
-                Expansion::accumulate(
-                    d, cast(kInt32, node[1]) * kShare + slot,
-                    load(c, {cast(kInt32, node[7]) * kShare + slot}), kDepth, [&](Node k) {
-                      return std::pair(load(a, {row + k}), load(b, {k * n + column}));
-                    })});
-  }));
+  const Buffer c = view_at(code, node[6], pointee(node[6]));
+  const Buffer d = view_at(code, node[0], pointee(node[0]));
+  code.loop("slot", kShare, [&](Node slot) {
+    const Node row = code.bind("row", quotient(lane * kShare + slot, n) * kDepth);
+    const Node column = code.bind("column", modulo(lane * kShare + slot, n));
+    const Node first = load(c, {cast(kInt32, node[7]) * kShare + slot});
+    const Node sum = accumulated(code, first, kDepth, [&](Node k) {
+      return std::pair(load(a, {row + k}), load(b, {k * n + column}));
+    });
+    code.add(store(d, {cast(kInt32, node[1]) * kShare + slot}, cast(d.dtype(), sum)));
+  });
   return code.finish();
 }
 
@@ -245,27 +223,29 @@ Node expand_mma(Node node) {
   const int packed = 32 / mma.a.bits;
   const int a_share = mma.k / 2;
   const int b_share = mma.k / 4;
-  Expansion code;
-  const Node lane = code.lane();
+  Nest code;
+  const Node lane = own_lane(code);
   const auto registers = [&](size_t operand, DType element) {
-    return code.view(
-        code.offset_pointer(node[operand], offset_unit(node, node[operand]), node[operand + 1]),
+    return view_at(
+        code,
+        offset_pointer(code, node[operand], offset_unit(node, node[operand]), node[operand + 1]),
         element);
   };
   const Node own_a = load_run(registers(7, mma.a), integer(0), a_share);
-  const Buffer a = code.gather(own_a, ramp(divide(lane, 4) * 4, 1, 4));
+  const Buffer a = gather(code, own_a, ramp(quotient(lane, 4) * 4, 1, 4));
   const Node own_b = load_run(registers(9, mma.b), integer(0), b_share);
-  const Buffer b = code.gather(own_b, ramp(modulo(lane, 4) * 8, 1, 8));
+  const Buffer b = gather(code, own_b, ramp(modulo(lane, 4) * 8, 1, 8));
   const Buffer c = registers(11, mma.c);
-  code.add(repeat("slot", 4, [&](Node slot) {
-    return Expansion::accumulate(c, slot, load(c, {slot}), mma.k, [&](Node k) {
-      const Node holder = modulo(divide(k, packed), 4);
-      const Node half = divide(k, 4 * packed);
+  code.loop("slot", 4, [&](Node slot) {
+    const Node sum = accumulated(code, load(c, {slot}), mma.k, [&](Node k) {
+      const Node holder = modulo(quotient(k, packed), 4);
+      const Node half = quotient(k, 4 * packed);
       return std::pair(
-          load(a, {holder * a_share + (half * 2 + divide(slot, 2)) * packed + modulo(k, packed)}),
+          load(a, {holder * a_share + (half * 2 + quotient(slot, 2)) * packed + modulo(k, packed)}),
           load(b, {(modulo(slot, 2) * 4 + holder) * b_share + half * packed + modulo(k, packed)}));
     });
-  }));
+    code.add(store(c, {slot}, cast(c.dtype(), sum)));
+  });
   return code.finish();
 }
 
@@ -274,32 +254,32 @@ Node expand_ldmatrix(Node node) {
   check_ldmatrix(node);
   constexpr int kRow = 8;
   const int count = node[2].integer();
-  Expansion code;
-  const Node lane = code.lane();
+  Nest code;
+  const Node lane = own_lane(code);
   const Buffer from =
-      code.view(code.offset_pointer(node[6], offset_unit(node, node[6]), node[7]), kUInt16);
+      view_at(code, offset_pointer(code, node[6], offset_unit(node, node[6]), node[7]), kUInt16);
   const Buffer to =
-      code.view(code.offset_pointer(node[4], offset_unit(node, node[4]), node[5]), kUInt16);
+      view_at(code, offset_pointer(code, node[4], offset_unit(node, node[4]), node[5]), kUInt16);
   const Node row = make(IfThenElse::kKind,
                         {binary<Lt>(lane, count * kRow), load(from, {ramp(integer(0), 1, kRow)}),
                          integer(0, kUInt16.with_lanes(kRow))});
-  const Buffer rows = code.gather(row, ramp(integer(0), 1, count * kRow));
-  code.add(repeat("slot", 2 * count, [&](Node slot) {
-    const Node major = divide(lane, 4);
+  const Buffer rows = gather(code, row, ramp(integer(0), 1, count * kRow));
+  code.loop("slot", 2 * count, [&](Node slot) {
+    const Node major = quotient(lane, 4);
     const Node minor = modulo(lane, 4) * 2 + modulo(slot, 2);
     const Node within = node[1].integer() != 0 ? minor * kRow + major : major * kRow + minor;
-    return store(to, {slot}, load(rows, {divide(slot, 2) * (kRow * kRow) + within}));
-  }));
+    code.add(store(to, {slot}, load(rows, {quotient(slot, 2) * (kRow * kRow) + within})));
+  });
   return code.finish();
 }
 
 Node expand_cp_async(Node node) {
   check_cp_async(node);
-  Expansion code;
-  const Node to = code.offset_pointer(node[1], offset_unit(node, node[1]), node[2]);
-  const Node from = code.offset_pointer(node[3], offset_unit(node, node[3]), node[4]);
-  code.require_aligned(to, node[5].integer());
-  code.require_aligned(from, node[5].integer());
+  Nest code;
+  const Node to = offset_pointer(code, node[1], offset_unit(node, node[1]), node[2]);
+  const Node from = offset_pointer(code, node[3], offset_unit(node, node[3]), node[4]);
+  code.add(require_aligned(to, node[5].integer()));
+  code.add(require_aligned(from, node[5].integer()));
   code.add(make(find_kind(simt::kCopy), {to, from, node[5], node[6] ? node[6] : boolean(true)}));
   return code.finish();
 }

@@ -1,1 +1,1 @@
-tenon_shipped_plugin(cuda_schedule tenon::gpu tenon::packing tenon::analysis)
+tenon_shipped_plugin(cuda_schedule tenon::builder tenon::gpu tenon::packing tenon::analysis)

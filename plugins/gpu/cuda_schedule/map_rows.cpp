@@ -169,7 +169,7 @@ class Rows {
     // What stays in registers has no say in the width of a vector.
     for (const Storage& storage : storages_in(body_, host_)) {
       if (storage.is_plain && host_.is_private(storage.view.data(), original_))
-        outside = redirected(outside, storage.uses, local_array("held", 1, storage.view.dtype()),
+        outside = redirected(outside, storage.uses, local_buffer("held", 1, storage.view.dtype()),
                              integer(0));
     }
     lanes_ = kVectorBytes;
@@ -233,7 +233,7 @@ class Rows {
     if (is_row(storage) ? !is_short() || !(is_own || is_reused) : !storage.is_written) return;
     const int64_t count = is_row(storage) ? std::max<int64_t>(steps_.integer(), 1) * lanes_ : 1;
     const Node index = is_row(storage) ? cast(kInt32, step_) * lanes_ + lane_ : integer(0);
-    const Buffer held = local_array(pointer.text(), count, storage.view.dtype());
+    const Buffer held = local_buffer(pointer.text(), count, storage.view.dtype());
     declarations_.push_back(allocate_buffer(held));
     body_ = redirected(body_, storage.uses, held, index);
     if (is_row(storage)) held_rows_.insert(held.data());
@@ -257,7 +257,7 @@ class Rows {
     for (std::vector<Storage> scalars = scalars_written_by(loop_body);
          const Storage& scalar : scalars) {
       const TenonKind operation = reduction_of(scalar).value();
-      const Buffer share = local_array("share", 1, scalar.view.dtype());
+      const Buffer share = local_buffer("share", 1, scalar.view.dtype());
       const Node part = load(share, {integer(0)});
       const Node total = load(scalar.view, {integer(0)});
       before.insert(before.end(),

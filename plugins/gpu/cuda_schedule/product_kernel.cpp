@@ -38,8 +38,8 @@ class ProductKernel {
         warps_across_(tile.columns / tile.warp_columns),
         threads_(tile.rows / tile.warp_rows * warps_across_ * gpu::kWarpSize),
         tile_depth_(kTileDepthBytes / product.a.element.dtype().bytes()),
-        sums_(local_array("sums", tile.warp_rows * tile.warp_columns / gpu::kWarpSize,
-                          product.sum.dtype())) {
+        sums_(local_buffer("sums", tile.warp_rows * tile.warp_columns / gpu::kWarpSize,
+                           product.sum.dtype())) {
     Counters all = product.batch;
     for (const Factor* factor : {&product.a, &product.b})
       all.insert(all.end(), factor->lines.begin(), factor->lines.end());
@@ -60,20 +60,20 @@ class ProductKernel {
                         bind("warp_row", quotient(warp, warps_across_)));
     const Side b = side("b", product_.b, tile_.columns, tile_.warp_columns, column,
                         bind("warp_column", modulo(warp, warps_across_)));
-    const Node slot = var("slot");
-    statements_.insert(statements_.end(),
-                       {allocate_buffer(sums_),
-                        unrolled(slot, sums_.shape()[0].integer(),
-                                 store(sums_, {slot}, integer(0, sums_.dtype()))),
-                        main_loop(a, b), epilogue(a, b)});
+    code_.add(allocate_buffer(sums_));
+    code_.unrolled("slot", sums_.shape()[0].integer(),
+                   [&](Node slot) { code_.add(store(sums_, {slot}, integer(0, sums_.dtype()))); });
+    main_loop(a, b);
+    epilogue(a, b);
     return launch(block, blocks, "blockIdx.x",
-                  launch(thread_, integer(threads_), "threadIdx.x", seq(statements_)));
+                  launch(thread_, integer(threads_), "threadIdx.x", code_.finish()));
   }
 
  private:
   Node bind(std::string_view name, Node value) {
-    host_.bounds.enter(statements_.emplace_back(let(var(name, value.dtype()), value)));
-    return statements_.back()[0];
+    const Node bound = code_.bind(name, value);
+    if (bound != value) host_.bounds.enter(let(bound, value));
+    return bound;
   }
 
   static Node positive(Node count) { return binary<Max>(count, 1); }
@@ -100,8 +100,8 @@ class ProductKernel {
             position * lines,
             warp * warp_lines,
             buffer(fmt::format("{}_tile", name), flat, factor.element.dtype(), "shared.dyn"),
-            local_array(fmt::format("{}_fragments", name), warp_lines / kMmaRows * kFragmentWords,
-                        kUInt32)};
+            local_buffer(fmt::format("{}_fragments", name), warp_lines / kMmaRows * kFragmentWords,
+                         kUInt32)};
   }
 
   // A tile has the order that its factor has in global memory.
@@ -109,9 +109,10 @@ class ProductKernel {
     return of.factor.is_depth_major ? tile_depth_ : of.lines;
   }
 
-  [[nodiscard]] Node declare_tile(const Side& of) const {
+  void declare_tile(const Side& of) {
     const Node extents = integer_list({of.lines * tile_depth_ / pitch(of), pitch(of)});
-    return seq({make(Allocate::kKind, {of.tile.data(), extents}), decl_buffer(of.tile)});
+    code_.add(make(Allocate::kKind, {of.tile.data(), extents}));
+    code_.add(decl_buffer(of.tile));
   }
 
   // Tests `position < count`, unless tiles of this size end with the count.
@@ -121,11 +122,15 @@ class ProductKernel {
     return condition ? binary<And>(condition, test) : test;
   }
 
-  [[nodiscard]] Node fill(const Side& to, Node step) const {
+  void fill(const Side& to, Node step) {
+    code_.unrolled("pass", to.lines * tile_depth_ / to.factor.vector() / threads_,
+                   [&](Node pass) { fill_one_vector(to, step, pass); });
+  }
+
+  void fill_one_vector(const Side& to, Node step, Node pass) {
     const Factor& factor = to.factor;
     const auto vector = static_cast<int>(factor.vector());
     const int64_t runs = pitch(to) / vector;
-    const Node pass = var("pass");
     const Node row = pass * (threads_ / runs) + quotient(thread_, runs);
     const Node run = modulo(thread_, runs);
     const Node line = to.first + cast(dtype_, factor.is_depth_major ? row : run * vector);
@@ -137,80 +142,92 @@ class ProductKernel {
     values.insert(batch_.begin(), batch_.end());
     values[product_.depth.var] = cast(product_.depth.var.dtype(), k);
     Node value =
-        load(factor.element.buffer(), {ramp(substitute(factor.index(), values), 1, vector)});
+        builder::load_lanes(factor.element.buffer(), substitute(factor.index(), values), vector);
     const Node is_inside =
         and_within(and_within({}, line, points_of(factor.lines, dtype_), to.lines), k, factor.depth,
                    tile_depth_);
     if (is_inside) value = make(IfThenElse::kKind, {is_inside, value, integer(0, value.dtype())});
-    return unrolled(pass, to.lines * tile_depth_ / vector / threads_,
-                    store(to.tile, {ramp(row * pitch(to) + run * vector, 1, vector)}, value));
+    code_.add(builder::store_lanes(to.tile, row * pitch(to) + run * vector, value));
   }
 
   // Each ldmatrix takes 16 lines by 32 bytes as four matrices, whose rows the lanes point to, eight
   // lanes to a matrix. A's registers go down the lines first; B's go along the depth first.
-  [[nodiscard]] Node load_fragments(const Side& from, Node slice, bool lines_first) const {
-    const Node piece = var("piece");
+  void load_fragments(const Side& from, Node slice, bool lines_first) {
     const Node low = modulo(quotient(lane_, kMatrixRows), 2);
     const Node high = quotient(lane_, 2 * kMatrixRows);
-    const Node line = from.warp_first + piece * kMmaRows + (lines_first ? low : high) * kMatrixRows;
     const Node k = (slice * 2 + (lines_first ? high : low)) * from.factor.vector();
     const Node row = modulo(lane_, kMatrixRows);
     const bool is_straight = from.factor.is_depth_major;
-    const Node index =
-        is_straight ? (line + row) * pitch(from) + k : (k + row) * pitch(from) + line;
-    return unrolled(piece, from.warp_lines / kMmaRows,
-                    make(find_kind(kLdmatrix),
-                         {data_type(from.tile.dtype()), boolean(!is_straight),
-                          integer(kFragmentWords), str(".b16"), from.fragments.data(),
-                          piece * kFragmentWords, address_of(from.tile, {index}), integer(0)}));
+    code_.unrolled("piece", from.warp_lines / kMmaRows, [&](Node piece) {
+      const Node line =
+          from.warp_first + piece * kMmaRows + (lines_first ? low : high) * kMatrixRows;
+      const Node index =
+          is_straight ? (line + row) * pitch(from) + k : (k + row) * pitch(from) + line;
+      code_.add(make(find_kind(kLdmatrix),
+                     {data_type(from.tile.dtype()), boolean(!is_straight), integer(kFragmentWords),
+                      str(".b16"), from.fragments.data(), piece * kFragmentWords,
+                      address_of(from.tile, {index}), integer(0)}));
+    });
   }
 
   [[nodiscard]] Node first_sum(Node row, Node column) const {
     return (row * (tile_.warp_columns / kMmaColumns) + column) * kFragmentWords;
   }
 
-  [[nodiscard]] Node multiply(const Side& a, const Side& b) const {
-    const Node row = var("i");
-    const Node column = var("j");
-    const Node mma = make(
+  [[nodiscard]] Node mma(const Side& a, const Side& b, Node row, Node column) const {
+    return make(
         find_kind("cuda.mma"),
         {data_type(sums_.dtype()),
          str(fmt::format("m16n8k{}", kMmaDepthBytes / a.tile.dtype().bytes())), str("row"),
          str("col"), str(a.tile.dtype().name()), str(b.tile.dtype().name()),
          str(sums_.dtype().name()), a.fragments.data(), row * kFragmentWords, b.fragments.data(),
          column * (kFragmentWords / 2), sums_.data(), first_sum(row, column), boolean(false)});
-    return unrolled(row, tile_.warp_rows / kMmaRows,
-                    unrolled(column, tile_.warp_columns / kMmaColumns, mma));
   }
 
-  [[nodiscard]] Node main_loop(const Side& a, const Side& b) const {
+  void multiply(const Side& a, const Side& b, Node slice) {
+    code_.add(allocate_buffer(a.fragments));
+    code_.add(allocate_buffer(b.fragments));
+    load_fragments(a, slice, true);
+    load_fragments(b, slice, false);
+    for_each_mma([&](Node row, Node column) { code_.add(mma(a, b, row, column)); });
+  }
+
+  void for_each_mma(const std::function<void(Node, Node)>& body) {
+    code_.unrolled("i", tile_.warp_rows / kMmaRows, [&](Node row) {
+      code_.unrolled("j", tile_.warp_columns / kMmaColumns,
+                     [&](Node column) { body(row, column); });
+    });
+  }
+
+  void main_loop(const Side& a, const Side& b) {
     const Node step = var("step");
-    const Node slice = var("slice");
-    const Node slices = unrolled(
-        slice, kTileDepthBytes / kMmaDepthBytes,
-        seq({allocate_buffer(a.fragments), allocate_buffer(b.fragments),
-             load_fragments(a, slice, true), load_fragments(b, slice, false), multiply(a, b)}));
     const Node steps = cast(kInt32, ceil_div(cast(dtype_, product_.depth.extent), tile_depth_));
-    return for_loop(step, integer(0), steps,
-                    seq({declare_tile(a), declare_tile(b), fill(a, step), fill(b, step), slices}))
-        .with_attr("annotations", map({{kStagesKey, integer(tile_.stages)}}));
+    const Node body = code_.statements_of([&] {
+      declare_tile(a);
+      declare_tile(b);
+      fill(a, step);
+      fill(b, step);
+      code_.unrolled("slice", kTileDepthBytes / kMmaDepthBytes,
+                     [&](Node slice) { multiply(a, b, slice); });
+    });
+    code_.add(for_loop(step, integer(0), steps, body)
+                  .with_attr("annotations", map({{kStagesKey, integer(tile_.stages)}})));
   }
 
   // A lane holds two neighbours in a row, and the same two eight rows further down.
-  [[nodiscard]] Node spill_sums(const Side& a, const Side& b, Buffer to, int64_t row_length) const {
-    const Node i = var("i");
-    const Node j = var("j");
-    const Node half = var("half");
-    const Node row = a.warp_first + i * kMmaRows + half * kMatrixRows + quotient(lane_, 4);
-    const Node column = b.warp_first + j * kMmaColumns + modulo(lane_, 4) * 2;
-    const Node pair = store(to, {ramp(row * row_length + column, 1, 2)},
-                            load(sums_, {ramp(first_sum(i, j) + half * 2, 1, 2)}));
-    return unrolled(i, tile_.warp_rows / kMmaRows,
-                    unrolled(j, tile_.warp_columns / kMmaColumns, unrolled(half, 2, pair)));
+  void spill_sums(const Side& a, const Side& b, Buffer to, int64_t row_length) {
+    for_each_mma([&](Node i, Node j) {
+      code_.unrolled("half", 2, [&](Node half) {
+        const Node row = a.warp_first + i * kMmaRows + half * kMatrixRows + quotient(lane_, 4);
+        const Node column = b.warp_first + j * kMmaColumns + modulo(lane_, 4) * 2;
+        const Node pair = builder::load_lanes(sums_, first_sum(i, j) + half * 2, 2);
+        code_.add(builder::store_lanes(to, row * row_length + column, pair));
+      });
+    });
   }
 
   // Through shared memory, so that a warp then writes whole rows.
-  Node epilogue(const Side& a, const Side& b) {
+  void epilogue(const Side& a, const Side& b) {
     const int64_t row_length = tile_.columns + kSumPadding;
     const Buffer totals =
         buffer("sum_tile", integer_list({tile_.rows * row_length}), sums_.dtype(), "shared.dyn");
@@ -218,26 +235,27 @@ class ProductKernel {
     auto lanes = static_cast<int>(kVectorBytes / sums_.dtype().bytes());
     while (columns.back().extent.constant().value_or(1) % lanes != 0) lanes /= 2;
     const int64_t runs = tile_.columns / lanes;
-    const Node pass = var("pass");
-    const Node lane = var("element");
     const int64_t passes = tile_.rows * runs / threads_;
-    host_.bounds.bind_counter(pass, integer(0), integer(passes));
-    const Node row = quotient(pass * threads_ + thread_, runs);
-    const Node run = modulo(pass * threads_ + thread_, runs);
-    const Node line = a.first + cast(dtype_, row);
-    const Node column = b.first + cast(dtype_, run * lanes);
+    code_.add(allocate_buffer(totals));
+    spill_sums(a, b, totals, row_length);
+    code_.loop("pass", passes, [&](Node pass) {
+      if (pass.is<Var>()) host_.bounds.bind_counter(pass, integer(0), integer(passes));
+      const Node lane = var("element");
+      const Node row = quotient(pass * threads_ + thread_, runs);
+      const Node run = modulo(pass * threads_ + thread_, runs);
+      const Node line = a.first + cast(dtype_, row);
+      const Node column = b.first + cast(dtype_, run * lanes);
 
-    Substitution values = values_at(product_.a.lines, line);
-    values.merge(values_at(columns, quotient(column, lanes), lanes, lane));
-    values.insert(batch_.begin(), batch_.end());
-    const Node total = let(product_.sum, load(totals, {row * row_length + run * lanes + lane}));
-    Node each = in_vectors(seq({total, substitute(product_.epilogue, values)}), lane, lanes, host_);
-    const Node is_inside =
-        and_within(and_within({}, line, points_of(product_.a.lines, dtype_), a.lines), column,
-                   points_of(columns, dtype_), b.lines);
-    if (is_inside) each = if_then(is_inside, each);
-    return seq({allocate_buffer(totals), spill_sums(a, b, totals, row_length),
-                for_loop(pass, integer(0), integer(passes), each)});
+      Substitution values = values_at(product_.a.lines, line);
+      values.merge(values_at(columns, quotient(column, lanes), lanes, lane));
+      values.insert(batch_.begin(), batch_.end());
+      const Node total = let(product_.sum, load(totals, {row * row_length + run * lanes + lane}));
+      const Node each = seq({total, substitute(product_.epilogue, values)});
+      const Node is_inside =
+          and_within(and_within({}, line, points_of(product_.a.lines, dtype_), a.lines), column,
+                     points_of(columns, dtype_), b.lines);
+      code_.branch(is_inside, [&] { code_.add(in_vectors(each, lane, lanes, host_)); });
+    });
   }
 
   const Matmul& product_;
@@ -251,7 +269,7 @@ class ProductKernel {
   Node thread_ = var("thread");
   Node lane_;
   Substitution batch_;
-  Nodes statements_;
+  builder::Nest code_;
 };
 
 }  // namespace

@@ -155,7 +155,7 @@ PerfectNest without_temporaries(PerfectNest nest, Host& host) {
         mentions(storage.index(), inner) || !host.is_private(pointer, nest.body)) {
       continue;
     }
-    const Buffer held = local_array(pointer.text(), 1, storage.view.dtype());
+    const Buffer held = local_buffer(pointer.text(), 1, storage.view.dtype());
     declarations.push_back(allocate_buffer(held));
     nest.body = redirected(nest.body, storage.uses, held, integer(0));
     host.release(pointer);
@@ -179,7 +179,7 @@ Node in_vectors(Node body, Node lane, int lanes, Host& host) {
       if (!gains || mentions(index, inner)) continue;
       const Node first = analysis::simplify(substitute(index, {{lane, integer(0)}}), host.bounds);
       const Node view = run.front().site[0];
-      const Buffer held = local_array(view.text(), lanes, view.dtype());
+      const Buffer held = local_buffer(view.text(), lanes, view.dtype());
       before.push_back(allocate_buffer(held));
       if (run.front().site.is<Load>())
         before.push_back(store(held, {all}, load(view, {ramp(first, 1, lanes)})));
@@ -194,7 +194,7 @@ Node in_vectors(Node body, Node lane, int lanes, Host& host) {
     return node.is<Load>() ? load(held->second, {lane})
                            : store(held->second, {lane}, Store(node).value());
   });
-  return seq({seq(before), unrolled(lane, lanes, body), seq(after)});
+  return seq({seq(before), for_loop(lane, integer(0), integer(lanes), body, "unroll"), seq(after)});
 }
 
 }  // namespace tenon::cuda_schedule

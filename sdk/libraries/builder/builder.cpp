@@ -5,6 +5,18 @@
 
 namespace tenon::builder {
 
+Node quotient(Node a, int64_t b) {
+  if (a.constant() >= 0) return integer(a.integer() / b, a.dtype());
+  return b == 1 ? a : binary<FloorDiv>(a, b);
+}
+
+Node modulo(Node a, int64_t b) { return binary<FloorMod>(a, b); }
+Node ceil_div(Node a, int64_t b) { return quotient(a + (b - 1), b); }
+
+Buffer local_buffer(std::string_view name, int64_t count, DType element) {
+  return buffer(name, integer_list({count}), element, "local");
+}
+
 Node load_lanes(Node buffer, Node first, int64_t lanes) {
   return load(buffer, {ramp(first, 1, static_cast<int>(lanes))});
 }
@@ -21,20 +33,44 @@ Node Nest::bind(std::string_view name, Node value) {
 }
 
 Local Nest::local(std::string_view name, Node initial) {
-  const Buffer storage = buffer(name, integer_list({1}), initial.dtype(), "local");
-  const Local result(storage);
-  add(allocate_buffer(storage));
+  const Local result(local_array(name, 1, initial.dtype()));
   add(result.set(initial));
   return result;
 }
 
-void Nest::loop(std::string_view name, Node start, Node stop, const Body& body) {
+void Nest::loop(std::string_view name, Node start, Node stop, std::string_view mode,
+                const Body& body) {
   if (start.is<Int>() && stop.is<Int>() && stop.integer() - start.integer() <= 1) {
     if (stop.integer() > start.integer()) body(start);
     return;
   }
-  const Node counter = var(name);
-  add(for_loop(counter, start, stop, statements_of([&] { body(counter); })));
+  const Node counter = var(name, start.dtype());
+  add(for_loop(counter, start, stop, statements_of([&] { body(counter); }), mode));
+}
+
+void Nest::loop(std::string_view name, Node start, Node stop, const Body& body) {
+  loop(name, start, stop, "serial", body);
+}
+
+void Nest::loop(std::string_view name, Node count, const Body& body) {
+  loop(name, integer(0, count.dtype()), count, body);
+}
+
+void Nest::loop(std::string_view name, int64_t count, const Body& body) {
+  loop(name, integer(count), body);
+}
+
+void Nest::loop(std::string_view name, int64_t count, bool is_parallel, const Body& body) {
+  loop(name, integer(0), integer(count), is_parallel ? "parallel" : "serial", body);
+}
+
+void Nest::unrolled(std::string_view name, int64_t count, const Body& body) {
+  loop(name, integer(0), integer(count), "unroll", body);
+}
+
+void Nest::branch(Node condition, const Branch& then) {
+  if (!condition) return then();
+  add(if_then(condition, statements_of(then)));
 }
 
 void Nest::branch(Node condition, const Branch& then, const Branch& otherwise) {
@@ -51,18 +87,8 @@ Node Nest::statements_of(const Branch& write) {
   return statements;
 }
 
-void Nest::loop(std::string_view name, int64_t count, const Body& body) {
-  loop(name, integer(0), integer(count), body);
-}
-
-void Nest::loop(std::string_view name, int64_t count, bool is_parallel, const Body& body) {
-  loop(name, count, body);
-  if (!is_parallel || count < 2) return;
-  open_.back().back() = open_.back().back().with_attr("mode", str("parallel"));
-}
-
 Buffer Nest::local_array(std::string_view name, int64_t count, DType element) {
-  const Buffer result = buffer(name, integer_list({count}), element, "local");
+  const Buffer result = local_buffer(name, count, element);
   add(allocate_buffer(result));
   return result;
 }

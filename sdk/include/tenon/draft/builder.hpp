@@ -1,11 +1,36 @@
-// Writes the body of one func, statement by statement.
+// Writes the body of one func, statement by statement. This sums each row of `x`, whose extents may
+// be symbolic:
+//
+//   builder::Nest nest;
+//   nest.loop("row", x.shape()[0], [&](Node row) {
+//     const builder::Local sum = nest.local("sum", real(0));
+//     nest.loop("column", x.shape()[1], [&](Node column) {
+//       nest.add(sum.set(sum.get() + load(x, {row, column})));
+//     });
+//     nest.add(store(y, {row}, sum.get()));
+//   });
+//   const Node body = nest.finish();
+//
+// Link tenon::builder.
 #pragma once
 
 #include <functional>
+#include <tenon/draft/rounding.hpp>
 #include <tenon/sdk.hpp>
 #include <vector>
 
 namespace tenon::builder {
+
+inline Node wide(int64_t value) { return integer(value, kInt64); }
+
+// An index and a positive constant. Quotients round down, and those of `ceil_div` up.
+Node quotient(Node a, int64_t b);
+Node modulo(Node a, int64_t b);
+Node ceil_div(Node a, int64_t b);
+using tenon::ceil_div;
+
+// An array on the stack, for a pass that places its `allocate_buffer` by itself.
+Buffer local_buffer(std::string_view name, int64_t count, DType element);
 
 // Consecutive elements of a buffer of one dimension.
 Node load_lanes(Node buffer, Node first, int64_t lanes);
@@ -33,9 +58,14 @@ class Nest {
   Node bind(std::string_view name, Node value);
   Local local(std::string_view name, Node initial);
 
-  // A loop that runs never or once is not written as one.
+  // A loop that runs never or once is not written as one. The counter has the dtype of its bounds.
   void loop(std::string_view name, Node start, Node stop, const Body& body);
+  void loop(std::string_view name, Node count, const Body& body);
   void loop(std::string_view name, int64_t count, const Body& body);
+
+  // In one of the modes of `for`, such as "vectorized".
+  void loop(std::string_view name, Node start, Node stop, std::string_view mode, const Body& body);
+  void unrolled(std::string_view name, int64_t count, const Body& body);
 
   // With `is_parallel`, threads may share the iterations.
   void loop(std::string_view name, int64_t count, bool is_parallel, const Body& body);
@@ -46,10 +76,14 @@ class Nest {
 
   // Without a condition, only `then` is written.
   void branch(Node condition, const Branch& then, const Branch& otherwise);
+  void branch(Node condition, const Branch& then);
 
   // Covers `count` elements with `body(first, lanes)`, in vectors of at most `widest` lanes. The
   // last vector may overlap the one before it, so the body must not read what it writes.
   void cover(int64_t count, int64_t widest, const std::function<void(Node, int64_t)>& body);
+
+  // What `write` adds, kept out of the nest: the body for a statement that it has no member for.
+  Node statements_of(const Branch& write);
 
   // These are declared at the top of the func.
   Buffer view(Buffer of, const std::vector<int64_t>& shape);
@@ -63,7 +97,6 @@ class Nest {
   [[nodiscard]] Node finish() const;
 
  private:
-  Node statements_of(const Branch& write);
   Buffer constant(std::string_view name, Node contents);
 
   Nodes declarations_;
