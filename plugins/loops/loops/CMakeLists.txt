@@ -1,1 +1,1 @@
-tenon_shipped_plugin(loops tenon::analysis)
+tenon_shipped_plugin(loops tenon::builder tenon::analysis)

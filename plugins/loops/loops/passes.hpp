@@ -13,6 +13,7 @@ Node check_loops(Node module);
 Node lower_graph(Node module);
 Node lower_blocks(Node module);
 Node compact_buffers(Node module);
+Node tile_products(Node module);
 Node flatten(Node module);
 Node hoist_allocations(Node module);
 Node vectorize(Node module);

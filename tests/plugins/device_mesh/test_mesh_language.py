@@ -165,8 +165,10 @@ def test_a_memory_limit_trades_traffic_for_room(tmp_path):
         (2, 200, 90, ["S[0]", "S[1]", "S[1]"], "r, j", "float32"),
     ],
 )
-def test_tiled_products(m, n, k, placements, b_index, dtype):
+def test_tiled_products(tmp_path, m, n, k, placements, b_index, dtype):
     a, b = [each.astype(dtype) for each in floats((m, k), (k, n))]
     source = product(m, n, k, placements[:2], placements[2], b_index, dtype)
+    sharded = harness.tenon("opt", harness.script(tmp_path, source), "-p", "mesh").stdout
+    assert "T.fma" in sharded
     [c], _ = run(source, [a, b if b_index == "r, j" else b.T.copy()], COMPILED)
     np.testing.assert_allclose(c, a @ b + 1, atol=1e-3)

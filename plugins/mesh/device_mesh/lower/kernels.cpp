@@ -5,12 +5,14 @@
 #include <functional>
 #include <set>
 #include <tenon/analysis/simplify.hpp>
+#include <tenon/draft/builder.hpp>
+#include <tenon/draft/nests.hpp>
 #include <tenon/module.hpp>
-
-#include "device_mesh/lower/tiles.hpp"
 
 namespace tenon::device_mesh {
 namespace {
+
+using builder::wide;
 
 // A number for each position of a mesh, such as where a shard starts.
 using Column = std::vector<int64_t>;
@@ -64,19 +66,27 @@ Node widened(Node index) {
                                                                        : cast(kInt64, index);
 }
 
-Node nest(const std::vector<Counter>& counters, Node body) {
-  for (auto each = counters.rbegin(); each != counters.rend(); ++each) {
-    body = for_loop(each->variable, wide(0), each->count, body);
-  }
-  return body;
-}
-
 Node filled(Buffer view, Node value) {
-  std::vector<Counter> counters;
+  analysis::Counters counters;
   Nodes indices;
   for (const Node extent : view.shape())
-    counters.push_back({indices.emplace_back(var("i", kInt64)), extent, 0});
-  return nest(counters, store(view, indices, value));
+    counters.push_back({indices.emplace_back(var("i", kInt64)), extent});
+  return analysis::PerfectNest{counters, seq({store(view, indices, value)})}.as_loops();
+}
+
+// For each of a kernel's counters, the most iterations that any device runs.
+using LoopLengths = std::unordered_map<Node, int64_t>;
+
+// Devices share one func, whose extents may be parameters, so the pass is told how large they get.
+Node with_products_tiled(Node function, const LoopLengths& lengths, Target target) {
+  const Node annotated = rewrite(function, [&](Node node) {
+    const auto length = lengths.find(For(node).var());
+    if (length == lengths.end()) return node;
+    return node.with_attr("annotations", map({{"most_iterations", integer(length->second)}}));
+  });
+  const Node alone = with_global_infos(make(Module::kKind, {annotated}), "targets", {target});
+  const Node tiled = run_passes({"tile-products"}, alone)[0];
+  return tiled == annotated ? function : tiled;
 }
 
 class ProgramWriter {
@@ -182,13 +192,17 @@ class ProgramWriter {
       kernel.scalars = stage.scalars;
       keep_callees(global(stage.callee.text()));
     } else {
-      const Node body = local_body(stage, choice, mesh, kernel.views, geometry, keeps_nan);
+      LoopLengths lengths;
+      const Node body = local_body(stage, choice, mesh, kernel.views, geometry, lengths, keeps_nan);
       Nodes params = kernel.views;
       params.insert(params.end(), geometry.variables.begin(), geometry.variables.end());
       kernel.function =
           make(Func::kKind, {list(params), body},
                {{"hidden", boolean(true)}, {"attrs", map({{"tir.noalias", boolean(true)}})}}, {},
                unused_name(stage.name + "_shard"));
+      const Target target = target_of(module_, Node());
+      if (target && stage.reduction && analysis::product_of(stage.body[0]))
+        kernel.function = with_products_tiled(kernel.function, lengths, target);
       kernel.scalars = geometry.variables;
       keep_callees(body);
       functions_.push_back(kernel.function);
@@ -232,9 +246,9 @@ class ProgramWriter {
 
   // Counters keep their global values, and only addresses are made relative to the shard.
   Node local_body(const Stage& stage, const Choice& choice, const Mesh& mesh, const Nodes& views,
-                  Geometry& geometry, bool keeps_nan) {
+                  Geometry& geometry, LoopLengths& lengths, bool keeps_nan) {
     const At at(stage.location);
-    std::vector<Counter> counters;
+    analysis::Counters counters;
     Substitution globals;
     for (const Cut& cut : choice.cuts) {
       const Node original = stage.loops[counters.size()].counter;
@@ -243,9 +257,9 @@ class ProgramWriter {
         return range.size() == 0 ? Range() : range;
       };
       const Node local = var(original.text(), kInt64);
-      counters.push_back({local,
-                          geometry.of("count", [&](int64_t at) { return range_at(at).size(); }),
-                          mesh.chunk(cut.domain, cut.axes, 0).size()});
+      counters.push_back(
+          {local, geometry.of("count", [&](int64_t at) { return range_at(at).size(); })});
+      lengths[local] = mesh.chunk(cut.domain, cut.axes, 0).size();
       globals[original] =
           cast(original.dtype(),
                local + geometry.of("start", [&](int64_t at) { return range_at(at).start; }));
@@ -280,8 +294,8 @@ class ProgramWriter {
       }
       return node.with_operands(operands);
     });
-    const Node tiled = tile_product(counters, body, target_of(module_, Node()));
-    statements.push_back(tiled ? tiled : nest(counters, keeps_nan ? keeping_nan(body) : body));
+    statements.push_back(
+        analysis::PerfectNest{counters, keeps_nan ? keeping_nan(body) : body}.as_loops());
     return seq(statements);
   }
 

@@ -1,0 +1,208 @@
+// A block of b is packed into panels, each as wide as a tile. A tile keeps a few rows of a few
+// vectors of sums in registers while it goes down one panel, and then adds them to c.
+#include "loops/register_tiles.hpp"
+
+#include <algorithm>
+#include <tenon/draft/builder.hpp>
+#include <tenon/draft/search.hpp>
+
+namespace tenon::loops {
+namespace {
+
+using builder::ceil_div;
+using builder::wide;
+
+// A packed block of b, kPackedDepth rows of kBlockBytes, stays in the second-level cache.
+constexpr int64_t kPackedDepth = 256;
+constexpr int64_t kBlockBytes = 2048;
+constexpr int64_t kPackedRows = 6;  // of a tile
+
+// With few rows, b is used once. It is then read where it lies, as many rows at a time as the
+// processor's prefetcher follows.
+constexpr int64_t kStreamedDepth = 16;
+constexpr int64_t kStreamedVectors = 2;  // in a row of a tile
+
+class Tiler {
+ public:
+  Tiler(const MatrixProduct& product, Target target, analysis::Bounds& bounds)
+      : product_(product),
+        element_(product.c.dtype()),
+        lanes_(static_cast<int>(target.vector_bytes().integer() / element_.bytes())),
+        m_count_(cast(kInt64, product.m.extent)),
+        n_count_(cast(kInt64, product.n.extent)),
+        k_count_(cast(kInt64, product.k.extent)) {
+    const int64_t sums = target.vector_registers().integer() * 3 / 4;  // the rest hold factors
+    const int64_t columns = n_count_.constant().value_or(1);
+    is_streamed_ = product.m.most * kStreamedVectors <= sums &&
+                   columns % (kStreamedVectors * lanes_) == 0 &&
+                   runs_along(product.b, product.n.var, bounds);
+    vectors_ = is_streamed_ ? kStreamedVectors
+                            : std::min(sums / kPackedRows, ceil_div(product.n.most, lanes_));
+    rows_ = std::min(is_streamed_ ? sums / kStreamedVectors : kPackedRows, product.m.most);
+    width_ = vectors_ * lanes_;
+    is_ragged_ = !n_count_.is<Int>() || columns % width_ != 0;
+    depth_ = std::min(is_streamed_ ? kStreamedDepth : kPackedDepth, product.k.most);
+    panels_ = ceil_div(product.n.most, width_);
+    if (!is_streamed_)
+      panels_ = std::clamp<int64_t>(kBlockBytes / element_.bytes() / width_, 1, panels_);
+    packed_ = buffer("packed", list({wide(panels_), wide(depth_), wide(width_)}), element_);
+    // A nest with no rows reads nothing, so b may then be empty and must not be packed.
+    if (!is_streamed_ && bounds.range(m_count_).lo < 1) has_rows_ = binary<Gt>(m_count_, 0);
+  }
+
+  Node write() {
+    const Node blocks = code_.statements_of([&] {
+      code_.loop("column_block", ceil_div(n_count_, panels_ * width_), [&](Node column_block) {
+        code_.loop("depth_block", ceil_div(k_count_, depth_),
+                   [&](Node depth_block) { block(column_block, depth_block); });
+      });
+    });
+    const Node all = analysis::PerfectNest{product_.batch, blocks}.as_loops();
+    if (!is_streamed_) code_.add(allocate_buffer(packed_));
+    code_.branch(has_rows_, [&] { code_.add(all); });
+    return code_.finish();
+  }
+
+ private:
+  void block(Node column_block, Node depth_block) {
+    first_n_ = column_block * (panels_ * width_);
+    first_k_ = depth_block * depth_;
+    steps_ = binary<Min>(k_count_ - first_k_, depth_);
+    const Node panels = binary<Min>(ceil_div(n_count_ - first_n_, width_), panels_);
+    if (!is_streamed_) pack(panels);
+    code_.loop("row_block", ceil_div(m_count_, rows_), [&](Node row_block) {
+      code_.loop("panel", panels, [&](Node panel) { tile(row_block * rows_, panel); });
+    });
+  }
+
+  // The access at these values of the counters, and at the next values of n in its further lanes.
+  [[nodiscard]] Load at(Load access, Node m, Node n, Node k, int lanes = 1) const {
+    Substitution values;
+    for (const auto& [counter, value] :
+         {std::pair(product_.m.var, m), {product_.n.var, n}, {product_.k.var, k}}) {
+      values[counter] = cast(counter.dtype(), value);
+    }
+    const Node moved = substitute(access, values);
+    const size_t last = moved.size() - 1;
+    return Load(lanes == 1 ? moved : moved.with_operand(last, ramp(moved[last], 1, lanes)));
+  }
+
+  void add_to(Load place, Node value) {
+    code_.add(store(place.buffer(), place.indices(), place + value));
+  }
+
+  [[nodiscard]] Node filled_columns(Node panel) const {
+    return is_ragged_ ? binary<Min>(n_count_ - first_n_ - panel * width_, width_) : wide(width_);
+  }
+
+  void pack(Node panels) {
+    code_.loop("k", steps_, [&](Node k) {
+      code_.loop("panel", panels, [&](Node panel) {
+        code_.loop("n", filled_columns(panel), [&](Node n) {
+          const Node element = at(product_.b, wide(0), first_n_ + panel * width_ + n, first_k_ + k);
+          code_.add(store(packed_, {panel, k, n}, element));
+        });
+        code_.loop("n", filled_columns(panel), wide(width_),
+                   [&](Node n) { code_.add(store(packed_, {panel, k, n}, real(0, element_))); });
+      });
+    });
+  }
+
+  // Rows past the last repeat it, and are not written.
+  void tile(Node first_m, Node panel) {
+    const DType vector = element_.with_lanes(lanes_);
+    sums_ = buffer("sums", list({wide(rows_ * vectors_)}), vector, "local");
+    code_.add(allocate_buffer(sums_));
+    for (int64_t each = 0; each < rows_ * vectors_; ++each)
+      code_.add(store(sums_, {wide(each)}, real(0, vector)));
+    code_.loop("k", steps_, [&](Node k) { step(first_m, panel, k); });
+    for (int64_t row = 0; row < rows_; ++row) {
+      const Node m = first_m + row;
+      code_.branch(binary<Lt>(m, m_count_), [&] {
+        code_.branch(
+            is_ragged_ ? binary<Eq>(filled_columns(panel), width_) : Node(),
+            [&] { write_whole_row(row, m, panel); }, [&] { write_part_of_row(row, m, panel); });
+      });
+    }
+  }
+
+  [[nodiscard]] Node sum(int64_t row, int64_t column) const {
+    return load(sums_, {wide(row * vectors_ + column)});
+  }
+
+  void step(Node first_m, Node panel, Node k) {
+    Nodes columns;
+    for (int64_t column = 0; column < vectors_; ++column) {
+      const Node n = first_n_ + panel * width_ + column * lanes_;
+      const Node elements = is_streamed_
+                                ? at(product_.b, wide(0), n, first_k_ + k, lanes_)
+                                : load(packed_, {panel, k, ramp(wide(column * lanes_), 1, lanes_)});
+      columns.push_back(code_.bind("b", elements));
+    }
+    for (int64_t row = 0; row < rows_; ++row) {
+      const Node m = binary<Min>(first_m + row, m_count_ - 1);
+      const Node factor =
+          code_.bind("a", broadcast(at(product_.a, m, wide(0), first_k_ + k), lanes_));
+      for (int64_t column = 0; column < vectors_; ++column) {
+        const Load so_far(sum(row, column));
+        code_.add(
+            store(sums_, so_far.indices(), make(Fma::kKind, {factor, columns[column], so_far})));
+      }
+    }
+  }
+
+  void write_whole_row(int64_t row, Node m, Node panel) {
+    for (int64_t column = 0; column < vectors_; ++column) {
+      const Node n = first_n_ + panel * width_ + column * lanes_;
+      add_to(at(product_.c, m, n, wide(0), lanes_), sum(row, column));
+    }
+  }
+
+  void write_part_of_row(int64_t row, Node m, Node panel) {
+    const Buffer spilled = buffer("spilled", list({wide(width_)}), element_, "local");
+    code_.add(allocate_buffer(spilled));
+    for (int64_t column = 0; column < vectors_; ++column)
+      code_.add(builder::store_lanes(spilled, wide(column * lanes_), sum(row, column)));
+    code_.loop("n", filled_columns(panel), [&](Node n) {
+      add_to(at(product_.c, m, first_n_ + panel * width_ + n, wide(0)), load(spilled, {n}));
+    });
+  }
+
+  const MatrixProduct& product_;
+  DType element_;
+  int lanes_;
+  Node m_count_;
+  Node n_count_;
+  Node k_count_;
+
+  bool is_streamed_;  // b is not packed
+  bool is_ragged_;    // the last panel may not be full
+  int64_t rows_;      // of a tile
+  int64_t vectors_;   // in a row of a tile
+  int64_t width_;     // of a tile, in elements
+  int64_t depth_;     // of a block
+  int64_t panels_;    // in a block
+  Buffer packed_;
+  Node has_rows_;  // none if it need not be tested
+
+  builder::Nest code_;
+  Node first_n_;  // of the block that is being written
+  Node first_k_;
+  Node steps_;
+  Buffer sums_;  // of the tile that is being written
+};
+
+}  // namespace
+
+bool runs_along(Load access, Node counter, analysis::Bounds& bounds) {
+  Nodes indices = access.indices();
+  if (indices.empty() || analysis::stride_of(indices.back(), counter, bounds) != 1) return false;
+  indices.pop_back();
+  return !mentions(list(indices), counter);
+}
+
+Node in_register_tiles(const MatrixProduct& product, Target target, analysis::Bounds& bounds) {
+  return Tiler(product, target, bounds).write();
+}
+
+}  // namespace tenon::loops
