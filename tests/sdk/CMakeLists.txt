@@ -7,7 +7,7 @@ file(GLOB templates "${PROJECT_SOURCE_DIR}/sdk/templates/*/plugin.c*")
 add_library(template_sources OBJECT EXCLUDE_FROM_ALL ${templates})
 target_link_libraries(template_sources PRIVATE tenon::sdk)
 
-add_executable(analysis_tests nests_test.cpp)
+add_executable(analysis_tests function_names_test.cpp nests_test.cpp)
 target_include_directories(analysis_tests PRIVATE ../framework)
 target_compile_definitions(analysis_tests PRIVATE PROBE_FOLDER="$<TARGET_FILE_DIR:probe>")
 target_compile_options(analysis_tests PRIVATE -O0)

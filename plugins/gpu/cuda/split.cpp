@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <tenon/analysis/bounds.hpp>
 #include <tenon/analysis/pools.hpp>
+#include <tenon/draft/function_names.hpp>
 #include <tenon/effects.hpp>
 #include <unordered_set>
 
@@ -16,8 +17,8 @@ namespace {
 
 class Splitter {
  public:
-  Splitter(Node module, Func host, Nodes& kernels)
-      : module_(module), host_(host), effects_(module), kernels_(kernels) {
+  Splitter(Node module, Func host, FunctionNames& names, Nodes& kernels)
+      : host_(host), effects_(module), names_(names), kernels_(kernels) {
     for (const Node param : host.params()) {
       inputs_.push_back(param.is<Buffer>() ? param[0] : param);
       if (param.is<Buffer>()) derived_.push_back(decl_buffer(param));
@@ -92,7 +93,7 @@ class Splitter {
         ((touched[param] & kWrite) != 0 ? writes : reads).push_back(param);
       if (std::count(extents_.begin(), extents_.end(), param) != 0) extents.push_back(index);
     }
-    const std::string name = fresh_name();
+    const std::string name = names_.fresh(fmt::format("{}_kernel", host_.text()));
     const Node description =
         map({{"launch_param_tags", list(tags)}, {"extent_params", integer_list(extents)}});
     kernels_.push_back(make(Func::kKind, {list(params), body},
@@ -121,16 +122,9 @@ class Splitter {
         {launch[0], substitute(launch[1], values_), is_chain ? with_open_extents(body[0]) : body});
   }
 
-  [[nodiscard]] std::string fresh_name() const {
-    std::string name = fmt::format("{}_kernel", host_.text());
-    if (!kernels_.empty()) name += fmt::format("_{}", kernels_.size());
-    while (find_function(module_, name)) name += '_';
-    return name;
-  }
-
-  Node module_;
   Func host_;
   Effects effects_;
+  FunctionNames& names_;
   Nodes& kernels_;
   Nodes inputs_;
   Nodes extents_;
@@ -141,12 +135,13 @@ class Splitter {
 }  // namespace
 
 Node split_kernels(Node module) {
+  FunctionNames names(module);
   Nodes kernels;
   Nodes functions;
   for (const Node function : module) {
     const Func host(function);
     const bool is_host = host && !function.attr("attrs").attr("launch_param_tags");
-    functions.push_back(is_host ? Splitter(module, host, kernels)(gpu::gather_kernels(host))
+    functions.push_back(is_host ? Splitter(module, host, names, kernels)(gpu::gather_kernels(host))
                                 : function);
   }
   functions.insert(functions.end(), kernels.begin(), kernels.end());

@@ -3,6 +3,7 @@
 
 #include <algorithm>
 #include <numbers>
+#include <tenon/draft/function_names.hpp>
 
 #include "relax/operators.hpp"
 
@@ -122,7 +123,7 @@ class Loops {
 
 class Lowering {
  public:
-  explicit Lowering(Node module) : module_(module) {}
+  explicit Lowering(Node module) : module_(module), names_(module) {}
 
   Node run() {
     for (const Node function : module_) {
@@ -173,14 +174,15 @@ class Lowering {
     const Node inferred = result_type(call);
     if (!equal(inferred[0], call.type()[0]) || inferred.dtype() != call.dtype())
       throw Error("this type is not the one that the operands give");
-    std::string name = fmt::format("{}_{}", operator_of(call), functions_.size());
-    while (find_function(module_, name)) name += '_';
+    const std::string name =
+        names_.fresh(fmt::format("{}_{}", operator_of(call), functions_.size()));
     Loops loops(call, permutations);
     functions_.push_back(loops.function(name));
     return make(CallTir::kKind, {global(name), list(loops.arguments)}, {}, call.type());
   }
 
   Node module_;
+  FunctionNames names_;
   Nodes functions_;
 };
 

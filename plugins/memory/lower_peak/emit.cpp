@@ -4,6 +4,8 @@
 
 #include <set>
 #include <tenon/analysis/pools.hpp>
+#include <tenon/draft/function_names.hpp>
+#include <tenon/draft/pool_limits.hpp>
 
 #include <tenon/draft/overlap.hpp>
 
@@ -98,8 +100,8 @@ class StepWriter {
 
 class GroupWriter {
  public:
-  GroupWriter(const Program& program, const Group& group, Nodes& added)
-      : program_(program), group_(group), added_(added) {}
+  GroupWriter(const Program& program, const Group& group, FunctionNames& names, Nodes& added)
+      : program_(program), group_(group), names_(names), added_(added) {}
 
   // Gives the func, whose parameters are the tensors that it adds to `outside`.
   Node write(std::vector<size_t>& outside) {
@@ -134,9 +136,8 @@ class GroupWriter {
                  seq({let(action, field(0)), let(first, field(1)), let(second, field(2)),
                       choose(action, cases, 0, std::ssize(cases))})));
     const std::string name =
-        fresh_name(program_.module, added_,
-                   fmt::format("{}_to_{}", program_.stages[group_.first].function.text(),
-                               program_.stages[group_.end - 1].function.text()));
+        names_.fresh(fmt::format("{}_to_{}", program_.stages[group_.first].function.text(),
+                                 program_.stages[group_.end - 1].function.text()));
     return added_.emplace_back(
         make(Func::kKind, {list(params), seq(body_)},
              {{"hidden", boolean(true)}, {"target", program_.entry.target()}}, {}, name));
@@ -149,7 +150,7 @@ class GroupWriter {
   Buffer allocate_like(Node allocation, DType element, Node extents) {
     const std::string_view scope = analysis::scope_of(allocation[0]);
     const Node data = var(allocation[0].text(),
-                          pointer_type(element, scope.starts_with("global") ? scope : "global"));
+                          pointer_type(element, packing::is_pooled(allocation) ? scope : "global"));
     const Node moved = body_.emplace_back(allocation.with_operands({data, extents}));
     const Buffer view = bytes_view(data, *analysis::constant_bytes(moved));
     body_.push_back(decl_buffer(view));
@@ -224,8 +225,7 @@ class GroupWriter {
     }
     arguments.insert(arguments.end(), {begin, end});
     arguments.insert(arguments.end(), bases.begin(), bases.end());
-    const std::string name =
-        fresh_name(program_.module, added_, fmt::format("{}_steps", stage.function.text()));
+    const std::string name = names_.fresh(fmt::format("{}_steps", stage.function.text()));
     const At at(stage.function.location());
     added_.push_back(StepWriter(stage, capacities).write(name));
     return call_of(name, arguments);
@@ -248,6 +248,7 @@ class GroupWriter {
 
   const Program& program_;
   const Group& group_;
+  FunctionNames& names_;
   Nodes& added_;
   Nodes body_;
   std::map<size_t, Buffer> views_;  // of each tensor's or window's bytes
@@ -255,7 +256,8 @@ class GroupWriter {
 };
 
 // `tensors` are those that the arguments point into.
-Node with_overlap(Node statement, const Overlap& overlap, const std::vector<size_t>& tensors) {
+Node with_overlap(Node statement, const packing::Overlap& overlap,
+                  const std::vector<size_t>& tensors) {
   const auto position = [&](size_t tensor) {
     return static_cast<size_t>(std::find(tensors.begin(), tensors.end(), tensor) - tensors.begin());
   };
@@ -267,6 +269,7 @@ Node with_overlap(Node statement, const Overlap& overlap, const std::vector<size
 
 Node emit(const Plan& plan) {
   const Program& program = *plan.program;
+  FunctionNames names(program.module);
   Nodes added;
   Nodes statements;
   for (const Group& group : plan.groups) {
@@ -275,7 +278,7 @@ Node emit(const Plan& plan) {
     std::vector<size_t> tensors;
     Node statement = stage.statement;
     if (group.is_fused()) {
-      const Node function = GroupWriter(program, group, added).write(tensors);
+      const Node function = GroupWriter(program, group, names, added).write(tensors);
       Nodes pointers;
       for (const size_t tensor : tensors) pointers.push_back(program.tensors[tensor].pointer());
       statement = call_of(function.text(), pointers);
@@ -283,7 +286,7 @@ Node emit(const Plan& plan) {
       for (const auto& place : stage.places) tensors.push_back(place ? place->tensor : SIZE_MAX);
       if (!stage.is_call()) {
         const std::string stem(stage.function.text());
-        added.push_back(stage.function.with_text(fresh_name(program.module, added, stem))
+        added.push_back(stage.function.with_text(names.fresh(stem))
                             .with_attr("target", program.entry.target()));
         statement = call_of(added.back().text(), stage.arguments);
       }

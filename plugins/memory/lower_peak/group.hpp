@@ -2,6 +2,8 @@
 // that only they use then needs just a window, which slides along it. Every step still runs once.
 #pragma once
 
+#include <tenon/draft/overlap.hpp>
+
 #include "lower_peak/program.hpp"
 
 namespace tenon::lower_peak {
@@ -14,24 +16,16 @@ struct Action {
   int64_t second = 0;  // the unit after its last, or how many bytes the window keeps
 };
 
-// The output may lie over the input, if it starts `lead` bytes or more below it; with a lead of 0,
-// if it starts exactly there.
-struct Overlap {
-  size_t input = 0;
-  size_t output = 0;
-  int64_t lead = 0;
-};
-
 struct Group {
   size_t first = 0;
   size_t end = 0;
   std::vector<Action> schedule;
-  std::map<size_t, int64_t> windows;  // the bytes that each tensor within the group is given
-  std::optional<Overlap> overlap;
-  int64_t own_bytes = 0;  // windows and scratch
-  int64_t bytes = 0;      // all that is alive meanwhile, less the overlap
-  int64_t saved = 0;      // by the overlap
-  int64_t cost = 0;       // modelled instructions that running in turn adds
+  std::map<size_t, int64_t> windows;        // the bytes that each tensor within the group is given
+  std::optional<packing::Overlap> overlap;  // between tensors; the call gets their positions
+  int64_t own_bytes = 0;                    // windows and scratch
+  int64_t bytes = 0;                        // all that is alive meanwhile, less the overlap
+  int64_t saved = 0;                        // by the overlap
+  int64_t cost = 0;                         // modelled instructions that running in turn adds
 
   [[nodiscard]] bool is_fused() const { return end - first > 1; }
 };

@@ -5,6 +5,7 @@
 #include <tenon/analysis/layout.hpp>
 #include <tenon/analysis/pools.hpp>
 #include <tenon/analysis/simplify.hpp>
+#include <tenon/draft/pool_limits.hpp>
 #include <unordered_set>
 
 namespace tenon::lower_peak {
@@ -75,8 +76,7 @@ class Reader {
   bool declare(Node statement) {
     if (statement.is<Allocate, AllocateConst>()) {
       const std::optional<int64_t> bytes = analysis::constant_bytes(statement);
-      const bool is_pooled =
-          statement.is<Allocate>() && analysis::scope_of(statement[0]).starts_with("global");
+      const bool is_pooled = statement.is<Allocate>() && packing::is_pooled(statement);
       if (bytes) add_tensor({statement, *bytes, is_pooled, is_pooled});
       return bytes.has_value();
     }
@@ -276,17 +276,6 @@ Node with_entry_body(Node module, Node body, const Nodes& added) {
 Node call_of(std::string_view name, Nodes arguments) {
   arguments.insert(arguments.begin(), global(name));
   return evaluate(make(Call::kKind, std::move(arguments), {}, data_type(kVoid)));
-}
-
-std::string fresh_name(Node module, const Nodes& added, const std::string& stem) {
-  std::string name = stem;
-  const auto has_it = [&](Node function) { return function.text() == name; };
-  for (int count = 1; std::any_of(module.begin(), module.end(), has_it) ||
-                      std::any_of(added.begin(), added.end(), has_it);
-       ++count) {
-    name = fmt::format("{}_{}", stem, count);
-  }
-  return name;
 }
 
 }  // namespace tenon::lower_peak

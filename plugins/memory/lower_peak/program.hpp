@@ -80,7 +80,4 @@ Node with_entry_body(Node module, Node body, const Nodes& added);
 
 Node call_of(std::string_view name, Nodes arguments);  // as a statement
 
-// A name that no function of the module and none of these has.
-std::string fresh_name(Node module, const Nodes& added, const std::string& stem);
-
 }  // namespace tenon::lower_peak

@@ -3,6 +3,7 @@
 #include <tenon/analysis/accesses.hpp>
 #include <tenon/analysis/layout.hpp>
 #include <tenon/analysis/pools.hpp>
+#include <tenon/draft/pool_limits.hpp>
 #include <tenon/kind_services.hpp>
 #include <unordered_set>
 
@@ -15,8 +16,6 @@ namespace {
 constexpr int64_t kLeastStepBytes = 128;
 constexpr int64_t kMostSteps = 256;
 constexpr int64_t kMostTrips = int64_t{1} << 24;
-
-bool is_planned(Node allocation) { return analysis::scope_of(allocation[0]).starts_with("global"); }
 
 bool takes_storage(Node node) {
   return std::any_of(node.begin(), node.end(),
@@ -41,7 +40,7 @@ bool only_accesses_memory(Node code) {
         (node.kind() >= TENON_CORE_KIND_COUNT && node.category() == "stmt" && !takes_storage(node)))
       is_plain = false;
     // Other scopes may outlive the call.
-    if (node.is<Allocate>() && !is_planned(node) && analysis::scope_of(node[0]) != "local")
+    if (node.is<Allocate>() && !packing::is_pooled(node) && analysis::scope_of(node[0]) != "local")
       is_plain = false;
     return is_plain && !node.is<Buffer>();
   });
@@ -102,7 +101,7 @@ class Splitter {
     for (const Node statement : function_.body()) {
       const std::optional<int64_t> bytes =
           statement.is<Allocate>() ? analysis::constant_bytes(statement) : std::nullopt;
-      if (bytes && (is_planned(statement) || *bytes > kLargestRegister)) {
+      if (bytes && (packing::is_pooled(statement) || *bytes > kLargestRegister)) {
         storage.insert(statement[0]);
         steps_.kept.push_back(statement);
         steps_.kept_bytes += *bytes;
@@ -204,7 +203,7 @@ class Splitter {
   void survey(Node node) {
     const auto found = positions_.find(node.is<Buffer>() ? node[0] : node);
     if (found != positions_.end()) steps_.params[found->second].can_slide = false;
-    if (node.is<Allocate>() && is_planned(node))
+    if (node.is<Allocate>() && packing::is_pooled(node))
       steps_.scratch_bytes += analysis::constant_bytes(node).value_or(0);
     const bool is_access = node.is<Load, Store, AddressOf>();
     const Buffer view(is_access || node.is<DeclBuffer>() ? node[0] : Node());
@@ -220,7 +219,8 @@ class Splitter {
   void survey_uses() {
     survey(function_.body());
     for (const Node allocation : steps_.kept) {
-      if (is_planned(allocation)) steps_.scratch_bytes -= *analysis::constant_bytes(allocation);
+      if (packing::is_pooled(allocation))
+        steps_.scratch_bytes -= *analysis::constant_bytes(allocation);
     }
   }
 

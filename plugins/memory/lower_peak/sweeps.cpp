@@ -4,6 +4,7 @@
 
 #include <tenon/analysis/accesses.hpp>
 #include <tenon/analysis/pools.hpp>
+#include <tenon/draft/function_names.hpp>
 
 namespace tenon::lower_peak {
 namespace {
@@ -264,8 +265,7 @@ class ViewMaker {
     for (size_t phase = 0; phase < is_dropped.size(); ++phase) {
       if (!is_dropped[phase]) body.push_back(seq(stage.steps->phases[phase].statements));
     }
-    const std::string name =
-        fresh_name(program_.module, added_, fmt::format("{}_rest", stage.function.text()));
+    const std::string name = names_.fresh(fmt::format("{}_rest", stage.function.text()));
     added_.push_back(stage.function.with_operand(Func::Slot::body, clone(seq(body)))
                          .with_attr("hidden", boolean(true))
                          .with_text(name));
@@ -276,6 +276,7 @@ class ViewMaker {
   Program result_;
   Effects& effects_;
   std::map<size_t, size_t> parents_;
+  FunctionNames names_{program_.module};
   Nodes added_;
 };
 

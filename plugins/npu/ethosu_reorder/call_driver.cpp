@@ -7,6 +7,7 @@
 #include <fmt/format.h>
 
 #include <tenon/analysis/pools.hpp>
+#include <tenon/draft/function_names.hpp>
 #include <tenon/sdk.hpp>
 
 #include <tenon/draft/overlap.hpp>
@@ -259,17 +260,13 @@ void connect(std::vector<OperatorLowering>& operators) {
 bool is_for_npu(Node statement) { return Let(statement).value().kind_name() == "npu.ethos_u"; }
 
 // Adds the funcs that it calls to `functions`. `count` numbers them throughout the module.
-Node lower_graph(Graph graph, Node module, int& count, Nodes& functions) {
+Node lower_graph(Graph graph, FunctionNames& names, int& count, Nodes& functions) {
   std::vector<OperatorLowering> operators;
   for (const Node statement : graph.body()) {
     if (!is_for_npu(statement)) continue;
     const Node node = Let(statement).value();
     const At at(node.location());
-    std::string name;
-    do {
-      name = fmt::format("ethos_u_{}", count++);
-    } while (find_function(module, name));
-    operators.emplace_back(node, name);
+    operators.emplace_back(node, names.fresh(fmt::format("ethos_u_{}", count++)));
   }
   connect(operators);
   Nodes statements;
@@ -332,10 +329,11 @@ Emitted call_of(std::string_view function, const std::vector<std::string>& opera
 
 Node call_driver(Node module) {
   Nodes functions;
+  FunctionNames names(module);
   int count = 0;
   for (const Node function : module) {
     const Node lowered =
-        function.is<Graph>() ? lower_graph(Graph(function), module, count, functions) : function;
+        function.is<Graph>() ? lower_graph(Graph(function), names, count, functions) : function;
     functions.push_back(lowered);
   }
   return module.with_operands(functions);

@@ -3,8 +3,8 @@
 #include <fmt/core.h>
 
 #include <array>
-#include <unordered_set>
 
+#include <tenon/draft/function_names.hpp>
 #include <tenon/draft/lacks.hpp>
 #include "nn/graph/absorb_copies.hpp"
 #include "nn/operators/recipes.hpp"
@@ -84,9 +84,7 @@ Implement find_operator(Node node) {
 
 class Lowerer {
  public:
-  explicit Lowerer(Node module) : module_(module) {
-    for (const Node function : module) names_.emplace(function.text());
-  }
+  explicit Lowerer(Node module) : module_(module), names_(module) {}
 
   Node run() {
     for (const Node function : module_) {
@@ -126,10 +124,8 @@ class Lowerer {
 
     const std::string_view kind =
         node.attr("function") ? node.attr("function").text() : node.kind_name();
-    std::string name;
-    do {
-      name = fmt::format("{}_{}", kind.substr(kind.find('.') + 1), count_++);
-    } while (!names_.insert(name).second);
+    const std::string name =
+        names_.fresh(fmt::format("{}_{}", kind.substr(kind.find('.') + 1), count_++));
     functions_.push_back(make(Func::kKind, {list(params), kernel.nest.finish()},
                               {{"hidden", boolean(true)}}, {}, name));
     return make(CallTir::kKind, {global(name), list(arguments)}, {}, node.type());
@@ -137,7 +133,7 @@ class Lowerer {
 
   Node module_;
   Nodes functions_;
-  std::unordered_set<std::string> names_;
+  FunctionNames names_;
   int count_ = 0;
 };
 

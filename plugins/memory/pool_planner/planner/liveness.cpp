@@ -19,11 +19,6 @@ namespace {
 
 constexpr int64_t kForever = INT64_MAX / 4;
 
-bool is_global(Node storage) {
-  const std::string_view scope = analysis::scope_of(storage[0]);
-  return scope == "global" || scope.starts_with("global.");
-}
-
 // Whether several runs of its body may be under way at once.
 bool is_concurrent(Node statement) {
   if (const For loop{statement})
@@ -191,7 +186,7 @@ class Timeline {
   }
 
   void declare(Node allocation, Scope& scope) {
-    if (!is_global(allocation) && !analysis::initial_state(allocation)) return;
+    if (!packing::is_pooled(allocation) && !analysis::initial_state(allocation)) return;
     if (!analysis::constant_bytes(allocation)) {
       unplanned_.emplace(allocation, "its size is not constant");
     } else if (is_concurrent_ && allocation.is<Allocate>()) {

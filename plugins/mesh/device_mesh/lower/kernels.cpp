@@ -6,6 +6,7 @@
 #include <set>
 #include <tenon/analysis/simplify.hpp>
 #include <tenon/draft/builder.hpp>
+#include <tenon/draft/function_names.hpp>
 #include <tenon/draft/nests.hpp>
 #include <tenon/module.hpp>
 
@@ -91,9 +92,7 @@ Node with_products_tiled(Node function, const LoopLengths& lengths, Target targe
 
 class ProgramWriter {
  public:
-  ProgramWriter(Node module, const Dataflow& flow) : module_(module), flow_(flow) {
-    for (const Node function : module) names_.emplace(function.text());
-  }
+  ProgramWriter(Node module, const Dataflow& flow) : module_(module), flow_(flow), names_(module) {}
 
   Node write(const Plan& plan, const Scheduled& scheduled) {
     const Schedule& schedule = scheduled.schedule;
@@ -199,7 +198,7 @@ class ProgramWriter {
       kernel.function =
           make(Func::kKind, {list(params), body},
                {{"hidden", boolean(true)}, {"attrs", map({{"tir.noalias", boolean(true)}})}}, {},
-               unused_name(stage.name + "_shard"));
+               names_.fresh(stage.name + "_shard"));
       const Target target = target_of(module_, Node());
       if (target && stage.reduction && analysis::product_of(stage.body[0]))
         kernel.function = with_products_tiled(kernel.function, lengths, target);
@@ -235,13 +234,6 @@ class ProgramWriter {
       throw Error(fmt::format("'{}' of '{}' does not have the shape of every device's shard",
                               param.text(), stage.name));
     }
-  }
-
-  std::string unused_name(const std::string& stem) {
-    std::string name = stem;
-    while (!names_.insert(name).second)
-      name = fmt::format("{}{}", stem, names_.size() + ++clashes_);
-    return name;
   }
 
   // Counters keep their global values, and only addresses are made relative to the shard.
@@ -302,8 +294,7 @@ class ProgramWriter {
   Node module_;
   const Dataflow& flow_;
   Nodes functions_;
-  std::set<std::string> names_;
-  size_t clashes_ = 0;
+  FunctionNames names_;
   std::set<std::string_view> kept_;
   std::map<std::tuple<const Stage*, Picks, std::vector<LayoutId>, bool>, Kernel> kernels_;
   std::map<Column, size_t> table_numbers_;

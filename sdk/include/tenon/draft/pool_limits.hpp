@@ -6,9 +6,16 @@
 #include <algorithm>
 #include <optional>
 #include <string>
+#include <tenon/analysis/pools.hpp>
 #include <tenon/module.hpp>
 
 namespace tenon::packing {
+
+// Whether the planner gives this allocation or buffer a place in a pool.
+inline bool is_pooled(Node storage) {
+  const std::string_view scope = analysis::scope_of(storage[0]);
+  return scope == "global" || scope.starts_with("global.");
+}
 
 // Constants and state have pools of their own.
 inline bool is_workspace(Node pool) {
