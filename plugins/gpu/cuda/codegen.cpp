@@ -54,8 +54,8 @@ Node artifact(const std::string& prefix, const std::string& format, Attrs files,
 
 Node pass_through(Node module, const std::string& prefix, const DeviceModule& compiled) {
   const Func entry(entry_of(module));
-  const Node host = describe_host(entry, Workspace(module),
-                                  [](Node kernel) { return std::string(kernel.text()); });
+  const Node host = gpu::describe_host(entry, gpu::Workspace(module),
+                                       [](Node kernel) { return std::string(kernel.text()); });
   const std::string names[] = {prefix + "." + compiled.format, prefix + ".tvm_meta.json",
                                prefix + ".tvm_module"};
   return artifact(prefix, compiled.format,
@@ -106,8 +106,8 @@ Node generate(Node module) {
     return names[kernel.text()];
   };
   const Func entry(entry_of(module));
-  const Workspace workspace(module);
-  const Node host = describe_host(entry, workspace, kernel_name);
+  const gpu::Workspace workspace(module);
+  const Node host = gpu::describe_host(entry, workspace, kernel_name);
   const Launcher launcher = print_launcher(unit, module, workspace, prefix, kernel_name);
 
   std::string includes;

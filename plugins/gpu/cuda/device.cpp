@@ -110,7 +110,7 @@ void CudaInstance::reserve(Allocation& allocation, size_t bytes) {
 
 void CudaInstance::run(const TenonArguments& arguments) {
   gpu_.enter();
-  HostValues values{arguments, {}};
+  gpu::HostValues values{arguments, {}};
   reserve(workspace_, values.evaluate(plan_.attr("workspace_bytes")));
   tensors_.resize(arguments.tensor_count);
   for (size_t index = 0; index < tensors_.size(); ++index) {
@@ -130,7 +130,7 @@ void CudaInstance::run(const TenonArguments& arguments) {
   }
 }
 
-void CudaInstance::follow(Node steps, HostValues& values) {
+void CudaInstance::follow(Node steps, gpu::HostValues& values) {
   for (const Node step : steps) {
     if (const Node bounds = step.attr("for")) {
       const int64_t stop = values.evaluate(bounds[1]);
@@ -159,7 +159,7 @@ CudaInstance::Function& CudaInstance::function(std::string_view name) {
 }
 
 void CudaInstance::opt_in(Function& kernel, int64_t bytes, Node step,
-                          const HostValues& values) const {
+                          const gpu::HostValues& values) const {
   if (bytes <= kernel.granted) return;
   if (bytes > shared_limit_ - kernel.static_bytes) {
     std::string message = fmt::format(
@@ -176,20 +176,20 @@ void CudaInstance::opt_in(Function& kernel, int64_t bytes, Node step,
   kernel.granted = bytes;
 }
 
-void CudaInstance::launch(Node step, const HostValues& values) {
-  std::array<int64_t, kSharedBytes + 1> sizes{1, 1, 1, 1, 1, 1, 0};
+void CudaInstance::launch(Node step, const gpu::HostValues& values) {
+  std::array<int64_t, gpu::kSharedBytes + 1> sizes{1, 1, 1, 1, 1, 1, 0};
   bool is_cooperative = false;
   size_t next = 0;
   for (const Node tag : step.attr("launch_param_tags")) {
-    const int meaning = meaning_of_tag(tag.text());
-    is_cooperative = is_cooperative || meaning == kCooperative;
-    if (meaning <= kSharedBytes) sizes[meaning] = values.evaluate(step.attr("values")[next++]);
+    const int meaning = gpu::meaning_of_tag(tag.text());
+    is_cooperative = is_cooperative || meaning == gpu::kCooperative;
+    if (meaning <= gpu::kSharedBytes) sizes[meaning] = values.evaluate(step.attr("values")[next++]);
   }
-  if (*std::min_element(sizes.begin(), sizes.begin() + kSharedBytes) <= 0) return;
+  if (*std::min_element(sizes.begin(), sizes.begin() + gpu::kSharedBytes) <= 0) return;
   gpu::check_launch({sizes[0], sizes[1], sizes[2], sizes[3], sizes[4], sizes[5]});
   Function& kernel = function(step.attr("launch").text());
-  opt_in(kernel, sizes[kSharedBytes], step, values);
-  std::array<unsigned, kSharedBytes + 1> narrow{};
+  opt_in(kernel, sizes[gpu::kSharedBytes], step, values);
+  std::array<unsigned, gpu::kSharedBytes + 1> narrow{};
   for (size_t index = 0; index < sizes.size(); ++index) {
     if (sizes[index] < 0 || sizes[index] > INT32_MAX)
       throw Error({}, fmt::format("a launch cannot have the size {}", sizes[index]));

@@ -5,8 +5,8 @@
 #include <memory>
 #include <tenon/device.hpp>
 
+#include <tenon/draft/launch_plan.hpp>
 #include "cuda/gpu.hpp"
-#include "cuda/plan.hpp"
 
 namespace tenon::cuda {
 
@@ -37,9 +37,9 @@ class CudaInstance {
 
   void reserve(Allocation& allocation, size_t bytes);
   Function& function(std::string_view name);
-  void follow(Node steps, HostValues& values);
-  void launch(Node step, const HostValues& values);
-  void opt_in(Function& kernel, int64_t bytes, Node step, const HostValues& values) const;
+  void follow(Node steps, gpu::HostValues& values);
+  void launch(Node step, const gpu::HostValues& values);
+  void opt_in(Function& kernel, int64_t bytes, Node step, const gpu::HostValues& values) const;
 
   Node plan_;
   const TenonMemory& memory_;

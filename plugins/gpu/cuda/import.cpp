@@ -128,8 +128,8 @@ const FunctionInfo& choose_kernel(const DeviceModule& module) {
 Node launch_values(const FunctionInfo& info, OptionReader& reader) {
   std::vector<std::string> valued;
   for (const std::string& tag : info.tags) {
-    if (meaning_of_tag(tag) > kSharedBytes) continue;
-    if (!valued.empty() && meaning_of_tag(valued.back()) == kSharedBytes) {
+    if (gpu::meaning_of_tag(tag) > gpu::kSharedBytes) continue;
+    if (!valued.empty() && gpu::meaning_of_tag(valued.back()) == gpu::kSharedBytes) {
       throw Error("the size of dynamic shared memory must be the last launch parameter");
     }
     valued.push_back(tag);
@@ -142,8 +142,9 @@ Node launch_values(const FunctionInfo& info, OptionReader& reader) {
   for (const Node text : option("launch")) {
     const Node value = reader.number(text.text());
     // TVM launches an extent of 0 as 1.
-    values.push_back(meaning_of_tag(valued[values.size()]) == kSharedBytes ? value
-                                                                           : binary<Max>(value, 1));
+    values.push_back(gpu::meaning_of_tag(valued[values.size()]) == gpu::kSharedBytes
+                         ? value
+                         : binary<Max>(value, 1));
   }
   return list(values);
 }

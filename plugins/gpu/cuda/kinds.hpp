@@ -5,6 +5,7 @@
 #include <tenon/sdk.hpp>
 
 #include <tenon/draft/gpu_kernels.hpp>
+#include <tenon/draft/launch_plan.hpp>
 
 namespace tenon::cuda {
 
@@ -23,7 +24,7 @@ inline constexpr std::string_view kShuffleDown = "cuda.shuffle_down";
 using gpu::kShuffleXor;
 inline constexpr std::string_view kActiveMask = "cuda.active_mask";
 
-inline constexpr std::string_view kLaunch = "cuda.launch";
+using gpu::kLaunch;
 
 inline DType pointee(Node pointer) { return PointerType(pointer.type()).element().dtype(); }
 

@@ -136,7 +136,7 @@ std::unordered_map<Node, int64_t> alignments_in(Node module) {
 
 class HostPrinter : public DialectPrinter {
  public:
-  HostPrinter(c_printer::CUnit& unit, Func entry, const Workspace& workspace,
+  HostPrinter(c_printer::CUnit& unit, Func entry, const gpu::Workspace& workspace,
               const std::function<std::string(Node)>& kernel_name)
       : DialectPrinter(unit, entry),
         workspace_(workspace),
@@ -247,7 +247,7 @@ class HostPrinter : public DialectPrinter {
     for (const Node argument : node[1]) arguments.push_back("(void*)&" + settled(argument).text);
     std::vector<std::string> sizes{"1", "1", "1", "1", "1", "1", "0"};
     for (size_t index = 0; index < node[2].size(); ++index) {
-      sizes.at(meaning_of_tag(node.attr("launch_param_tags")[index].text())) =
+      sizes.at(gpu::meaning_of_tag(node.attr("launch_param_tags")[index].text())) =
           settled(cast(kInt64, node[2][index])).text;
     }
     std::string buffers;
@@ -271,7 +271,7 @@ class HostPrinter : public DialectPrinter {
   }
   void allocate_const(AllocateConst /*node*/) override {}
 
-  const Workspace& workspace_;
+  const gpu::Workspace& workspace_;
   const std::function<std::string(Node)>& kernel_name_;
   Nodes scalars_;
   Nodes extents_;
@@ -279,7 +279,7 @@ class HostPrinter : public DialectPrinter {
 
 }  // namespace
 
-Launcher print_launcher(c_printer::CUnit& unit, Node module, const Workspace& workspace,
+Launcher print_launcher(c_printer::CUnit& unit, Node module, const gpu::Workspace& workspace,
                         const std::string& prefix,
                         const std::function<std::string(Node)>& kernel_name) {
   const Func entry(entry_of(module));

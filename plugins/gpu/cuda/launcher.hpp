@@ -2,7 +2,7 @@
 #pragma once
 
 #include <tenon/draft/c_unit.hpp>
-#include "cuda/plan.hpp"
+#include <tenon/draft/launch_plan.hpp>
 
 namespace tenon::cuda {
 
@@ -11,7 +11,7 @@ struct Launcher {
   std::string source;
 };
 
-Launcher print_launcher(c_printer::CUnit& unit, Node module, const Workspace& workspace,
+Launcher print_launcher(c_printer::CUnit& unit, Node module, const gpu::Workspace& workspace,
                         const std::string& prefix,
                         const std::function<std::string(Node)>& kernel_name);
 

@@ -6,8 +6,6 @@
 #include <cstring>
 #include <nlohmann/json.hpp>
 
-#include <tenon/draft/gpu_kernels.hpp>
-
 namespace tenon::cuda {
 namespace {
 
@@ -136,18 +134,6 @@ DeviceModule read_binary(std::string_view bytes) {
     if (cursor.has_ended_exactly()) return module;
   }
   throw Error("this is not a device module in either of TVM's binary layouts");
-}
-
-int meaning_of_tag(std::string_view tag) {
-  const auto* const axis = std::find(gpu::kThreadTags.begin(), gpu::kThreadTags.end(), tag);
-  if (axis != gpu::kThreadTags.end()) return static_cast<int>(axis - gpu::kThreadTags.begin());
-  if (tag == "tir.use_dyn_shared_memory" || tag == "tirx.use_dyn_shared_memory")
-    return kSharedBytes;
-  if (tag == "tir.use_cooperative_launch" || tag == "tirx.use_cooperative_launch")
-    return kCooperative;
-  if (tag == "tir.use_programtic_dependent_launch" || tag == "tirx.use_programtic_dependent_launch")
-    return kOverlapping;
-  throw Error(fmt::format("the launch parameter '{}' is not supported", tag));
 }
 
 }  // namespace tenon::cuda

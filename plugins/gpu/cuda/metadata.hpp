@@ -29,10 +29,4 @@ std::vector<FunctionInfo> read_json(std::string_view text);
 std::string write_binary(const DeviceModule& module, bool has_extra_tags);
 DeviceModule read_binary(std::string_view bytes);
 
-// What a launch parameter sets: 0 to 5 for an extent, or one of these.
-inline constexpr int kSharedBytes = 6;
-inline constexpr int kCooperative = 7;  // this and the next take no value
-inline constexpr int kOverlapping = 8;
-int meaning_of_tag(std::string_view tag);
-
 }  // namespace tenon::cuda

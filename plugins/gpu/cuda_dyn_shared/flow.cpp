@@ -7,8 +7,8 @@
 #include <tenon/analysis/pools.hpp>
 #include <tenon/effects.hpp>
 #include <tenon/kind_services.hpp>
-#include <unordered_set>
 
+#include <tenon/draft/divergence.hpp>
 #include <tenon/draft/search.hpp>
 
 namespace tenon::cuda_dyn_shared {
@@ -18,53 +18,6 @@ namespace simt = gpu::simt;
 
 // For a pointer that is handed to code whose accesses are unknown: the widest that a thread has.
 constexpr int64_t kOpaqueAlignment = 16;
-
-// Which values may differ between the threads of a block.
-class Divergence {
- public:
-  Divergence(const gpu::Kernel& kernel, Effects& effects) : effects_(effects) {
-    for (size_t axis = gpu::kFirstThreadAxis; axis < kernel.axes.size(); ++axis) {
-      if (kernel.extent(axis).constant() != 1) varying_.insert(kernel.axes[axis].var());
-    }
-    for (size_t before = SIZE_MAX; before != varying_.size() + written_.size();) {
-      before = varying_.size() + written_.size();
-      spread(kernel.body, false);
-    }
-  }
-
-  [[nodiscard]] bool varies(Node value) const {
-    return contains(value, [&](Node node) {
-      if (node.is<Call, CallExtern>() || node.kind() >= TENON_CORE_KIND_COUNT) return true;
-      if (!node.is<Load>()) return varying_.contains(node);
-      const Nodes owners = effects_.owners(node[0]);
-      return std::any_of(owners.begin(), owners.end(),
-                         [&](Node each) { return written_.contains(each); });
-    });
-  }
-
-  // Whether the threads may take different ways through a loop or a branch.
-  [[nodiscard]] bool splits(Node construct) const {
-    return construct.is<For>() ? varies(construct[1]) || varies(construct[2])
-                               : varies(construct[0]);
-  }
-
- private:
-  void spread(Node node, bool is_split) {
-    if (node.is<For, If, While>()) is_split = is_split || splits(node);
-    if (node.is<For>() ? is_split : node.is<Let>() && varies(node[1])) varying_.insert(node[0]);
-    effects_.direct(node, [&](Node owner, Access access) {
-      // Without a race, all threads find one value at one place in shared memory.
-      if ((access & kWrite) == 0 || gpu::is_shared(analysis::scope_of(owner))) return;
-      if (is_split || varies(node)) written_.insert(owner);
-    });
-    if (node.is<Buffer>()) return;
-    for (const Node part : node) spread(part, is_split);
-  }
-
-  Effects& effects_;
-  std::unordered_set<Node> varying_;
-  std::unordered_set<Node> written_;
-};
 
 class Builder {
  public:
@@ -306,7 +259,7 @@ class Builder {
 
   Flow& flow_;
   Effects& effects_;
-  Divergence divergence_;
+  gpu::Divergence divergence_;
   analysis::Bounds bounds_;
   std::unordered_map<Node, std::vector<Address>> addresses_;
   std::vector<size_t> ends_;  // the steps that lead to the next one

@@ -10,7 +10,16 @@
 #include <string>
 #include <tenon/sdk.hpp>
 
-namespace tenon::cuda {
+namespace tenon::gpu {
+
+// The kind that the pass split-kernels leaves in the place of each kernel.
+inline constexpr std::string_view kLaunch = "cuda.launch";
+
+// What a launch parameter sets: 0 to 5 for an extent, or one of these.
+inline constexpr int kSharedBytes = 6;
+inline constexpr int kCooperative = 7;  // this and the next take no value
+inline constexpr int kOverlapping = 8;
+int meaning_of_tag(std::string_view tag);
 
 // The workspace holds the planned pools, then the entry's other global allocations one after
 // another.
@@ -31,4 +40,4 @@ struct HostValues {
   [[nodiscard]] int64_t evaluate(Node integer) const;
 };
 
-}  // namespace tenon::cuda
+}  // namespace tenon::gpu

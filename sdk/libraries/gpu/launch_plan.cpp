@@ -1,4 +1,4 @@
-#include "cuda/plan.hpp"
+#include <tenon/draft/launch_plan.hpp>
 
 #include <fmt/core.h>
 
@@ -7,10 +7,10 @@
 #include <tenon/analysis/pools.hpp>
 #include <tenon/scalars.hpp>
 
+#include <tenon/draft/gpu_kernels.hpp>
 #include <tenon/draft/rounding.hpp>
-#include "cuda/kinds.hpp"
 
-namespace tenon::cuda {
+namespace tenon::gpu {
 namespace {
 
 constexpr int64_t kAllocationAlignment = 256;
@@ -137,6 +137,18 @@ analysis::Wide apply(std::string_view kind, analysis::Wide a, analysis::Wide b) 
 
 }  // namespace
 
+int meaning_of_tag(std::string_view tag) {
+  const auto* const axis = std::find(kThreadTags.begin(), kThreadTags.end(), tag);
+  if (axis != kThreadTags.end()) return static_cast<int>(axis - kThreadTags.begin());
+  if (tag == "tir.use_dyn_shared_memory" || tag == "tirx.use_dyn_shared_memory")
+    return kSharedBytes;
+  if (tag == "tir.use_cooperative_launch" || tag == "tirx.use_cooperative_launch")
+    return kCooperative;
+  if (tag == "tir.use_programtic_dependent_launch" || tag == "tirx.use_programtic_dependent_launch")
+    return kOverlapping;
+  throw Error(fmt::format("the launch parameter '{}' is not supported", tag));
+}
+
 Workspace::Workspace(Node module) : bytes(integer(0, kInt64)) {
   std::unordered_map<std::string, Node> starts;
   for (const analysis::Pool& pool : analysis::planned_pools(module)) {
@@ -157,7 +169,7 @@ Workspace::Workspace(Node module) : bytes(integer(0, kInt64)) {
       offsets[node[0]] = start->second + place->offset;
       return;
     }
-    Node size = integer(pointee(node[0]).bytes(), kInt64);
+    Node size = integer(PointerType(node[0].type()).element().dtype().bytes(), kInt64);
     for (const Node extent : node[1]) size = cast(kInt64, substitute(extent, values)) * size;
     const Node padded = size + (kAllocationAlignment - 1);
     offsets[node[0]] = bytes;
@@ -195,4 +207,4 @@ int64_t HostValues::evaluate(Node integer) const {
       static_cast<int64_t>(apply(kind, first, integer[3] ? evaluate(integer[3]) : 0)));
 }
 
-}  // namespace tenon::cuda
+}  // namespace tenon::gpu
