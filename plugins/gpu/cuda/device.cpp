@@ -41,12 +41,6 @@ std::string_view file(Node artifact, std::string_view extension) {
   return contents.text();
 }
 
-size_t bytes_of(const DLTensor& tensor) {
-  size_t bytes = tensor.dtype.bits / 8;
-  for (const int64_t extent : std::span(tensor.shape, tensor.ndim)) bytes *= extent;
-  return bytes;
-}
-
 // Code that was precompiled with other flags gives way to its source.
 Node plan_for_flags(Node artifact) {
   const Node plan = plan_of(artifact);
@@ -114,38 +108,22 @@ void CudaInstance::run(const TenonArguments& arguments) {
   reserve(workspace_, values.evaluate(plan_.attr("workspace_bytes")));
   tensors_.resize(arguments.tensor_count);
   for (size_t index = 0; index < tensors_.size(); ++index) {
-    const size_t bytes = bytes_of(arguments.tensors[index]);
+    const size_t bytes = gpu::bytes_of(arguments.tensors[index]);
     reserve(tensors_[index], bytes);
     if (bytes == 0 || arguments.filled[index] == 0) continue;
     driver_.call("cuMemcpyHtoD_v2", tensors_[index].address, arguments.tensors[index].data, bytes);
   }
-  follow(plan_.attr("steps"), values);
+  gpu::Addresses addresses{{}, workspace_.address};
+  for (const Allocation& tensor : tensors_) addresses.tensors.push_back(tensor.address);
+  values.follow(plan_.attr("steps"), addresses,
+                [&](const gpu::Launch& next) { launch(next, values); });
   driver_.call("cuCtxSynchronize");
   for (const int64_t index : plan_.attr("outputs").integers()) {
     const size_t bytes =
-        static_cast<size_t>(index) < tensors_.size() ? bytes_of(arguments.tensors[index]) : 0;
+        static_cast<size_t>(index) < tensors_.size() ? gpu::bytes_of(arguments.tensors[index]) : 0;
     if (bytes != 0)
       driver_.call("cuMemcpyDtoH_v2", arguments.tensors[index].data, tensors_[index].address,
                    bytes);
-  }
-}
-
-void CudaInstance::follow(Node steps, gpu::HostValues& values) {
-  for (const Node step : steps) {
-    if (const Node bounds = step.attr("for")) {
-      const int64_t stop = values.evaluate(bounds[1]);
-      for (values.counters.push_back(values.evaluate(bounds[0])); values.counters.back() < stop;
-           ++values.counters.back()) {
-        follow(step.attr("body"), values);
-      }
-      values.counters.pop_back();
-    } else if (const Node condition = step.attr("if")) {
-      follow(step.attr(values.evaluate(condition) != 0 ? "then" : "else"), values);
-    } else if (!step.attr("assert")) {
-      launch(step, values);
-    } else if (values.evaluate(step.attr("assert")) == 0) {
-      throw Error({}, fmt::format("assertion failed: {}", step.attr("message").text()));
-    }
   }
 }
 
@@ -176,19 +154,12 @@ void CudaInstance::opt_in(Function& kernel, int64_t bytes, Node step,
   kernel.granted = bytes;
 }
 
-void CudaInstance::launch(Node step, const gpu::HostValues& values) {
-  std::array<int64_t, gpu::kSharedBytes + 1> sizes{1, 1, 1, 1, 1, 1, 0};
-  bool is_cooperative = false;
-  size_t next = 0;
-  for (const Node tag : step.attr("launch_param_tags")) {
-    const int meaning = gpu::meaning_of_tag(tag.text());
-    is_cooperative = is_cooperative || meaning == gpu::kCooperative;
-    if (meaning <= gpu::kSharedBytes) sizes[meaning] = values.evaluate(step.attr("values")[next++]);
-  }
-  if (*std::min_element(sizes.begin(), sizes.begin() + gpu::kSharedBytes) <= 0) return;
-  gpu::check_launch({sizes[0], sizes[1], sizes[2], sizes[3], sizes[4], sizes[5]});
-  Function& kernel = function(step.attr("launch").text());
-  opt_in(kernel, sizes[gpu::kSharedBytes], step, values);
+void CudaInstance::launch(const gpu::Launch& next, const gpu::HostValues& values) {
+  gpu::check_launch(next.extents);
+  Function& kernel = function(next.kernel);
+  opt_in(kernel, next.shared_bytes, next.step, values);
+  std::vector<int64_t> sizes(next.extents.begin(), next.extents.end());
+  sizes.push_back(next.shared_bytes);
   std::array<unsigned, gpu::kSharedBytes + 1> narrow{};
   for (size_t index = 0; index < sizes.size(); ++index) {
     if (sizes[index] < 0 || sizes[index] > INT32_MAX)
@@ -197,25 +168,16 @@ void CudaInstance::launch(Node step, const gpu::HostValues& values) {
   }
 
   // The driver reads as many of each cell's low bytes as the parameter has.
-  std::vector<uint64_t> cells(step.attr("args").size());
+  std::vector<uint64_t> cells = next.arguments;
   std::vector<void*> pointers;
-  for (const Node argument : step.attr("args")) {
-    uint64_t& cell = cells[pointers.size()];
-    const std::string_view source = argument[0].text();
-    if (source == "tensor" && static_cast<size_t>(argument[1].integer()) < tensors_.size()) {
-      cell = tensors_[argument[1].integer()].address;
-    } else {
-      cell = source == "workspace" ? workspace_.address + values.evaluate(argument[1])
-                                   : values.evaluate(argument);
-    }
-    pointers.push_back(&cell);
-  }
+  pointers.reserve(cells.size());
+  for (uint64_t& cell : cells) pointers.push_back(&cell);
   const auto enqueue = [&](const char* name, auto... extra) {
     driver_.call(name, kernel.handle, narrow[0], narrow[1], narrow[2], narrow[3], narrow[4],
                  narrow[5], narrow[6], static_cast<void*>(nullptr), pointers.data(), extra...);
   };
-  is_cooperative ? enqueue("cuLaunchCooperativeKernel")
-                 : enqueue("cuLaunchKernel", static_cast<void**>(nullptr));
+  next.is_cooperative ? enqueue("cuLaunchCooperativeKernel")
+                      : enqueue("cuLaunchKernel", static_cast<void**>(nullptr));
 }
 
 }  // namespace tenon::cuda

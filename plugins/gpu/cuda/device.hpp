@@ -37,8 +37,7 @@ class CudaInstance {
 
   void reserve(Allocation& allocation, size_t bytes);
   Function& function(std::string_view name);
-  void follow(Node steps, gpu::HostValues& values);
-  void launch(Node step, const gpu::HostValues& values);
+  void launch(const gpu::Launch& next, const gpu::HostValues& values);
   void opt_in(Function& kernel, int64_t bytes, Node step, const gpu::HostValues& values) const;
 
   Node plan_;

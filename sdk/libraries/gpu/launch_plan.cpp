@@ -7,7 +7,6 @@
 #include <tenon/analysis/pools.hpp>
 #include <tenon/scalars.hpp>
 
-#include <tenon/draft/gpu_kernels.hpp>
 #include <tenon/draft/rounding.hpp>
 
 namespace tenon::gpu {
@@ -135,7 +134,36 @@ analysis::Wide apply(std::string_view kind, analysis::Wide a, analysis::Wide b) 
   throw Error({}, fmt::format("the launch plan has an unknown operation, '{}'", kind));
 }
 
+Launch launch_of(Node step, const HostValues& values) {
+  Launch launch;
+  launch.step = step;
+  launch.kernel = step.attr("launch").text();
+  size_t next = 0;
+  for (const Node tag : step.attr("launch_param_tags")) {
+    const int meaning = meaning_of_tag(tag.text());
+    if (meaning == kCooperative) launch.is_cooperative = true;
+    if (meaning > kSharedBytes) continue;
+    const int64_t value = values.evaluate(step.attr("values")[next++]);
+    (meaning == kSharedBytes ? launch.shared_bytes : launch.extents[meaning]) = value;
+  }
+  return launch;
+}
+
+uint64_t cell_of(Node argument, const HostValues& values, const Addresses& addresses) {
+  const std::string_view source = argument[0].text();
+  if (source == "workspace") return addresses.workspace + values.evaluate(argument[1]);
+  if (source == "tensor" && static_cast<size_t>(argument[1].integer()) < addresses.tensors.size())
+    return addresses.tensors[argument[1].integer()];
+  return values.evaluate(argument);
+}
+
 }  // namespace
+
+size_t bytes_of(const DLTensor& tensor) {
+  size_t bytes = tensor.dtype.bits / 8;
+  for (const int64_t extent : std::span(tensor.shape, tensor.ndim)) bytes *= extent;
+  return bytes;
+}
 
 int meaning_of_tag(std::string_view tag) {
   const auto* const axis = std::find(kThreadTags.begin(), kThreadTags.end(), tag);
@@ -161,7 +189,7 @@ Workspace::Workspace(Node module) : bytes(integer(0, kInt64)) {
     if (node.is<Let>()) values[node[0]] = substitute(node[1], values);
     if (!node.is<Allocate>()) return;
     if (analysis::initial_state(node))
-      throw Error(node.location(), "CUDA code cannot keep state between calls");
+      throw Error(node.location(), "GPU code cannot keep state between calls");
     if (const std::optional<analysis::Placement> place = analysis::placement_of(node)) {
       const auto start = starts.find(std::string(place->pool));
       if (start == starts.end())
@@ -205,6 +233,27 @@ int64_t HostValues::evaluate(Node integer) const {
   if (kind == (first != 0 ? "or" : "and")) return first;
   return dtype->wrap(
       static_cast<int64_t>(apply(kind, first, integer[3] ? evaluate(integer[3]) : 0)));
+}
+
+void HostValues::follow(Node steps, const Addresses& addresses,
+                        const std::function<void(const Launch&)>& launch) {
+  for (const Node step : steps) {
+    if (const Node bounds = step.attr("for")) {
+      const int64_t stop = evaluate(bounds[1]);
+      for (counters.push_back(evaluate(bounds[0])); counters.back() < stop; ++counters.back())
+        follow(step.attr("body"), addresses, launch);
+      counters.pop_back();
+    } else if (const Node condition = step.attr("if")) {
+      follow(step.attr(evaluate(condition) != 0 ? "then" : "else"), addresses, launch);
+    } else if (const Node claim = step.attr("assert")) {
+      if (evaluate(claim) == 0)
+        throw Error({}, fmt::format("assertion failed: {}", step.attr("message").text()));
+    } else if (Launch next = launch_of(step, *this); std::ranges::min(next.extents) > 0) {
+      for (const Node argument : step.attr("args"))
+        next.arguments.push_back(cell_of(argument, *this, addresses));
+      launch(next);
+    }
+  }
 }
 
 }  // namespace tenon::gpu

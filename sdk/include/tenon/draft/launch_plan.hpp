@@ -8,7 +8,9 @@
 
 #include <functional>
 #include <string>
+#include <tenon/draft/gpu_kernels.hpp>
 #include <tenon/sdk.hpp>
+#include <vector>
 
 namespace tenon::gpu {
 
@@ -30,14 +32,37 @@ struct Workspace {
   Node bytes;
 };
 
+// The plan: a map of "workspace_bytes", "steps", and the positions of the "outputs".
 Node describe_host(Func entry, const Workspace& workspace,
                    const std::function<std::string(Node)>& kernel_name);
+
+size_t bytes_of(const DLTensor& tensor);
+
+// Where the device has put things, in numbers of its choice: addresses, or offsets in one buffer.
+struct Addresses {
+  std::vector<uint64_t> tensors;  // for each of the entry's parameters
+  uint64_t workspace = 0;
+};
+
+// One launch of a kernel. No extent is below 1.
+struct Launch {
+  Node step;
+  std::string_view kernel;
+  LaunchExtents extents{1, 1, 1, 1, 1, 1};
+  int64_t shared_bytes = 0;
+  bool is_cooperative = false;
+  std::vector<uint64_t> arguments;  // a scalar is in the low bytes of its cell
+};
 
 struct HostValues {
   const TenonArguments& arguments;
   std::vector<int64_t> counters;
 
   [[nodiscard]] int64_t evaluate(Node integer) const;
+
+  // Takes the plan's loops and branches, checks its assertions, and skips launches with no threads.
+  void follow(Node steps, const Addresses& addresses,
+              const std::function<void(const Launch&)>& launch);
 };
 
 }  // namespace tenon::gpu
