@@ -151,11 +151,12 @@ Node bind_threads(Node module) {
   });
   const Node target = make(Target::kKind, {},
                            {{"name", str("cuda")},
-                            {"codegen", str("cuda")},
+                            {"codegen", option("codegen")},
                             {"isa", str("cuda")},
                             {"vector_bytes", integer(kVectorBytes)}});
-  const Node lowered = gpu::map_kernels(
-      gathered, [](const gpu::Kernel& kernel) { return gpu::lower_allreduce(kernel, false); });
+  const Node lowered = gpu::map_kernels(gathered, [](const gpu::Kernel& kernel) {
+    return gpu::lower_allreduce(kernel, false, option("shuffles").integer() != 0);
+  });
   return with_global_infos(module.with_operands({lowered}), "targets", {target});
 }
 

@@ -73,9 +73,10 @@ class Rows {
 
     const DType dtype = index_type(counters_);
     const Node rows = points_of(counters_, dtype);
-    // A barrier must not stand under the test of the row, so a row of several warps has its block.
-    const int64_t height =
-        threads_ > gpu::kWarpSize || counters_.empty() ? 1 : kRowBlockThreads / threads_;
+    // A barrier must not stand under the test of the row, so a row that needs one has its block.
+    const bool has_shuffles = option("shuffles").integer() != 0;
+    const bool needs_barrier = threads_ > gpu::kWarpSize || !has_shuffles;
+    const int64_t height = needs_barrier || counters_.empty() ? 1 : kRowBlockThreads / threads_;
     const Node block = var("block", dtype);
     const Node group = var("group");
     const Node row = var("row", dtype);
@@ -85,7 +86,7 @@ class Rows {
     const Node root = launch(block, ceil_div(rows, height), "blockIdx.x",
                              launch(group, integer(height), "threadIdx.y",
                                     launch(thread_, integer(threads_), "threadIdx.x", each)));
-    return gpu::lower_allreduce(gpu::Kernel(root), false);
+    return gpu::lower_allreduce(gpu::Kernel(root), false, has_shuffles);
   }
 
  private:

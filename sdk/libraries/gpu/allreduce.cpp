@@ -37,7 +37,7 @@ class Reduction {
     }
   }
 
-  Node lower(bool fenced) {
+  Node lower(bool fenced, bool has_shuffles) {
     Nodes first;
     for (size_t index = 0; index < count_; ++index) {
       const Node value = node_[1 + index];
@@ -51,7 +51,7 @@ class Reduction {
       first.push_back(make(IfThenElse::kKind, {cast(kBool, node_[1 + count_]), value, identity}));
     }
     statements_.push_back(assign(first));
-    const int64_t group = lanes_together();
+    const int64_t group = has_shuffles ? lanes_together() : 1;
     for (int64_t distance = 1; distance < group; distance *= 2) butterfly(distance, group);
     if (group < members()) through_shared(group);
     if (group < members() && fenced)
@@ -177,25 +177,26 @@ class Reduction {
 };
 
 Node lower_within(Node node, Node reducer, const Kernel& kernel, Substitution& definitions,
-                  bool fenced) {
+                  bool fenced, bool has_shuffles) {
   if (node.category() == "expr" || node.is<Buffer>()) return node;
   const At at(node.location());
   if (node.is<Let, Axis>()) definitions[node[0]] = node[node.size() - 1];
   if (const Attr label{node};
       label.key().text() == "reduce_scope" && label.subject().kind_name() == kReducer) {
-    return lower_within(label.body(), label.subject(), kernel, definitions, fenced);
+    return lower_within(label.body(), label.subject(), kernel, definitions, fenced, has_shuffles);
   }
   if (node.kind_name() == kAllreduce)
-    return Reduction(kernel, definitions, reducer, node).lower(fenced);
-  return map_operands(
-      node, [&](Node part) { return lower_within(part, reducer, kernel, definitions, fenced); });
+    return Reduction(kernel, definitions, reducer, node).lower(fenced, has_shuffles);
+  return map_operands(node, [&](Node part) {
+    return lower_within(part, reducer, kernel, definitions, fenced, has_shuffles);
+  });
 }
 
 }  // namespace
 
-Node lower_allreduce(const Kernel& kernel, bool fenced) {
+Node lower_allreduce(const Kernel& kernel, bool fenced, bool has_shuffles) {
   Substitution definitions;
-  return lower_within(kernel.root, {}, kernel, definitions, fenced);
+  return lower_within(kernel.root, {}, kernel, definitions, fenced, has_shuffles);
 }
 
 }  // namespace tenon::gpu

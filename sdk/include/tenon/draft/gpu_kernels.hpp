@@ -59,8 +59,9 @@ Func gather_kernels(Func function);
 Node lower_reduce_axes(Node kernel);
 
 // Turns each allreduce into shuffles and shared memory. Unless it is `fenced`, a later pass must
-// place the barriers that let that memory be used again.
-Node lower_allreduce(const Kernel& kernel, bool fenced);
+// place the barriers that let that memory be used again. Without shuffles all goes through shared
+// memory, so all of a block's threads must reach each allreduce.
+Node lower_allreduce(const Kernel& kernel, bool fenced, bool has_shuffles = true);
 
 // Replaces each gathered kernel in a module, a function or a statement.
 Node map_kernels(Node code, const std::function<Node(const Kernel&)>& change);
