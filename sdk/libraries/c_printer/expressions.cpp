@@ -118,7 +118,8 @@ std::string CPrinter::memory_type(DType dtype) {
 }
 
 std::string CPrinter::type_of(Node value) {
-  return value.dtype().is_handle() ? memory_type(pointee(value)) + "*" : value_type(value.dtype());
+  if (!value.dtype().is_handle()) return value_type(value.dtype());
+  return address_space(value) + memory_type(pointee(value)) + "*";
 }
 
 Code CPrinter::literal(Node node) {
@@ -272,7 +273,8 @@ Code CPrinter::lane_operation(Node node) {
 Code CPrinter::pointer_as(Node pointer, DType element) {
   Code code = operand(pointer);
   if (pointee(pointer) == element) return code;
-  return {fmt::format("({}*){}", memory_type(element), code.as()), Code::kPrefix};
+  return {fmt::format("({}{}*){}", address_space(pointer), memory_type(element), code.as()),
+          Code::kPrefix};
 }
 
 Code CPrinter::pointer_to(Buffer buffer, Node offset) {
@@ -285,7 +287,8 @@ Code CPrinter::element(Buffer buffer, Node index, DType dtype, const Code& offse
   const Code base = pointer_as(buffer.data(), buffer.dtype());
   const std::string item = fmt::format("{}[{}]", base.as(Code::kAtom), offset.text);
   if (index.dtype().lanes == 1) return {item};
-  return {fmt::format("*({}*)&{}", memory_type(dtype), item), Code::kPrefix};
+  return {fmt::format("*({}{}*)&{}", address_space(buffer.data()), memory_type(dtype), item),
+          Code::kPrefix};
 }
 
 Code CPrinter::load(Load node) {

@@ -96,12 +96,14 @@ std::string CPrinter::helper_param(size_t index) {
 }
 
 Code CPrinter::helper(const std::string& function, DType result, const std::vector<DType>& types,
-                      const Codes& operands, const std::function<std::string()>& statements) {
+                      const Codes& operands, const std::function<std::string()>& statements,
+                      std::string_view space) {
   unit_.declare(function, [&] {
     std::vector<std::string> params;
     params.reserve(types.size() + 1);
     for (const DType type : types) {
-      params.push_back(fmt::format("{} {}", value_type(type), helper_param(params.size())));
+      params.push_back(fmt::format("{}{} {}", type.is_handle() ? space : "", value_type(type),
+                                   helper_param(params.size())));
     }
     if (operands.size() > types.size()) params.emplace_back("int* fault, int code");
     return fmt::format("{} {} {}({}) {{\n{}\n}}", helper_qualifiers(), value_type(result), function,
@@ -237,9 +239,9 @@ Code CPrinter::round_to_half(DType half, const Code& value) {
   if (a != a) return (uint16_t)(infinity | one << (fraction_bits - 1));
   if (dropped > 53) return (uint16_t)sign;
   /* To nearest, ties to even. The leading one carries into the exponent. */
-  const uint64_t half = (one << (dropped - 1)) - 1 + (significand >> dropped & 1);
+  const uint64_t nudge = (one << (dropped - 1)) - 1 + (significand >> dropped & 1);
   const uint64_t bits = ((uint64_t)(exponent < 1 ? 0 : exponent - 1) << fraction_bits) +
-                        ((significand + half) >> dropped);
+                        ((significand + nudge) >> dropped);
   return (uint16_t)(sign | (bits < infinity ? bits : infinity));)",
                        is_brain ? 7 : 10, is_brain ? 127 : 15);
   });

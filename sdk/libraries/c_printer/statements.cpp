@@ -78,8 +78,8 @@ void CPrinter::declared(Node variable) {
   declarations_.push_back({variable, lines_.size(), depth_});
 }
 
-void CPrinter::define(Node variable, const std::string& value) {
-  const std::string type = type_of(variable);
+void CPrinter::define(Node variable, const std::string& value, Node like) {
+  const std::string type = type_of(like ? like : variable);
   line(variable.dtype().is_handle()
            ? fmt::format("{} const {} = {};", type, name(variable), value)
            : fmt::format("const {} {} = {};", type, name(variable), value));
@@ -88,7 +88,7 @@ void CPrinter::define(Node variable, const std::string& value) {
 
 Code CPrinter::temporary(Node like, const Code& value) {
   const Node variable = var("t", like.type());
-  define(variable, value.text);
+  define(variable, value.text, like);
   return expression(variable);
 }
 

@@ -12,6 +12,11 @@ namespace {
 
 DType integers_like(DType dtype, int code) { return {code, dtype.bits, dtype.lanes}; }
 
+// A helper that takes a pointer is defined once for each address space.
+std::string suffix_for(const std::string& space) {
+  return space.empty() ? "" : "_" + c_word(space);
+}
+
 }  // namespace
 
 bool CPrinter::is_native(DType vector) const {
@@ -186,14 +191,17 @@ Code CPrinter::shuffle(Shuffle node) {
 std::optional<Code> CPrinter::strided_load(Buffer buffer, Ramp index, DType dtype) {
   const int64_t stride = index.stride().integer();
   if (!is_native(dtype) || stride < 2 || stride > INT32_MAX) return std::nullopt;
-  const std::string function = fmt::format("tenon_every_{}_{}", stride, dtype.name());
-  return helper(function, dtype, {kHandle}, {pointer_to(buffer, index.base())}, [&] {
+  const std::string space = address_space(buffer.data());
+  const std::string function =
+      fmt::format("tenon_every_{}_{}{}", stride, dtype.name(), suffix_for(space));
+  const auto statements = [&] {
     std::vector<std::string> items;
     items.reserve(dtype.lanes);
     for (int at = 0; at < dtype.lanes; ++at) items.push_back(fmt::format("from[{}]", at * stride));
     return fmt::format("  const {0}* from = (const {0}*)a;\n  const {1} r = {{{2}}};\n  return r;",
-                       memory_type(dtype.scalar()), value_type(dtype), join(items));
-  });
+                       space + memory_type(dtype.scalar()), value_type(dtype), join(items));
+  };
+  return helper(function, dtype, {kHandle}, {pointer_to(buffer, index.base())}, statements, space);
 }
 
 // A gather, or with a second operand a scatter.
@@ -204,19 +212,22 @@ Code CPrinter::indexed_access(Buffer buffer, Node index, DType dtype, const Code
   arguments.insert(arguments.end(), operands.begin(), operands.end());
   std::vector<DType> types{kHandle, index.dtype()};
   if (is_store) types.push_back(dtype);
-  const std::string function = fmt::format("tenon_{}_{}_by_{}", is_store ? "scatter" : "gather",
-                                           dtype.name(), index.dtype().name());
-  return helper(function, is_store ? kVoid : dtype, types, arguments, [&] {
+  const std::string space = address_space(buffer.data());
+  const std::string function = fmt::format("tenon_{}_{}_by_{}{}", is_store ? "scatter" : "gather",
+                                           dtype.name(), index.dtype().name(), suffix_for(space));
+  const auto statements = [&] {
     const std::string offset =
         group == 1 ? lane(index.dtype(), "b", "i")
                    : fmt::format("(int64_t){1} * {0} + i % {0}", group,
                                  lane(index.dtype(), "b", fmt::format("i / {}", group)));
-    const std::string item = fmt::format("(({}*)a)[{}]", memory_type(dtype.scalar()), offset);
+    const std::string item =
+        fmt::format("(({}{}*)a)[{}]", space, memory_type(dtype.scalar()), offset);
     const std::string each = fmt::format("  for (int i = 0; i < {}; ++i)", dtype.lanes);
     if (is_store) return fmt::format("{} {} = {};", each, item, lane(dtype, "c", "i"));
     return fmt::format("  {} r = {{0}};\n{} {} = {};\n  return r;", value_type(dtype), each,
                        lane(dtype, "r", "i"), item);
-  });
+  };
+  return helper(function, is_store ? kVoid : dtype, types, arguments, statements, space);
 }
 
 }  // namespace tenon::c_printer

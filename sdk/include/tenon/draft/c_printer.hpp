@@ -69,6 +69,9 @@ class CPrinter {
   virtual std::string memory_type(DType dtype);
   std::string type_of(Node value);
 
+  // What heads the type of this pointer, with a space after it, such as "__global ".
+  virtual std::string address_space(Node /*pointer*/) { return {}; }
+
  protected:
   // A line whose text, if any, is known only once later ones are printed.
   struct Blank {
@@ -97,7 +100,7 @@ class CPrinter {
   // Names a variable. One that is `declared` by the last line is marked there if it goes unread.
   const std::string& name(Node variable, std::string_view hint = {});
   void declared(Node variable);
-  void define(Node variable, const std::string& value);
+  void define(Node variable, const std::string& value, Node like = {});  // `like` gives the type
   Code temporary(Node like, const Code& value);
 
   // Leaving early. A region is the function, or a loop body that cannot be jumped out of.
@@ -133,10 +136,12 @@ class CPrinter {
   [[nodiscard]] virtual std::string_view helper_qualifiers() const { return "TENON_HELPER"; }
   std::string lane_by_lane(const Operation& operation, size_t operand_count);
 
-  // Calls an inline function, whose operands are named a, b, c, then v3, v4 and so on.
+  // Calls an inline function, whose operands are named a, b, c, then v3, v4 and so on. Those that
+  // are pointers point into `space`.
   static std::string helper_param(size_t index);
   Code helper(const std::string& function, DType result, const std::vector<DType>& types,
-              const Codes& operands, const std::function<std::string()>& statements);
+              const Codes& operands, const std::function<std::string()>& statements,
+              std::string_view space = {});
   Code helper(const Operation& operation, const Codes& operands,
               const std::function<std::string()>& statements);
 
