@@ -13,18 +13,22 @@ namespace tenon::kernel {
 
 namespace {
 
+constexpr const char* kQuery = "tenon_plugin_query";
+
 auto* load_query(const Plugin& plugin) {
   namespace mode = boost::dll::load_mode;
   // Binding now finds a missing symbol here, and not in mid-pass. Tables, thread-local data and
   // exit handlers outlive any point at which unloading would be safe.
   const auto flags = mode::rtld_now | mode::rtld_local | static_cast<mode::type>(RTLD_NODELETE);
-  try {
-    const boost::dll::shared_library library(std::filesystem::path(plugin.path), flags);
-    return &library.get<decltype(tenon_plugin_query)>("tenon_plugin_query");
-  } catch (const std::system_error& error) {
-    fail({plugin.path},
-         fmt::format("the plugin '{}' cannot be loaded: {}", plugin.name, error.what()));
-  }
+  std::error_code failed;
+  const boost::dll::shared_library library(std::filesystem::path(plugin.path), failed, flags);
+  const auto refuse = [&](std::string_view cause) {
+    fail({plugin.path}, fmt::format("the plugin '{}' cannot be loaded: {}", plugin.name, cause));
+  };
+  // Boost's own code is the same for every cause.
+  if (const char* const cause = failed ? dlerror() : nullptr) refuse(cause);
+  if (!library.has(kQuery)) refuse(fmt::format("it does not export {}", kQuery));
+  return &library.get<decltype(tenon_plugin_query)>(kQuery);
 }
 
 }  // namespace

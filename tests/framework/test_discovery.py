@@ -89,6 +89,19 @@ def test_a_library_with_an_unresolved_symbol(tmp_path):
     assert "undefined symbol: absent" in harness.tenon(*args, status=1).stderr
 
 
+def test_a_library_whose_own_library_is_missing(tmp_path):
+    secret = plugin_from_c(tmp_path / "secret", "int secret;", "-Wl,-soname,libsecret.so")
+    source = "TENON_MANIFEST(\"name = 'needy'\\n[pass.need]\");"
+    args = ["opt", add_one(tmp_path), "--plugin-path", tmp_path / "needy", "--pass", "need"]
+    start = f"{tmp_path}/needy/made.so: error: the plugin 'needy' cannot be loaded: "
+    plugin_from_c(tmp_path / "needy", source, "-Wl,--no-as-needed", secret / "made.so")
+    cause = "libsecret.so: cannot open shared object file: No such file or directory\n"
+    assert harness.tenon(*args, status=1).stderr == start + cause
+    plugin_from_c(tmp_path / "needy", source)
+    cause = "it does not export tenon_plugin_query\n"
+    assert harness.tenon(*args, status=1).stderr == start + cause
+
+
 @pytest.mark.parametrize(
     ("use", "how", "cause"),
     [
