@@ -13,25 +13,8 @@
 namespace tenon::kernel {
 namespace {
 
-Node checked_artifact(const TenonCall& call, TenonNode handle) {
-  const Node artifact = call.returned(handle);
-  if (!artifact.is<Map>() || !artifact.attr("files").is<Map>())
-    call.fault("it returned no map with \"files\"");
-  for (const auto& [name, contents] : artifact.attr("files").attrs()) {
-    if (!is_artifact_path(name) || !contents.is<Str>()) {
-      call.fault(fmt::format("its file '{}' has no plain path, or no `str` as contents", name));
-    }
-  }
-  try {
-    to_json(artifact.with_attr("files", {}));
-  } catch (const Error& error) {
-    call.fault(error.what());
-  }
-  return artifact;
-}
-
 Node generate(Compilation& compilation, const Use& use, Node module) {
-  TenonCall call(compilation, compilation.require(TENON_CODEGEN, use), use);
+  ComponentCall call(compilation, compilation.require(TENON_CODEGEN, use), use);
   TenonNode handle = 0;
   call.invoke(call.table_as<TenonCodegen>().generate, module.handle(), &handle);
   return checked_artifact(call, handle);
@@ -51,6 +34,23 @@ Node merged(Node first, Node second) {
 }
 
 }  // namespace
+
+Node checked_artifact(const ComponentCall& call, TenonNode handle) {
+  const Node artifact = call.returned(handle);
+  if (!artifact.is<Map>() || !artifact.attr("files").is<Map>())
+    call.fault("it returned no map with \"files\"");
+  for (const auto& [name, contents] : artifact.attr("files").attrs()) {
+    if (!is_artifact_path(name) || !contents.is<Str>()) {
+      call.fault(fmt::format("its file '{}' has no plain path, or no `str` as contents", name));
+    }
+  }
+  try {
+    to_json(artifact.with_attr("files", {}));
+  } catch (const Error& error) {
+    call.fault(error.what());
+  }
+  return artifact;
+}
 
 Node generate_artifact(Compilation& compilation, Node module, Node params) {
   const Pipeline& pipeline = compilation.pipeline;
@@ -76,7 +76,7 @@ Node generate_artifact(Compilation& compilation, Node module, Node params) {
 Node precompile_artifact(Compilation& compilation, Node artifact) {
   const Use& use = compilation.pipeline.device;
   if (use.name.empty()) return artifact;
-  TenonCall call(compilation, compilation.require(TENON_DEVICE, use), use);
+  ComponentCall call(compilation, compilation.require(TENON_DEVICE, use), use);
   const auto precompile = call.table_as<TenonDevice>().precompile;
   if (precompile == nullptr) return artifact;
   TenonNode handle = 0;

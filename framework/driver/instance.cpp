@@ -21,6 +21,10 @@ bool overlap(const DLTensor& a, const DLTensor& b) {
 
 bool runs_modules(const Component& device) { return device.row->string_at("runs") == "module"; }
 
+const TenonMemory* raw_memory_of(const Component& device) {
+  return completed(static_cast<const TenonDevice*>(load_table(device, host_table()))).raw_memory;
+}
+
 size_t byte_size(const DLTensor& tensor) {
   size_t bytes = tensor.dtype.bits / 8;
   for (const int64_t extent : std::span(tensor.shape, tensor.ndim)) bytes *= extent;
@@ -32,7 +36,6 @@ Instance::Instance(Compilation& compilation, const Signature& signature, const U
     : signature_(signature),
       call_(compilation, compilation.require(TENON_DEVICE, device), device),
       device_(call_.table_as<TenonDevice>()) {
-  if (device_.close == nullptr) call_.fault("its table lacks `close`");
   if (device_.raw_memory != nullptr)
     heap_ = Heap::shared(compilation, call_.name, *device_.raw_memory);
   void* opened = nullptr;

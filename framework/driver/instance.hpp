@@ -14,6 +14,9 @@ namespace tenon::kernel {
 
 bool runs_modules(const Component& device);
 
+// Loads the device, and calls none of its functions. Null if it takes no memory from an allocator.
+const TenonMemory* raw_memory_of(const Component& device);
+
 class Instance {
  public:
   // `program` is a module or an artifact, as the device wants it.
@@ -33,7 +36,7 @@ class Instance {
   };
 
   const Signature& signature_;
-  TenonCall call_;
+  ComponentCall call_;
   TenonDevice device_;
   std::shared_ptr<Heap> heap_;
   std::shared_ptr<void> opened_;

@@ -272,13 +272,12 @@ Node Program::report() {
     sections.emplace_back(section);
   }
   const Use use = compilation.service(TENON_REPORTER);
-  TenonCall call(compilation, compilation.require(TENON_REPORTER, use), use);
+  ComponentCall call(compilation, compilation.require(TENON_REPORTER, use), use);
   const Node title = str(std::filesystem::path(input_).filename().string());
   TenonNode page = 0;
   call.invoke(call.table_as<TenonReporter>().draw,
               map({{"title", title}, {"sections", list(sections)}}).handle(), &page);
-  if (!call.returned(page).is<Str>()) call.fault("it returned no text");
-  return Node(page);
+  return call.returned_text(page);
 }
 
 void Program::save(const std::string& folder, uint64_t flags) {

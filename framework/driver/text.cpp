@@ -27,7 +27,7 @@ void validate_infos(Compilation& compilation, Node module) {
     const Use use{std::string(kind), "", {}, {}};
     const Component* validator = compilation.registry.find(TENON_VALIDATOR, use.name);
     if (validator == nullptr) continue;
-    TenonCall call(compilation, *validator, use);
+    ComponentCall call(compilation, *validator, use);
     call.invoke(call.table_as<TenonValidator>().validate, module.handle());
   }
 }
@@ -60,7 +60,7 @@ const Component& importer_for(const Registry& registry, const std::string& path)
 
 Node import_module(Compilation& compilation, const Use& importer, const std::string& path,
                    const std::string& contents) {
-  TenonCall call(compilation, compilation.require(TENON_IMPORTER, importer), importer);
+  ComponentCall call(compilation, compilation.require(TENON_IMPORTER, importer), importer);
   TenonNode handle = 0;
   call.invoke(call.table_as<TenonImporter>().read, to_abi(path), to_abi(contents), &handle);
   const Node module = call.returned(handle);
@@ -73,11 +73,10 @@ Node import_module(Compilation& compilation, const Use& importer, const std::str
 
 Node print_module(Compilation& compilation, Node module) {
   const Use use = compilation.service(TENON_PRINTER);
-  TenonCall call(compilation, compilation.require(TENON_PRINTER, use), use);
+  ComponentCall call(compilation, compilation.require(TENON_PRINTER, use), use);
   TenonNode handle = 0;
   call.invoke(call.table_as<TenonPrinter>().print, module.handle(), &handle);
-  if (!call.returned(handle).is<Str>()) call.fault("it returned no text");
-  return Node(handle);
+  return call.returned_text(handle);
 }
 
 void check_round_trip(Compilation& compilation, const std::string& step, Node module) {

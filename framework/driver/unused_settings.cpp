@@ -11,7 +11,7 @@
 #include <algorithm>
 #include <tenon/module.hpp>
 
-#include "driver/call.hpp"
+#include "driver/instance.hpp"
 #include "driver/options.hpp"
 #include "driver/parts.hpp"
 
@@ -22,9 +22,7 @@ bool device_takes_an_allocator(Compilation& compilation) {
   const Use& use = compilation.pipeline.device;
   if (use.name.empty()) return false;
   try {
-    const Component& device = compilation.require(TENON_DEVICE, use);
-    const auto* table = static_cast<const TenonDevice*>(load_table(device, host_table()));
-    return completed(table).raw_memory != nullptr;
+    return raw_memory_of(compilation.require(TENON_DEVICE, use)) != nullptr;
   } catch (const Failure&) {
     return true;  // a device that cannot be loaded matters only to the work that needs it
   }

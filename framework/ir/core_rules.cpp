@@ -36,19 +36,6 @@ std::optional<int64_t> count_bytes(Node shape, DType element) {
   return is_constant ? std::optional(bytes) : std::nullopt;
 }
 
-// Whether nothing that is known at compile time tells the two types apart.
-bool may_match(Node a, Node b) {
-  if (a.is<TupleType>() || b.is<TupleType>()) {
-    return a.kind() == b.kind() && std::equal(a.begin(), a.end(), b.begin(), b.end(), may_match);
-  }
-  if (a.dtype() != b.dtype() || a.is_tensor_type() != b.is_tensor_type()) return false;
-  const auto may_equal = [](Node x, Node y) {
-    return !x.is<Int>() || !y.is<Int>() || x.integer() == y.integer();
-  };
-  return !a.is_tensor_type() ||
-         std::equal(a[0].begin(), a[0].end(), b[0].begin(), b[0].end(), may_equal);
-}
-
 void require_match(Node variable, Node value) {
   if (value.type() && may_match(variable.type(), value.type())) return;
   throw Error(fmt::format("'{}' is {}, but its value is {}", variable.text(), describe(variable),
@@ -174,6 +161,18 @@ void check_literal(Node node) {
 }
 
 }  // namespace
+
+bool may_match(Node a, Node b) {
+  if (a.is<TupleType>() || b.is<TupleType>()) {
+    return a.kind() == b.kind() && std::equal(a.begin(), a.end(), b.begin(), b.end(), may_match);
+  }
+  if (a.dtype() != b.dtype() || a.is_tensor_type() != b.is_tensor_type()) return false;
+  const auto may_equal = [](Node x, Node y) {
+    return !x.is<Int>() || !y.is<Int>() || x.integer() == y.integer();
+  };
+  return !a.is_tensor_type() ||
+         std::equal(a[0].begin(), a[0].end(), b[0].begin(), b[0].end(), may_equal);
+}
 
 void check_core_rules(Node node, const Functions& functions) {
   const auto callee = [&] { return Func(functions.at(node[0].text())); };

@@ -4,6 +4,7 @@
 
 #include <array>
 #include <tenon/module.hpp>
+#include <unordered_set>
 
 namespace tenon::kernel {
 namespace {
@@ -43,7 +44,16 @@ class Verifier {
     }
   }
 
+  void take_as_given(Node node) {
+    if (!node || !given_.insert(node).second) return;
+    if (node.is<Var, Buffer>()) in_scope_[node] = true;
+    take_as_given(node.type());
+    for (const Node operand : node) take_as_given(operand);
+    for (const auto& [key, value] : node.attrs()) take_as_given(value);
+  }
+
   void check(Node node) {
+    if (!module_ && given_.contains(node)) return;
     if (node.is<Var, Buffer>()) return check_use(node);
     if (node.is<Func, Graph>()) in_scope_.clear();
     if (node) check_parts(node);
@@ -86,7 +96,7 @@ class Verifier {
       check(Node(attr.value));
     }
     check_type(kind, node);
-    check_core_rules(node, functions_);
+    if (module_ || !node.is<Global, Call, CallTir>()) check_core_rules(node, functions_);
     if (kind.has_body) leave_to(outer);
   }
 
@@ -115,7 +125,7 @@ class Verifier {
       if (node.is<Var>() && in_scope_.contains(node)) return check_use(node);
     }
     check_parts(node);
-    if (!in_scope_.emplace(node, true).second) {
+    if (!in_scope_.insert_or_assign(node, true).second && module_) {
       throw Error(fmt::format("'{}' is bound twice in one function", node.text()));
     }
     scope_.push_back(node);
@@ -149,7 +159,7 @@ class Verifier {
       case Class::kBody: return node.is<Seq>();
       case Class::kFlag: return node.is<Int>() && node.dtype().is_bool();
       case Class::kSize: return node.is<Int>() && node.integer() >= 0;
-      case Class::kInfo: return node.is<Str>() && cited_info(module_, node.text());
+      case Class::kInfo: return node.is<Str>() && (!module_ || cited_info(module_, node.text()));
       case Class::kNamed: return kind.name == field.accepts || kind.category == field.accepts;
       case Class::kValue:
         return kind.category == "value" || node.is<Blob>() ||
@@ -174,7 +184,8 @@ class Verifier {
   }
 
   const Kinds& kinds_;
-  Node module_;
+  Node module_;  // none for an expansion
+  std::unordered_set<Node> given_;
   Functions functions_;
   std::unordered_map<Node, bool> in_scope_;  // all that this function has bound so far
   Nodes scope_;
@@ -198,6 +209,17 @@ std::string describe(Node node) {
 void verify_module(const Kinds& kinds, Node module) {
   if (!module.is<Module>()) throw Error("a module was expected, but it is " + describe(module));
   Verifier(kinds, module).check(module);
+}
+
+void verify_expansion(const Kinds& kinds, Node node, Node expansion) {
+  const bool is_statement = node.category() == "stmt";
+  if (is_statement != (expansion.category() == "stmt") ||
+      (!is_statement && !may_match(node.type(), expansion.type()))) {
+    throw Error(fmt::format("{} cannot stand for {}", describe(expansion), describe(node)));
+  }
+  Verifier verifier(kinds, {});
+  verifier.take_as_given(node);
+  verifier.check(expansion);
 }
 
 }  // namespace tenon::kernel

@@ -56,12 +56,11 @@ TenonStatus tenon_heap_get(TenonContext* context, const char* device, const char
     inside(*compilation, [&] {
       check_options(*compilation);
       warn_of_unused_settings(*compilation, {});
-      const TenonCall call(*compilation, compilation->require(TENON_DEVICE, pipeline.device),
-                           pipeline.device);
-      const TenonMemory* const raw = call.table_as<TenonDevice>().raw_memory;
+      const Component& owner = compilation->require(TENON_DEVICE, pipeline.device);
+      const TenonMemory* const raw = raw_memory_of(owner);
       if (raw == nullptr)
         fail_usage(fmt::format("the device '{}' has no memory for an allocator", device));
-      *heap = new TenonHeap{Heap::shared(*compilation, call.name, *raw)};
+      *heap = new TenonHeap{Heap::shared(*compilation, owner.name, *raw)};
     });
   });
 }

@@ -14,9 +14,8 @@ ManagedMemory& of(void* self) { return *static_cast<ManagedMemory*>(self); }
 ManagedMemory::ManagedMemory(Compilation& compilation, const TenonMemory& raw)
     : traits_(completed(completed(&raw).traits)), raw_self_(raw.self) {
   const Use& use = compilation.pipeline.allocator;
-  TenonCall call(compilation, compilation.require(TENON_ALLOCATOR, use), use);
+  ComponentCall call(compilation, compilation.require(TENON_ALLOCATOR, use), use);
   const auto allocator = call.table_as<TenonAllocator>();
-  if (allocator.destroy == nullptr) call.fault("its table lacks `destroy`");
   destroy_ = allocator.destroy;
   call.invoke(allocator.create, &raw, &made_);
   table_ = own_ = completed(made_);

@@ -1,7 +1,11 @@
 tenon_add_plugin(probe probe_plugin.cpp)
 set_target_properties(probe PROPERTIES LIBRARY_OUTPUT_DIRECTORY "${CMAKE_CURRENT_BINARY_DIR}/plugins")
 
-add_executable(kernel_tests host_test.cpp ir_test.cpp)
+tenon_add_plugin(faulty faulty_services.cpp)
+target_compile_options(faulty PRIVATE -O0)
+set_target_properties(faulty PROPERTIES LIBRARY_OUTPUT_DIRECTORY "${CMAKE_CURRENT_BINARY_DIR}")
+
+add_executable(kernel_tests host_test.cpp ir_test.cpp misuse_test.cpp)
 target_compile_definitions(kernel_tests PRIVATE PROBE_FOLDER="$<TARGET_FILE_DIR:probe>")
 target_compile_options(kernel_tests PRIVATE -O0)
 target_link_libraries(kernel_tests PRIVATE tenon GTest::gmock GTest::gtest_main)

@@ -129,6 +129,12 @@ struct Service {
 
   explicit operator bool() const { return table != nullptr; }
   const Table* operator->() const { return table; }
+
+  // For a result that breaks the interface's rules: fails, as the service's fault.
+  [[noreturn]] void blame(std::string_view what) const {
+    detail::host->diagnose(call, TENON_ERROR, {}, to_abi(what));
+    throw Reported{TENON_FAULT};
+  }
 };
 
 enum class Need : bool { kOptional, kRequired };

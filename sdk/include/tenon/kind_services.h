@@ -12,7 +12,8 @@
 typedef struct TenonExpander {
   uint64_t size;
 
-  /* The result has the node's category and type. It may repeat an operand, and share subtrees. */
+  /* The result has the node's category and type. It may repeat an operand, and share subtrees.
+   * It stays 0 to decline. */
   TenonStatus (*expand)(TenonCall* call, TenonNode node, TenonNode* result);
 } TenonExpander;
 

@@ -16,14 +16,20 @@
 typedef struct TenonCall TenonCall;
 
 /* A component of another plugin: its table, which lives as long as the process, and the call to
- * pass to that table's functions, which is valid as long as the call that acquired it. */
+ * pass to that table's functions, which is valid as long as the call that acquired it.
+ *
+ * For the SDK's interfaces the kernel stands between the two sides. Every function that the
+ * interface requires is there, results are checked as far as their types go, and a failure has a
+ * reason. A fault of the service names its plugin, and ends the caller's work too. To blame it
+ * for a wrong result, send an error on its call and return TENON_FAULT. */
 typedef struct TenonService {
   const void* table;
   TenonCall* call;
 } TenonService;
 
-/* The kernel's side. The table lives as long as the process. Misuse, such as an unknown handle, is
- * never a crash: it yields a harmless result, and the component's work then ends as a fault.
+/* The kernel's side. The table lives as long as the process. Misuse is never a crash: an unknown
+ * handle, a null pointer, or a call that is null or has ended yields a harmless result, and the
+ * component's work then ends as a fault. A pointer that is not null is believed.
  * Each function is called on the thread that has the call. The kernel owns all that they give. */
 typedef struct TenonHost {
   uint64_t size;

@@ -5,7 +5,6 @@
 
 #include <algorithm>
 #include <map>
-#include <stdexcept>
 #include <tenon/report.hpp>
 
 namespace tenon::packing {
@@ -26,11 +25,13 @@ std::vector<report::Box> boxes_of(const std::vector<PackItem>& items,
   return boxes;
 }
 
-void check_plan(const std::vector<PackItem>& items, const Conflicts& conflicts,
-                const Packing& plan) {
-  const auto refuse = [](size_t index, std::string_view what) {
-    throw std::logic_error(fmt::format("the packer's plan is invalid: buffer {} {}", index, what));
+void check_plan(const Service<TenonPacker>& packer, const std::vector<PackItem>& items,
+                const Conflicts& conflicts, const Packing& plan) {
+  const auto refuse = [&](size_t index, std::string_view what) {
+    packer.blame(fmt::format("the packer's plan is invalid: buffer {} {}", index, what));
   };
+  if (plan.height < 0 || plan.lower_bound < 0 || plan.lower_bound > plan.height)
+    packer.blame("the packer's plan is invalid: its height is negative, or below its lower bound");
   const std::vector<int64_t>& offsets = plan.offsets;
   for (size_t index = 0; index < items.size(); ++index) {
     const PackItem& item = items[index];
@@ -105,7 +106,7 @@ Packing pack(const std::vector<PackItem>& items, const PackOptions& options) {
   Packing plan{{offsets.begin(), offsets.end()},
                static_cast<int64_t>(result.height),
                static_cast<int64_t>(result.lower_bound)};
-  check_plan(items, options.conflicts, plan);
+  check_plan(packer, items, options.conflicts, plan);
   return plan;
 }
 
