@@ -5,6 +5,7 @@
 #include <unistd.h>
 
 #include <filesystem>
+#include <fstream>
 #include <map>
 #include <tenon/draft/interrupts.hpp>
 #include <tenon/draft/staged_file.hpp>
@@ -90,6 +91,12 @@ void OwnFiles::note_written(const std::string& path) {
   if (const std::string* input = inputs_.find(path))
     clash_ = {*input, "an output would overwrite this input"};
   if (outputs_.find(path) != nullptr) clash_ = {path, "two outputs would both go to this file"};
+}
+
+std::string read_file(const std::string& path) {
+  std::ifstream file(path, std::ios::binary);
+  if (!file) fail_file(path, "cannot read it: " + std::generic_category().message(errno));
+  return {std::istreambuf_iterator<char>(file), {}};
 }
 
 void write_all(const std::vector<std::pair<std::string, std::string>>& files) {

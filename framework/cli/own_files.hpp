@@ -33,6 +33,9 @@ class OwnFiles {
   std::optional<std::pair<std::string, std::string>> clash_;  // its path and cause
 };
 
+// Throws if it cannot be read.
+std::string read_file(const std::string& path);
+
 // Writes all of the files, each given as its path and contents, or none.
 void write_all(const std::vector<std::pair<std::string, std::string>>& files);
 

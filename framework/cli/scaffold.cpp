@@ -4,9 +4,7 @@
 
 #include <algorithm>
 #include <filesystem>
-#include <fstream>
 #include <map>
-#include <sstream>
 #include <tenon/draft/interrupts.hpp>
 
 #include "commands.hpp"
@@ -34,12 +32,6 @@ void require_good_name(const std::string& name, const host::Context& context) {
   fail_file(name, "a plugin already uses this name; see `tenon plugins " + name + "`");
 }
 
-std::string read_template(const fs::path& path) {
-  std::ostringstream text;
-  if (!(text << std::ifstream(path).rdbuf())) fail_file(path, "this template is missing");
-  return text.str();
-}
-
 void replace_all(std::string& text, const std::string& word, const std::string& value) {
   for (size_t at = text.find(word); at != std::string::npos;
        at = text.find(word, at + value.size()))
@@ -55,7 +47,7 @@ std::map<std::string, std::string> files_for(const Arguments& arguments) {
   const std::string extension = is_rust ? ".rs" : "." + arguments.language;
   std::map<std::string, std::string> files;
   files[is_rust ? "src/lib.rs" : "plugin" + extension] =
-      read_template(templates / arguments.kind / ("plugin" + extension));
+      read_file(templates / arguments.kind / ("plugin" + extension));
   for (const fs::path& folder :
        {templates / "all", templates / (is_rust ? "cargo" : "cmake"), templates / arguments.kind}) {
     for (const fs::directory_entry& entry : fs::recursive_directory_iterator(folder)) {
@@ -64,7 +56,7 @@ std::map<std::string, std::string> files_for(const Arguments& arguments) {
       replace_all(path, "gitignore", ".gitignore");
       replace_all(path, ".part", "");
       if (entry.is_regular_file() && !path.starts_with("plugin."))
-        files[path] += read_template(entry);
+        files[path] += read_file(entry.path());
     }
   }
   std::string lower_name = arguments.plugin_name;

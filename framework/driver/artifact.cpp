@@ -8,6 +8,7 @@
 
 #include "driver/artifact_manifest.hpp"
 #include "driver/call.hpp"
+#include "driver/generators.hpp"
 #include "driver/json.hpp"
 
 namespace tenon::kernel {
@@ -54,14 +55,12 @@ Node checked_artifact(const ComponentCall& call, TenonNode handle) {
 
 Node generate_artifact(Compilation& compilation, Node module, Node params) {
   const Pipeline& pipeline = compilation.pipeline;
+  module = with_pipelines_generator(compilation, module);
   Node artifact = generate(compilation, pipeline.codegen, module);
-  Names done{pipeline.codegen.name};
   // An artifact that holds the module itself already has every target's functions.
-  for (const Node target : artifact.attr("module") ? Node() : global_infos(module, "targets")) {
-    const std::string name(target.attr("codegen").text());
-    if (name.empty() || std::count(done.begin(), done.end(), name) != 0) continue;
-    const Use use{done.emplace_back(name), "", compilation.place_of(target.location()), {}};
-    artifact = merged(artifact, generate(compilation, use, module));
+  if (!artifact.attr("module")) {
+    for (const Use& other : other_generators(compilation, module))
+      artifact = merged(artifact, generate(compilation, other, module));
   }
   Attrs entries{{"pools", list()}};
   for (const auto& entry : artifact.attrs()) entries.push_back(entry);

@@ -11,6 +11,7 @@
 #include <algorithm>
 #include <tenon/module.hpp>
 
+#include "driver/generators.hpp"
 #include "driver/instance.hpp"
 #include "driver/options.hpp"
 #include "driver/parts.hpp"
@@ -51,8 +52,9 @@ void add_service(Parts& parts, const Compilation& compilation, std::string_view 
 void add_generators(Parts& parts, const Compilation& compilation, Node module) {
   if (!module) return;
   parts.add(TENON_CODEGEN, compilation.pipeline.codegen);
-  for (const Node target : global_infos(module, "targets"))
-    parts.add(TENON_CODEGEN, {std::string(target.attr("codegen").text()), "", {}, {}});
+  for (const Use& other :
+       other_generators(compilation, with_pipelines_generator(compilation, module)))
+    parts.add(TENON_CODEGEN, other);
 }
 
 // What has been called so far, and what the host may yet have called.

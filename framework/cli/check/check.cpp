@@ -1,15 +1,9 @@
 // `tenon check`: reads the manifest, prepares the samples, and runs each rule.
-#include <dlfcn.h>
 #include <fmt/core.h>
-#include <tenon/allocator.h>
-#include <tenon/codegen.h>
-#include <tenon/device.h>
-#include <tenon/importer.h>
-#include <tenon/pass.h>
+#include <tenon/kind_services.h>
 
 #include <filesystem>
 #include <nlohmann/json.hpp>
-#include <tenon/call.hpp>
 
 #include "check/rule.hpp"
 #include "commands.hpp"
@@ -20,12 +14,6 @@ namespace {
 namespace fs = std::filesystem;
 using Json = nlohmann::json;
 using Result = Verdict::Result;
-
-constexpr std::pair<const char*, const char*> kSections[] = {{"pass", TENON_PASS},
-                                                             {"codegen", TENON_CODEGEN},
-                                                             {"importer", TENON_IMPORTER},
-                                                             {"device", TENON_DEVICE},
-                                                             {"allocator", TENON_ALLOCATOR}};
 
 Json table_at(const Json& object, const std::string& key) {
   return object.value(key, Json::object());
@@ -64,36 +52,6 @@ Part read_part(const std::string& section, const std::string& name, const Json& 
   return part;
 }
 
-// Every component that the manifest declares has a table.
-void check_tables(const std::string& path, const Json& plugin) {
-  void* const library = dlopen(path.c_str(), RTLD_NOW | RTLD_LOCAL);
-  if (library == nullptr) throw Finding(fmt::format("it cannot be loaded: {}", dlerror()));
-  const auto query =
-      reinterpret_cast<decltype(&tenon_plugin_query)>(dlsym(library, "tenon_plugin_query"));
-  if (query == nullptr) throw Finding("it does not export tenon_plugin_query");
-  const TenonHost* const kernel = kernel_table();
-  const auto require = [&](const std::string& interface, const std::string& name) {
-    const auto* size = static_cast<const uint64_t*>(query(kernel, to_abi(interface), to_abi(name)));
-    if (size == nullptr || *size <= sizeof(*size))
-      throw Finding(fmt::format(
-          "the manifest declares '{}' ({}), but there is no table for it, or its size is not set",
-          name, interface));
-  };
-  Json interfaces = table_at(plugin, "service");
-  for (const auto& [section, interface] : kSections)
-    interfaces[interface] = table_at(plugin, section);
-  for (const auto& [interface, rows] : interfaces.items()) {
-    for (const auto& row : rows.items()) require(interface, row.key());
-  }
-  const Json kinds = table_at(plugin, "kind");
-  for (const auto& [kind, row] : kinds.items()) {
-    for (const std::string& service : row.value("services", host::Strings())) {
-      const size_t at = std::min(service.find('@'), service.size());
-      require(service.substr(0, at), kind + service.substr(at));
-    }
-  }
-}
-
 class Checker {
  public:
   Checker(const Arguments& arguments, Report& report) : arguments_(arguments), report_(report) {
@@ -101,6 +59,7 @@ class Checker {
     subject_.plugin_paths = arguments.plugin_paths;
     subject_.plugin_paths.push_back(subject_.path);
     subject_.pipeline = arguments.compile.pipeline;
+    subject_.has_own_programs = !arguments.programs.empty();
     subject_.folder = fs::temp_directory_path() / "tenon-check-XXXXXX";
     if (mkdtemp(subject_.folder.data()) == nullptr)
       fail_file(subject_.folder, "cannot make this folder");
@@ -115,13 +74,16 @@ class Checker {
 
   void run() {
     const auto has_exports = [&] {
-      check_tables(subject_.path, plugin_);
+      check_tables(subject_, plugin_);
       check_exports(subject_.path);
       return std::string();
     };
-    if (record("manifest", read_manifest()) && record("exports", apply({"", has_exports})) &&
-        !parts_.empty()) {
-      write_samples();
+    for (const auto& [name, text] : built_in_programs())
+      write_all({{subject_.programs.emplace_back(subject_.folder + "/" + name), text}});
+    subject_.programs.insert(subject_.programs.end(), arguments_.programs.begin(),
+                             arguments_.programs.end());
+    if (record("manifest", read_manifest()) && record("exports", apply({"", has_exports}))) {
+      if (plugin_.contains("pass")) write_samples();
       for (const Part& part : parts_) {
         for (const Rule& rule : rules_for(subject_, part)) {
           const Verdict verdict = apply(rule);
@@ -149,6 +111,9 @@ class Checker {
         if (fs::equivalent(plugin["path"].get<std::string>(), subject_.path, hosted))
           plugin_ = plugin;
         passes_.update(table_at(plugin, "pass"));
+        const Json generators = table_at(plugin, "codegen");
+        for (const auto& generator : generators.items())
+          subject_.generators.push_back(generator.key());
         const Json devices = table_at(plugin, "device");
         for (const auto& [name, device] : devices.items()) {
           if (device.value("checks", false)) subject_.reference_device = name;
@@ -160,11 +125,10 @@ class Checker {
         for (const auto& [name, row] : rows.items())
           parts_.push_back(read_part(section, name, row));
       }
-      // The rows of kinds are checked when a program is read.
-      const std::string path = subject_.folder + "/" + built_in_programs().begin()->first;
-      write_all({{path, built_in_programs().begin()->second}});
-      static_cast<void>(
-          subject_.context().compile({.input = path, .flags = TENON_COMPILE_TEXT_ONLY}));
+      for (const auto& [interface, name] : components_of(plugin_)) {
+        if (interface == TENON_EMITTER) parts_.push_back({"emitter", name, {}, {}, {}});
+      }
+      check_declarations(subject_, plugin_);
     } catch (const std::exception& finding) {
       return {Result::kFailed, finding.what()};
     }
@@ -186,10 +150,6 @@ class Checker {
   }
 
   void write_samples() {
-    for (const auto& [name, text] : built_in_programs())
-      write_all({{subject_.programs.emplace_back(subject_.folder + "/" + name), text}});
-    subject_.programs.insert(subject_.programs.end(), arguments_.programs.begin(),
-                             arguments_.programs.end());
     for (const std::string& program : subject_.programs) {
       const std::string name = fs::path(program).filename();
       subject_.samples.push_back({name, program, {}});
@@ -214,8 +174,8 @@ class Checker {
 
   [[nodiscard]] Verdict apply(const Rule& rule) const {
     Verdict verdict = in_child(rule.work, arguments_.time_limit, held_);
-    if (verdict.result != Result::kPassed) return verdict;
-    if (rule.must_repeat && in_child(rule.work, arguments_.time_limit, held_).text != verdict.text)
+    if (verdict.result != Result::kPassed || !rule.must_repeat) return verdict;
+    if (in_child(rule.work, arguments_.time_limit, held_).text != verdict.text)
       return {Result::kFailed, "another process gave other bytes"};
     return {};
   }
@@ -247,6 +207,11 @@ class Checker {
 };
 
 }  // namespace
+
+std::string Subject::advice() const {
+  if (has_own_programs) return pipeline.empty() ? " (try -p)" : "";
+  return pipeline.empty() ? " (try --program or -p)" : " (try --program)";
+}
 
 host::Context Subject::context(host::detail::Listener on_event) const {
   host::Context made(plugin_paths, std::move(on_event));

@@ -11,17 +11,17 @@
 #include <sstream>
 
 #include "check/rule.hpp"
+#include "own_files.hpp"
 
 namespace tenon::cli::check {
 namespace {
 
 namespace fs = std::filesystem;
 
-std::string contents_of(const fs::path& path) {
-  std::ostringstream contents;
-  contents << std::ifstream(path, std::ios::binary).rdbuf();
-  return contents.str();
-}
+// A device that opened a program, and then failed to run it.
+struct RunFailure : host::Failure {
+  using Failure::Failure;
+};
 
 std::set<std::string> strange_kinds_in(const std::string& text) {
   std::set<std::string> kinds;
@@ -41,6 +41,7 @@ class Trials {
   [[nodiscard]] std::string each(const Attempt& attempt, bool one_is_enough = false) const {
     std::string all;
     std::string refusal = "no sample has what it requires";
+    std::string failed_run;
     bool is_accepted = false;
     for (const Sample& sample : samples()) {
       try {
@@ -50,15 +51,15 @@ class Trials {
       } catch (const host::Failure& failure) {
         if (failure.status() == TENON_FAULT)
           throw Finding(fmt::format("on {}: {}", sample.title, failure.what()));
-        refusal = failure.what();
+        refusal = fmt::format("on {}: {}", sample.title, failure.what());
+        if (dynamic_cast<const RunFailure*>(&failure) != nullptr) failed_run = refusal;
       } catch (const Finding& finding) {
         throw Finding(fmt::format("on {}: {}", sample.title, finding.what()));
       }
     }
-    if (!is_accepted)
-      throw NotChecked("it took none of the programs; give it one with --program or -p\n" +
-                       refusal);
-    return all;
+    if (is_accepted) return all;
+    if (!failed_run.empty()) throw Finding("every run failed; " + failed_run);
+    throw NotChecked(fmt::format("it took none of the programs{}; {}", subject_.advice(), refusal));
   }
 
   // What the component makes of the sample.
@@ -80,25 +81,51 @@ class Trials {
     return part_.section == "device" ? run(program) : saved(program);
   }
 
-  [[nodiscard]] std::string same_results(const Sample& sample) const {
-    if (part_.section == "device") return same_as_reference(sample);
-    static_cast<void>(use(sample));
-    int checked = 0;
-    const auto count = [&](const TenonEvent& event) {
-      checked += event.type == TENON_EVENT_VERIFY && event.value != 0 ? 1 : 0;
-    };
-    try {
-      static_cast<void>(use(sample, {}, TENON_COMPILE_VERIFY, count));
-    } catch (const host::Failure& failure) {
-      if (checked != 0) throw Finding(failure.what());
-      throw;
+  // Only a sample that a pass changes says anything about it.
+  [[nodiscard]] std::string keeps_results() const {
+    int taken = 0;
+    int changed = 0;
+    int compared = 0;
+    std::string obstacle;
+    static_cast<void>(each([&](const Sample& sample) {
+      const host::CompileOptions untouched{.input = sample.path, .flags = TENON_COMPILE_TEXT_ONLY};
+      const bool is_changed = use(sample) != subject_.context().compile(untouched).print();
+      ++taken;
+      if (!is_changed) return std::string();
+      ++changed;
+      const std::string reason = obstacle_to_verifying([&](const host::detail::Listener& listener) {
+        static_cast<void>(use(sample, {}, TENON_COMPILE_VERIFY, listener));
+      });
+      compared += reason.empty() ? 1 : 0;
+      if (!reason.empty()) obstacle = fmt::format("on {}: {}", sample.title, reason);
+      return std::string();
+    }));
+    const std::string count = fmt::format("it changed {} of {} samples", changed, taken);
+    if (changed == 0) throw NotChecked(count + subject_.advice());
+    if (compared == 0)
+      throw NotChecked(fmt::format("{}, and none could be compared; {}", count, obstacle));
+    return compared == changed ? count
+                               : fmt::format("{}, and {} could be compared", count, compared);
+  }
+
+  [[nodiscard]] std::string same_as_reference(const Sample& sample) const {
+    constexpr double kTolerance = 1e-4;
+    std::istringstream given(use(sample));
+    std::istringstream expected(run(subject_.context().compile(
+        {.input = sample.path, .settings = {"run.device=" + subject_.reference_device}})));
+    for (std::string is, was; expected >> was && given >> is;) {
+      const double error = std::abs(std::stod(is) - std::stod(was));
+      const bool is_whole = (is + was).find_first_not_of("0123456789") == std::string::npos;
+      if (is != was &&
+          (is_whole || !(error <= kTolerance * std::max(1.0, std::abs(std::stod(was))))))
+        throw Finding(
+            fmt::format("it gave {} where '{}' gives {}", is, subject_.reference_device, was));
     }
-    if (checked < 2) throw host::Failure(TENON_BAD_INPUT, "what it made cannot be interpreted");
     return {};
   }
 
   [[nodiscard]] std::string keeps_kinds(const Sample& sample) const {
-    const std::set<std::string> before = strange_kinds_in(contents_of(sample.path));
+    const std::set<std::string> before = strange_kinds_in(read_file(sample.path));
     if (before.empty()) throw host::Failure(TENON_BAD_INPUT, "it took none that has such kinds");
     const std::set<std::string> after = strange_kinds_in(use(sample));
     for (const std::string& kind : before) {
@@ -112,7 +139,7 @@ class Trials {
     std::mt19937 random;
     host::Strings inputs{"", "7\n", std::string(4096, '\0'), std::string(300, '('), "\xff\xfe\n"};
     for (const Sample& sample : samples()) {
-      const std::string whole = contents_of(sample.path);
+      const std::string whole = read_file(sample.path);
       for (int count = 0; count < 20 && !whole.empty(); ++count) {
         std::string& damaged = inputs.emplace_back(whole);
         damaged[random() % whole.size()] = static_cast<char>(random());
@@ -163,7 +190,7 @@ class Trials {
     const fs::recursive_directory_iterator entries(folder);
     std::string all;
     for (const fs::path& path : std::set<fs::path>(begin(entries), end(entries)))
-      all += path.string() + (fs::is_regular_file(path) ? contents_of(path) : "");
+      all += path.string() + (fs::is_regular_file(path) ? read_file(path) : "");
     return all;
   }
 
@@ -194,7 +221,11 @@ class Trials {
     }
     host::Instance instance = program.instantiate();
     instance.bind(inputs, outputs);
-    instance.run();
+    try {
+      instance.run();
+    } catch (const host::Failure& failure) {
+      throw RunFailure(failure.status(), failure.what());
+    }
     std::string all;
     for (size_t index = 0; index < params.size(); ++index) {
       for (const uint32_t word :
@@ -206,30 +237,37 @@ class Trials {
     return all;
   }
 
-  [[nodiscard]] std::string same_as_reference(const Sample& sample) const {
-    constexpr double kTolerance = 1e-4;
-    std::istringstream given(use(sample));
-    std::istringstream expected(run(subject_.context().compile(
-        {.input = sample.path, .settings = {"run.device=" + subject_.reference_device}})));
-    for (std::string is, was; expected >> was && given >> is;) {
-      const double error = std::abs(std::stod(is) - std::stod(was));
-      const bool is_whole = (is + was).find_first_not_of("0123456789") == std::string::npos;
-      if (is != was &&
-          (is_whole || !(error <= kTolerance * std::max(1.0, std::abs(std::stod(was))))))
-        throw Finding(
-            fmt::format("it gave {} where '{}' gives {}", is, subject_.reference_device, was));
-    }
-    return {};
-  }
-
   const Subject& subject_;
   const Part& part_;
 };
 
 }  // namespace
 
+std::string obstacle_to_verifying(
+    const std::function<void(const host::detail::Listener&)>& compile) {
+  bool has_run = false;
+  std::string obstacle;  // to the latest stage
+  const auto listen = [&](const TenonEvent& event) {
+    if (event.type != TENON_EVENT_VERIFY) return;
+    has_run = has_run || event.value != 0;
+    obstacle = event.text;
+  };
+  try {
+    compile(listen);
+  } catch (const host::Failure& failure) {
+    if (failure.status() == TENON_FAULT) throw;
+    // With only one stage that ran, the failure says just that nothing was verified.
+    const std::string_view message = failure.what();
+    if (has_run && message.find("nothing was verified") == std::string_view::npos)
+      throw Finding(failure.what());
+    return obstacle.empty() ? failure.what() : obstacle;
+  }
+  return obstacle;
+}
+
 std::vector<Rule> rules_for(const Subject& subject, const Part& part) {
   if (part.section == "allocator") return allocator_rules(subject, part);
+  if (part.section == "emitter") return {emitter_rule(subject, part)};
   const Trials trials(subject, part);
   const auto over_samples = [=](std::string (Trials::*attempt)(const Sample&) const) {
     return [=] {
@@ -238,6 +276,10 @@ std::vector<Rule> rules_for(const Subject& subject, const Part& part) {
   };
   const auto use_all = [=] {
     return trials.each([&](const Sample& sample) { return trials.use(sample); });
+  };
+  const auto works = [=] {
+    static_cast<void>(use_all());
+    return std::string();
   };
   const auto use_twice = [=] {
     const std::string first = use_all();
@@ -256,13 +298,15 @@ std::vector<Rule> rules_for(const Subject& subject, const Part& part) {
     return std::string();
   };
   std::vector<Rule> rules{
-      {part.section == "pass" || part.section == "importer" ? "valid IR" : "works", use_all}};
+      {part.section == "pass" || part.section == "importer" ? "valid IR" : "works", works}};
   if (part.section == "importer")
     rules.push_back({"damaged input", [=] { return trials.survives_damage(); }});
-  if (part.section == "pass" || part.section == "device")
-    rules.push_back({"same results", over_samples(&Trials::same_results)});
-  if (part.section == "pass")
+  if (part.section == "device")
+    rules.push_back({"same results", over_samples(&Trials::same_as_reference)});
+  if (part.section == "pass") {
+    rules.push_back({"same results", [=] { return trials.keeps_results(); }});
     rules.push_back({"unknown kinds", over_samples(&Trials::keeps_kinds)});
+  }
   rules.push_back({"determinism", use_twice, true});
   if (!part.settings.empty()) rules.push_back({"options", use_options});
   return rules;

@@ -4,21 +4,16 @@
 #include <link.h>
 
 #include <cstring>
-#include <fstream>
-#include <sstream>
 
 #include "check/rule.hpp"
+#include "own_files.hpp"
 
 namespace tenon::cli::check {
 namespace {
 
 class Library {
  public:
-  explicit Library(const std::string& path) {
-    std::ostringstream contents;
-    contents << std::ifstream(path, std::ios::binary).rdbuf();
-    bytes_ = contents.str();
-  }
+  explicit Library(const std::string& path) : bytes_(read_file(path)) {}
 
   template <typename Item>
   [[nodiscard]] std::vector<Item> read(uint64_t offset, uint64_t bytes) const {

@@ -15,7 +15,9 @@ typedef struct TenonCodegen {
    * missing, "pools". An artifact that holds the module itself names that file under "module".
    *
    * The pipeline's generator runs first, then each other one that a target names. Each emits the
-   * functions of its own targets, and the kernel merges the results. */
+   * functions of its own targets, and the kernel merges the results. If no target names the
+   * pipeline's generator, it takes the place of the entry's generator in all targets. That is not
+   * so if it `provides = ["supplement"]`, or was compiled for level 1: it then only adds files. */
   TenonStatus (*generate)(TenonCall* call, TenonNode module, TenonNode* artifact);
 } TenonCodegen;
 
