@@ -8,6 +8,9 @@ if(CMAKE_SOURCE_DIR STREQUAL CMAKE_CURRENT_SOURCE_DIR)
 endif()
 set(CMAKE_LIBRARY_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}/lib/tenon")
 
+find_path(TENON_UTF8_INCLUDE utf8cpp/utf8.h REQUIRED)
+include_directories(SYSTEM "${TENON_UTF8_INCLUDE}")
+
 add_subdirectory(plumbing)
 
 # Builds the current folder as the plugin that is named after it, with these libraries.

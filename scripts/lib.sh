@@ -6,8 +6,8 @@ root=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)
 venv=$root/.venv
 
 build_packages=(
-  ccache cmake g++ libboost-dev libcli11-dev libdlpack-dev libflatbuffers-dev libfmt-dev libsimde-dev
-  libtomlplusplus-dev ninja-build nlohmann-json3-dev zlib1g-dev
+  ccache cmake g++ libboost-dev libcli11-dev libdlpack-dev libflatbuffers-dev libfmt-dev libminizip-dev
+  libsimde-dev libtomlplusplus-dev libutfcpp-dev ninja-build nlohmann-json3-dev zlib1g-dev
   libopenmpi-dev openmpi-bin
   gcc-arm-none-eabi libnewlib-arm-none-eabi qemu-system-arm
 )
@@ -15,6 +15,7 @@ test_packages=(
   chromium clang-19 iproute2 libbenchmark-dev libgmock-dev libgtest-dev python3-venv
   gcc-riscv64-unknown-elf picolibc-riscv64-unknown-elf qemu-system-misc
   gcc-aarch64-linux-gnu libc6-dev-arm64-cross qemu-user
+  ocl-icd-opencl-dev opencl-headers pocl-opencl-icd
   abigail-tools cargo dpkg-dev file git libc++-19-dev libc++abi-19-dev pkgconf
 )
 

@@ -1,10 +1,12 @@
 #include "plumbing/csv.hpp"
 
 #include <fmt/core.h>
+#include <utf8cpp/utf8.h>
 
 #include <algorithm>
 #include <cctype>
 #include <charconv>
+#include <tenon/build.hpp>
 
 namespace tenon::csv {
 namespace {
@@ -46,31 +48,23 @@ std::optional<int64_t> parse_grouped(std::string_view text, std::string_view mar
   return parse_plain(std::string(text) + digits);
 }
 
-void append_utf8(std::string& text, uint32_t code) {
-  const int extra = code < 0x80 ? 0 : code < 0x800 ? 1 : code < 0x10000 ? 2 : 3;
-  text += static_cast<char>(extra == 0 ? code : (0xFF80 >> extra & 0xFF) | code >> 6 * extra);
-  for (int shift = 6 * (extra - 1); shift >= 0; shift -= 6)
-    text += static_cast<char>(0x80 | (code >> shift & 0x3F));
-}
-
 }  // namespace
 
-std::string decode(std::string_view file) {
+std::string decode(std::string_view file, std::string_view path) {
   if (file.starts_with("\xEF\xBB\xBF")) return std::string(file.substr(3));
   const bool is_big_endian = file.starts_with("\xFE\xFF");
   if (!is_big_endian && !file.starts_with("\xFF\xFE")) return std::string(file);
-  const auto unit = [&](size_t at) -> uint32_t {
-    return static_cast<uint8_t>(file[at + (is_big_endian ? 0 : 1)]) << 8 |
-           static_cast<uint8_t>(file[at + (is_big_endian ? 1 : 0)]);
-  };
-  std::string text;
+  std::u16string units;
   for (size_t at = 2; at + 1 < file.size(); at += 2) {
-    uint32_t code = unit(at);
-    if (code >> 10 == 0x36 && at + 3 < file.size())
-      code = 0x10000 + ((code & 0x3FF) << 10 | (unit(at += 2) & 0x3FF));
-    append_utf8(text, code);
+    const auto high = static_cast<uint8_t>(file[is_big_endian ? at : at + 1]);
+    const auto low = static_cast<uint8_t>(file[is_big_endian ? at + 1 : at]);
+    units += static_cast<char16_t>(high << 8 | low);
   }
-  return text;
+  try {
+    return utf8::utf16to8(units);
+  } catch (const utf8::exception&) {
+    throw Error({str(path).handle(), 0, 0}, "it starts as UTF-16 text, but is damaged");
+  }
 }
 
 std::string RecordReader::read_cell() {

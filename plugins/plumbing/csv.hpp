@@ -11,7 +11,7 @@
 namespace tenon::csv {
 
 // UTF-8 without a byte-order mark, from that or from UTF-16.
-std::string decode(std::string_view file);
+std::string decode(std::string_view file, std::string_view path);
 
 class RecordReader {
  public:

@@ -1,6 +1,7 @@
 #include "tvmscript/text.hpp"
 
 #include <fmt/core.h>
+#include <utf8cpp/utf8.h>
 
 #include <algorithm>
 #include <array>
@@ -20,11 +21,6 @@ constexpr std::string_view kKeywords[] = {
     "or",    "pass",     "raise", "return", "try",  "while",  "with",   "yield"};
 
 bool is_digit(char32_t code) { return code >= '0' && code <= '9'; }
-
-bool is_utf8(std::string_view text) {
-  while (const size_t bytes = first_code_point(text).bytes) text.remove_prefix(bytes);
-  return text.empty();
-}
 
 // Swapping two neighbours counts as one edit.
 size_t edit_distance(std::string_view a, std::string_view b) {
@@ -53,28 +49,18 @@ std::vector<std::string_view> split(std::string_view text, char separator) {
 }
 
 CodePoint first_code_point(std::string_view text) {
-  if (text.empty()) return {};
-  const auto lead = static_cast<unsigned char>(text[0]);
-  if (lead < 0x80) return {lead, 1};
-  const size_t bytes = lead >= 0xF0 ? 4 : lead >= 0xE0 ? 3 : 2;
-  if (lead < 0xC2 || lead > 0xF4 || text.size() < bytes) return {};
-  char32_t code = lead & (0x7F >> bytes);
-  for (const char next : text.substr(1, bytes - 1)) {
-    if ((next & 0xC0) != 0x80) return {};
-    code = code << 6 | (next & 0x3F);
+  const char* next = text.begin();
+  try {
+    const char32_t code = utf8::next(next, text.end());
+    return {code, static_cast<size_t>(next - text.begin())};
+  } catch (const utf8::exception&) {
+    return {};
   }
-  constexpr char32_t kLeast[] = {0, 0, 0x80, 0x800, 0x10000};
-  if (code < kLeast[bytes] || code > 0x10FFFF || (code >= 0xD800 && code < 0xE000)) return {};
-  return {code, bytes};
 }
 
+// Python's escapes may name half of a surrogate pair, which the checked form would refuse.
 void append_utf8(std::string& text, char32_t code) {
-  if (code < 0x80) return text.push_back(static_cast<char>(code));
-  const int more = code < 0x800 ? 1 : code < 0x10000 ? 2 : 3;
-  text.push_back(static_cast<char>(0xFF80 >> more | code >> 6 * more));
-  for (int index = more - 1; index >= 0; --index) {
-    text.push_back(static_cast<char>(0x80 | (code >> 6 * index & 0x3F)));
-  }
+  utf8::unchecked::append(code, std::back_inserter(text));
 }
 
 // Past ASCII this goes by Unicode's blocks: all but those of spaces, punctuation and symbols.
@@ -111,8 +97,8 @@ std::string sanitized(std::string_view text) {
   return name;
 }
 
-std::string quoted(std::string_view text) {
-  const bool is_text = is_utf8(text);
+std::string in_quotes(std::string_view text) {
+  const bool is_text = utf8::is_valid(text);
   std::string literal = is_text ? "\"" : "b\"";
   while (!text.empty()) {
     const auto [code, bytes] =

@@ -26,7 +26,7 @@ bool is_identifier(std::string_view word);
 std::string sanitized(std::string_view text);
 
 // A Python literal. Text that is not UTF-8 becomes a bytes literal.
-std::string quoted(std::string_view text);
+std::string in_quotes(std::string_view text);
 
 std::string to_base64(std::string_view bytes);
 std::optional<std::string> from_base64(std::string_view text);

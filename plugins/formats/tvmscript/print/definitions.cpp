@@ -189,7 +189,7 @@ void Printer::function(Node function) {
   Texts options;
   if (is_for_v26_ && !in_graph_) options.emplace_back("s_tir=True");
   if (function.attr("hidden").integer() != 0) options.emplace_back("private=True");
-  if (name != function.text()) options.push_back("_text=" + quoted(function.text()));
+  if (name != function.text()) options.push_back("_text=" + in_quotes(function.text()));
   add_payload(function, options);
   add_attributes(function, options, {"attrs", "hidden"});
   if (const Node attrs = function.attr("attrs")) {
@@ -203,7 +203,7 @@ void Printer::function(Node function) {
     add_attributes(part, extras);
 
     if (!extras.empty())
-      options.push_back(keyword + call("T.node", {quoted(part.kind_name()), joined(extras)}));
+      options.push_back(keyword + call("T.node", {in_quotes(part.kind_name()), joined(extras)}));
   }
   if (out_.empty()) line("pass");
   --indent_;

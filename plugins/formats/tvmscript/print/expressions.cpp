@@ -128,7 +128,7 @@ std::string Printer::text(Node node, int least_precedence) {
   if (!node) return "None";
   if (is_bare(node)) return std::to_string(node.integer());
   if (node.is<Int, Float>()) return typed(node);
-  if (node.is<Str>()) return quoted(node.text());
+  if (node.is<Str>()) return in_quotes(node.text());
   if (node.is<Var, Buffer>()) return entity(node);
   if (std::optional<std::string> written = infix(node, least_precedence))
     return std::move(*written);
@@ -184,7 +184,7 @@ std::optional<std::string> Printer::tvm_spelling(Node node, Node known_type) {
   switch (node.kind()) {
     case DataType::kKind: return "T." + node.dtype().name();
     case PointerType::kKind:
-      arguments = {quoted(node[0].dtype().name())};
+      arguments = {in_quotes(node[0].dtype().name())};
       if (node.attr("scope").text() != "global") arguments.push_back(text(node.attr("scope")));
       return call("T.handle", arguments);
     case TensorType::kKind:
@@ -293,7 +293,7 @@ std::string Printer::entity(Node entity) {
 // Where the reader expects a type, a dtype is a string.
 std::string Printer::type_argument(Node type) {
   if (is_for_v26_ && type.is<PointerType>()) return text(type) + ".ty";
-  return type.is<DataType>() ? quoted(type.dtype().name()) : text(type);
+  return type.is<DataType>() ? in_quotes(type.dtype().name()) : text(type);
 }
 
 std::string Printer::result_type(Node type) {
@@ -312,7 +312,7 @@ std::string Printer::shape(Node list) {
   if (!is_plain(list)) return text(list);
   Texts extents = texts(list.operands());
   for (size_t axis = 0; in_signature_ && axis < list.size(); ++axis) {
-    if (!list[axis].is<Int>()) extents[axis] = quoted(extents[axis]);
+    if (!list[axis].is<Int>()) extents[axis] = in_quotes(extents[axis]);
   }
   return tuple(extents);
 }
@@ -359,7 +359,7 @@ std::string Printer::dict(const Attrs& entries) {
     const bool is_flag = is_for_v26_ && value.is<Int>() && value.dtype().is_bool();
     const bool is_target = is_for_v26_ && key == "target" && value.is<Str, Map>() && !in_graph_;
     const std::string written = is_flag ? digits(value.integer(), kBool) : text(value);
-    parts.push_back(quoted(key) + ": " + (is_target ? call("T.target", {written}) : written));
+    parts.push_back(in_quotes(key) + ": " + (is_target ? call("T.target", {written}) : written));
   }
   return fmt::format("{{{}}}", joined(parts));
 }

@@ -25,7 +25,7 @@ bool names_operand(const TenonKindInfo& info, std::string_view name) {
 
 void add_payload(Node node, Texts& arguments) {
   if (!node.text().empty() && !node.is<Var, Buffer, Func, Graph>())
-    arguments.push_back("_text=" + quoted(node.text()));
+    arguments.push_back("_text=" + in_quotes(node.text()));
   if (node.integer() != 0) arguments.push_back(fmt::format("_integer={}", node.integer()));
 }
 
@@ -96,7 +96,7 @@ std::string Printer::generic(Node node, bool with_suite) {
   if (is_for_v26_)
     throw Error(node.location(),
                 fmt::format("TVM v0.26 has no spelling for this '{}'", node.kind_name()));
-  Texts arguments{quoted(node.kind_name())};
+  Texts arguments{in_quotes(node.kind_name())};
   add_operands(node, with_suite, arguments);
   if (states_type(node.info()) && node.type())
     arguments.push_back("_type=" + type_argument(node.type()));
@@ -133,7 +133,7 @@ Texts Printer::extern_prefix(Node node) {
   const std::string_view spelling = kinds_.spelling_of(node.kind());
   if (!spelling.starts_with(kExternPrefix)) return {};
   return {node.type() ? type_argument(node.type()) : "\"handle\"",
-          quoted(spelling.substr(kExternPrefix.size()))};
+          in_quotes(spelling.substr(kExternPrefix.size()))};
 }
 
 // Nothing if the hooks would lose something, such as an attribute that they do not know.

@@ -64,7 +64,7 @@ Node plain_target(Node target) {
     warn(
         current_location(),
         fmt::format("the options in the target {} are dropped: TVM v0.26 takes them only as a dict",
-                    quoted(text)));
+                    in_quotes(text)));
     return str(text.substr(0, text.find(' ')));
   }
   if (!target.is<Map>()) return target;

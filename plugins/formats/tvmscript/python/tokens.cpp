@@ -169,7 +169,7 @@ class Lexer {
     if (next.bytes == 0 || next.value == 0) {
       throw Error(locate(at_), "this is not UTF-8 text; save the file as UTF-8");
     }
-    throw Error(locate(at_), "unexpected character " + quoted(source_.substr(at_, next.bytes)));
+    throw Error(locate(at_), "unexpected character " + in_quotes(source_.substr(at_, next.bytes)));
   }
 
   // `start` is where its prefix begins.

@@ -325,7 +325,7 @@ Value Reader::subscript(const Expr& expr, const Want& want) {
     for (size_t end = object.items().size(); end > 0; end -= 2) {
       if (as_text(object.items()[end - 2]) == as_text(indices[0])) return object.items()[end - 1];
     }
-    throw Error(indices[0].where, "this dict has no key " + quoted(indices[0].text));
+    throw Error(indices[0].where, "this dict has no key " + in_quotes(indices[0].text));
   }
   if (object.node.type().is<TupleType>() && indices.size() == 1) {
     const Node item = as_expr(indices[0]);

@@ -15,7 +15,7 @@ std::string describe(const Value& value) {
     case Value::kBool: return "a boolean";
     case Value::kInt: return "an integer";
     case Value::kFloat: return "a float";
-    case Value::kText: return "the text " + quoted(value.text.substr(0, 40));
+    case Value::kText: return "the text " + in_quotes(value.text.substr(0, 40));
     case Value::kSequence: return "a list";
     case Value::kDict: return "a dict";
     case Value::kSlice: return "a slice";
@@ -36,7 +36,7 @@ std::string describe(const Value& value) {
 DType parse_dtype(const Value& value, std::string_view name) {
   if (const std::optional<DType> dtype = DType::parse(name)) return *dtype;
   throw Error(value.where,
-              fmt::format("{} is not a dtype that tenon has{}", quoted(name),
+              fmt::format("{} is not a dtype that tenon has{}", in_quotes(name),
                           suggestion(name, {"bool", "int8", "int16", "int32", "int64", "uint8",
                                             "uint16", "uint32", "uint64", "float16", "bfloat16",
                                             "float32", "float64", "handle"})));

@@ -194,7 +194,7 @@ Value read_generic(Reader& reader, Arguments& arguments) {
       kind == Module::kKind) {
     throw Error(name.where, fmt::format("a '{}' has no generic form", name.text));
   }
-  arguments.callee = reader.intern(fmt::format("T.node({})", quoted(name.text)));
+  arguments.callee = reader.intern(fmt::format("T.node({})", in_quotes(name.text)));
   return reader.build(kind, arguments, true);
 }
 

@@ -211,7 +211,7 @@ class Reader {
 }  // namespace
 
 Node read_buffers(std::string_view path, std::string_view contents) {
-  const std::string text = csv::decode(contents);
+  const std::string text = csv::decode(contents, path);
   return Reader(path, text).read();
 }
 

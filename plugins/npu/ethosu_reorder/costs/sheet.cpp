@@ -30,7 +30,7 @@ size_t count_known(const std::vector<std::string>& headings) {
 
 Sheet::Sheet(const std::string& path) {
   const TenonNode file = str(path).handle();
-  const std::string contents = csv::decode(read_named_file(path));
+  const std::string contents = csv::decode(read_named_file(path), path);
   auto [headings, records] = csv::find_header(contents, count_known);
   headings_ = headings;
   separator_ = records.separator();

@@ -168,7 +168,7 @@ class SystemReader {
 System system_in(const std::string& path, const std::string& name) {
   const TenonLocation file{str(path).handle(), 0, 0};
   const At at(file);
-  const Sections sections = parse(csv::decode(read_named_file(path)), file);
+  const Sections sections = parse(csv::decode(read_named_file(path), path), file);
   return SystemReader(sections,
                       name.empty() ? only_system(sections) : std::string(kSystemPrefix) + name)
       .read();
