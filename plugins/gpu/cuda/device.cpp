@@ -7,16 +7,12 @@
 
 #include <tenon/draft/gpu_kernels.hpp>
 #include "cuda/metadata.hpp"
+#include "cuda/nvrtc.hpp"
 
 namespace tenon::cuda {
 namespace {
 
-// From cuda.h.
-constexpr int kComputeMajor = 75;
-constexpr int kComputeMinor = 76;
-constexpr int kSharedOptInLimit = 97;
-constexpr int kStaticSharedBytes = 1;
-constexpr int kMostDynamicSharedBytes = 8;
+using namespace cuda_driver;
 
 constexpr int64_t kSharedWithoutOptIn = int64_t{48} << 10;
 constexpr uint64_t kTensorAlignment = 256;
@@ -69,10 +65,10 @@ CudaInstance::CudaInstance(Node artifact, const TenonMemory* memory)
         fmt::format("sm_{}{}", gpu_.attribute(kComputeMajor), gpu_.attribute(kComputeMinor)));
   }
   void* module = nullptr;
-  driver_.call("cuModuleLoadData", &module, static_cast<const void*>(code.c_str()));
+  driver_.call(cuModuleLoadData, &module, code.c_str());
   module_ = Owner(module, [this](void* each) {
-    driver_.status_of("cuCtxSetCurrent", gpu_.context);
-    driver_.status_of("cuModuleUnload", each);
+    driver_.status_of(cuCtxSetCurrent, gpu_.context);
+    driver_.status_of(cuModuleUnload, each);
   });
 }
 
@@ -111,18 +107,19 @@ void CudaInstance::run(const TenonArguments& arguments) {
     const size_t bytes = gpu::bytes_of(arguments.tensors[index]);
     reserve(tensors_[index], bytes);
     if (bytes == 0 || arguments.filled[index] == 0) continue;
-    driver_.call("cuMemcpyHtoD_v2", tensors_[index].address, arguments.tensors[index].data, bytes);
+    driver_.call(cuMemcpyHtoD_v2, tensors_[index].owner.get(), arguments.tensors[index].data,
+                 bytes);
   }
   gpu::Addresses addresses{{}, workspace_.address};
   for (const Allocation& tensor : tensors_) addresses.tensors.push_back(tensor.address);
   values.follow(plan_.attr("steps"), addresses,
                 [&](const gpu::Launch& next) { launch(next, values); });
-  driver_.call("cuCtxSynchronize");
+  driver_.call(cuCtxSynchronize);
   for (const int64_t index : plan_.attr("outputs").integers()) {
     const size_t bytes =
         static_cast<size_t>(index) < tensors_.size() ? gpu::bytes_of(arguments.tensors[index]) : 0;
     if (bytes != 0)
-      driver_.call("cuMemcpyDtoH_v2", arguments.tensors[index].data, tensors_[index].address,
+      driver_.call(cuMemcpyDtoH_v2, arguments.tensors[index].data, tensors_[index].owner.get(),
                    bytes);
   }
 }
@@ -130,9 +127,9 @@ void CudaInstance::run(const TenonArguments& arguments) {
 CudaInstance::Function& CudaInstance::function(std::string_view name) {
   if (const auto known = functions_.find(name); known != functions_.end()) return known->second;
   void* handle = nullptr;
-  driver_.call("cuModuleGetFunction", &handle, module_.get(), std::string(name).c_str());
+  driver_.call(cuModuleGetFunction, &handle, module_.get(), std::string(name).c_str());
   int static_bytes = 0;
-  driver_.call("cuFuncGetAttribute", &static_bytes, kStaticSharedBytes, handle);
+  driver_.call(cuFuncGetAttribute, &static_bytes, kStaticSharedBytes, handle);
   return functions_[name] = {handle, static_bytes, kSharedWithoutOptIn - static_bytes};
 }
 
@@ -149,8 +146,7 @@ void CudaInstance::opt_in(Function& kernel, int64_t bytes, Node step,
     }
     throw Error({}, message);
   }
-  driver_.call("cuFuncSetAttribute", kernel.handle, kMostDynamicSharedBytes,
-               static_cast<int>(bytes));
+  driver_.call(cuFuncSetAttribute, kernel.handle, kMostDynamicSharedBytes, static_cast<int>(bytes));
   kernel.granted = bytes;
 }
 
@@ -172,12 +168,16 @@ void CudaInstance::launch(const gpu::Launch& next, const gpu::HostValues& values
   std::vector<void*> pointers;
   pointers.reserve(cells.size());
   for (uint64_t& cell : cells) pointers.push_back(&cell);
-  const auto enqueue = [&](const char* name, auto... extra) {
-    driver_.call(name, kernel.handle, narrow[0], narrow[1], narrow[2], narrow[3], narrow[4],
-                 narrow[5], narrow[6], static_cast<void*>(nullptr), pointers.data(), extra...);
+  const auto enqueue = [&](auto function, auto... extra) {
+    const auto [grid_x, grid_y, grid_z, block_x, block_y, block_z, shared_bytes] = narrow;
+    driver_.call(function, kernel.handle, grid_x, grid_y, grid_z, block_x, block_y, block_z,
+                 shared_bytes, /*stream=*/nullptr, pointers.data(), extra...);
   };
-  next.is_cooperative ? enqueue("cuLaunchCooperativeKernel")
-                      : enqueue("cuLaunchKernel", static_cast<void**>(nullptr));
+  if (next.is_cooperative) {
+    enqueue(cuLaunchCooperativeKernel);
+  } else {
+    enqueue(cuLaunchKernel, nullptr);
+  }
 }
 
 }  // namespace tenon::cuda

@@ -43,7 +43,7 @@ class CudaInstance {
   Node plan_;
   const TenonMemory& memory_;
   const Gpu& gpu_;
-  const Driver& driver_;
+  const cuda_driver::Driver& driver_;
   Owner module_;
   int shared_limit_ = 0;
   std::map<std::string_view, Function> functions_;

@@ -9,32 +9,12 @@
 namespace tenon::cuda {
 namespace {
 
+using namespace cuda_driver;
+
 constexpr uint64_t kPageBytes = uint64_t{2} << 20;
 constexpr uint64_t kDriverAlignment = 256;
 constexpr uint64_t kPitchAlignment = 512;
-constexpr uint64_t kNone = 0;  // for flags, offsets and hints
-
-// From cuda.h.
-constexpr unsigned kEventWithoutTiming = 2;
-constexpr int kNotReady = 600;
-
-struct Location {
-  int type = 1;  // a device
-  int id = 0;
-};
-
-struct PageProperties {
-  int type = 1;  // pinned
-  int handle_types = 0;
-  Location location;
-  void* windows_metadata = nullptr;
-  uint64_t flags = 0;
-};
-
-struct PageAccess {
-  Location location;
-  int flags = 3;  // read and write
-};
+constexpr uint64_t kNone = 0;  // for flags and offsets
 
 std::mutex mutex;
 std::map<void*, void*> block_starts;
@@ -58,10 +38,14 @@ void* allocate(void* /*self*/, uint64_t bytes, uint64_t alignment) {
     const uint64_t slack = alignment > kDriverAlignment ? alignment : 0;
     if (bytes > UINT64_MAX - slack) return nullptr;
     const size_t total = std::max<uint64_t>(bytes, 1) + slack;
-    char* start = nullptr;
-    kIsPinned ? driver.call("cuMemHostAlloc", &start, total, 0U)
-              : driver.call("cuMemAlloc_v2", &start, total);
-    char* const data = start + (slack == 0 ? 0 : -reinterpret_cast<uintptr_t>(start) % alignment);
+    void* start = nullptr;
+    if constexpr (kIsPinned) {
+      driver.call(cuMemHostAlloc, &start, total, kNone);
+    } else {
+      driver.call(cuMemAlloc_v2, &start, total);
+    }
+    const uint64_t skipped = slack == 0 ? 0 : -reinterpret_cast<uintptr_t>(start) % alignment;
+    char* const data = static_cast<char*>(start) + skipped;
     const std::lock_guard lock(mutex);
     block_starts[data] = start;
     return data;
@@ -73,27 +57,27 @@ void release(void* /*self*/, void* data) {
   on_gpu([&](const Driver& driver, int /*device*/) {
     const std::lock_guard lock(mutex);
     const auto block = block_starts.extract(data);
-    if (block) driver.call(kIsPinned ? "cuMemFreeHost" : "cuMemFree_v2", block.mapped());
+    if (block) driver.call(kIsPinned ? cuMemFreeHost : cuMemFree_v2, block.mapped());
   });
 }
 
 void* reserve(void* /*self*/, uint64_t bytes) {
   return on_gpu([&](const Driver& driver, int /*device*/) {
     void* start = nullptr;
-    driver.call("cuMemAddressReserve", &start, bytes, kPageBytes, kNone, kNone);
+    driver.call(cuMemAddressReserve, &start, bytes, kPageBytes, nullptr, kNone);
     return start;
   });
 }
 
 void unreserve(void* /*self*/, void* start, uint64_t bytes) {
   on_gpu(
-      [&](const Driver& driver, int /*device*/) { driver.call("cuMemAddressFree", start, bytes); });
+      [&](const Driver& driver, int /*device*/) { driver.call(cuMemAddressFree, start, bytes); });
 }
 
 void unmap_pages(void* /*self*/, void* start, uint64_t bytes) {
   on_gpu([&](const Driver& driver, int /*device*/) {
     for (uint64_t done = 0; done < bytes; done += kPageBytes) {
-      driver.status_of("cuMemUnmap", static_cast<char*>(start) + done, kPageBytes);
+      driver.status_of(cuMemUnmap, static_cast<char*>(start) + done, kPageBytes);
     }
   });
 }
@@ -107,13 +91,13 @@ TenonStatus map_pages(void* self, void* start, uint64_t bytes) {
     properties.location.id = access.location.id = device;
     for (; done < bytes; done += kPageBytes) {
       uint64_t page = 0;
-      driver.call("cuMemCreate", &page, kPageBytes, &properties, kNone);
-      const int status = driver.status_of("cuMemMap", static_cast<char*>(start) + done, kPageBytes,
+      driver.call(cuMemCreate, &page, kPageBytes, &properties, kNone);
+      const int status = driver.status_of(cuMemMap, static_cast<char*>(start) + done, kPageBytes,
                                           kNone, page, kNone);
-      driver.status_of("cuMemRelease", page);  // the mapping keeps it
+      driver.status_of(cuMemRelease, page);  // the mapping keeps it
       if (status != 0) return false;
     }
-    return driver.status_of("cuMemSetAccess", start, bytes, &access, size_t{1}) == 0;
+    return driver.status_of(cuMemSetAccess, start, bytes, &access, 1) == 0;
   });
   if (!is_mapped) unmap_pages(self, start, done);
   return is_mapped ? TENON_OK : TENON_BAD_INPUT;
@@ -123,18 +107,18 @@ TenonStatus map_pages(void* self, void* start, uint64_t bytes) {
 void* record(void* /*self*/, TenonStream stream) {
   return on_gpu([&](const Driver& driver, int /*device*/) -> void* {
     void* event = nullptr;
-    if (driver.status_of("cuEventCreate", &event, kEventWithoutTiming) == 0) {
-      if (driver.status_of("cuEventRecord", event, stream) == 0) return event;
-      driver.status_of("cuEventDestroy_v2", event);
+    if (driver.status_of(cuEventCreate, &event, kEventWithoutTiming) == 0) {
+      if (driver.status_of(cuEventRecord, event, stream) == 0) return event;
+      driver.status_of(cuEventDestroy_v2, event);
     }
-    driver.call("cuCtxSynchronize");
+    driver.call(cuCtxSynchronize);
     return nullptr;
   });
 }
 
-int call_on_event(const char* name, void* event) {
+int call_on_event(Function<int(void*)> function, void* event) {
   return on_gpu(
-      [&](const Driver& driver, int /*device*/) { return driver.status_of(name, event); });
+      [&](const Driver& driver, int /*device*/) { return driver.status_of(function, event); });
 }
 
 template <bool kIsPinned>
@@ -152,10 +136,10 @@ constexpr TenonPages kPages{sizeof(TenonPages), kPageBytes, reserve,
 constexpr TenonEvents kEvents{
     sizeof(TenonEvents), record,
     [](void* /*self*/, void* event) -> int32_t {
-      return call_on_event("cuEventQuery", event) != kNotReady;
+      return call_on_event(cuEventQuery, event) != kNotReady;
     },
-    [](void* /*self*/, void* event) { call_on_event("cuEventSynchronize", event); },
-    [](void* /*self*/, void* event) { call_on_event("cuEventDestroy_v2", event); }};
+    [](void* /*self*/, void* event) { call_on_event(cuEventSynchronize, event); },
+    [](void* /*self*/, void* event) { call_on_event(cuEventDestroy_v2, event); }};
 constexpr TenonMemory kPinned = memory_with<true>(nullptr);
 constexpr TenonMemoryTraits kTraits{
     sizeof(TenonMemoryTraits), kDLCUDA, kPitchAlignment, &kPages, &kEvents, &kPinned};
@@ -164,8 +148,8 @@ constexpr TenonMemory kMemory = memory_with<false>(&kTraits);
 }  // namespace
 
 Gpu::Gpu() {
-  driver.call("cuDeviceGet", &device, 0);
-  driver.call("cuDevicePrimaryCtxRetain", &context, device);
+  driver.call(cuDeviceGet, &device, 0);
+  driver.call(cuDevicePrimaryCtxRetain, &context, device);
 }
 
 const Gpu& Gpu::open() {
@@ -175,7 +159,7 @@ const Gpu& Gpu::open() {
 
 int Gpu::attribute(int which) const {
   int value = 0;
-  driver.call("cuDeviceGetAttribute", &value, which, device);
+  driver.call(cuDeviceGetAttribute, &value, which, device);
   return value;
 }
 

@@ -3,7 +3,7 @@
 
 #include <tenon/allocator.h>
 
-#include "cuda/libraries.hpp"
+#include <tenon/draft/cuda_driver.hpp>
 
 namespace tenon::cuda {
 
@@ -15,10 +15,12 @@ struct Gpu {
   Gpu();
 
   // Makes its context the calling thread's.
-  void enter() const { driver.call("cuCtxSetCurrent", context); }
+  void enter() const { driver.call(cuda_driver::cuCtxSetCurrent, context); }
   [[nodiscard]] int attribute(int which) const;
 
-  Driver driver;
+  cuda_driver::Driver driver{
+      "libcuda.so.1",
+      "there is no CUDA driver on this machine; the pipeline cuda-emulate runs without one"};
   int device = 0;
   void* context = nullptr;
 };

@@ -1,7 +1,5 @@
 // The collectives service on NCCL: one rank and one GPU in each process. Shards lie in host memory,
 // so each collective copies its messages to the GPU and back.
-#include <cuda.h>
-#include <dlfcn.h>
 #include <fmt/core.h>
 #include <nccl.h>
 #include <unistd.h>
@@ -13,66 +11,37 @@
 #include <memory>
 
 #include <tenon/draft/collectives.hpp>
+#include <tenon/draft/cuda_driver.hpp>
+
 #include "nccl/ordered_keys.hpp"
 
 namespace tenon::nccl {
 namespace {
 
 using collective::Messages;
+using namespace cuda_driver;
 
-// Stays loaded, since both libraries start threads of their own.
-void* open_library(std::string_view option_name) {
-  const std::string name(option(option_name).text());
-  void* const handle = dlopen(name.c_str(), RTLD_NOW | RTLD_LOCAL | RTLD_NODELETE);
-  if (handle == nullptr) throw Error({}, fmt::format("NCCL needs {}: {}", name, dlerror()));
-  return handle;
-}
-
-void* symbol(void* library, const char* name) {
-  void* const address = dlsym(library, name);
-  if (address == nullptr)
-    throw Error({}, fmt::format("'{}' is missing; NCCL 2.18 or later is needed", name));
-  return address;
-}
-
-// The headers rename some functions, so the name is expanded before it is quoted.
 // NOLINTBEGIN(bugprone-macro-parentheses)
-#define TENON_IMPORT(library, member, name) \
-  decltype(&name) member = reinterpret_cast<decltype(&name)>(symbol(library, TENON_QUOTE(name)))
+#define TENON_IMPORT(member, name) \
+  decltype(&name) member = reinterpret_cast<decltype(&name)>(library.symbol(#name))
 // NOLINTEND(bugprone-macro-parentheses)
 
-struct Driver {
-  void* library = open_library("driver");
-  TENON_IMPORT(library, init, cuInit);
-  TENON_IMPORT(library, error_string, cuGetErrorString);
-  TENON_IMPORT(library, device_count, cuDeviceGetCount);
-  TENON_IMPORT(library, device, cuDeviceGet);
-  TENON_IMPORT(library, retain, cuDevicePrimaryCtxRetain);
-  TENON_IMPORT(library, release, cuDevicePrimaryCtxRelease);
-  TENON_IMPORT(library, set_current, cuCtxSetCurrent);
-  TENON_IMPORT(library, synchronize, cuStreamSynchronize);
-  TENON_IMPORT(library, allocate, cuMemAlloc);
-  TENON_IMPORT(library, free, cuMemFree);
-  TENON_IMPORT(library, upload, cuMemcpyHtoD);
-  TENON_IMPORT(library, download, cuMemcpyDtoH);
-};
-
 struct Nccl {
-  void* library = open_library("library");
-  TENON_IMPORT(library, error_string, ncclGetErrorString);
-  TENON_IMPORT(library, unique_id, ncclGetUniqueId);
-  TENON_IMPORT(library, init_rank, ncclCommInitRank);
-  TENON_IMPORT(library, split, ncclCommSplit);
-  TENON_IMPORT(library, destroy, ncclCommDestroy);
-  TENON_IMPORT(library, abort, ncclCommAbort);
-  TENON_IMPORT(library, group_start, ncclGroupStart);
-  TENON_IMPORT(library, group_end, ncclGroupEnd);
-  TENON_IMPORT(library, send, ncclSend);
-  TENON_IMPORT(library, receive, ncclRecv);
-  TENON_IMPORT(library, all_gather, ncclAllGather);
-  TENON_IMPORT(library, all_reduce, ncclAllReduce);
-  TENON_IMPORT(library, reduce, ncclReduce);
-  TENON_IMPORT(library, reduce_scatter, ncclReduceScatter);
+  SharedLibrary library{{std::string(option("library").text())}, "NCCL needs its library"};
+  TENON_IMPORT(error_string, ncclGetErrorString);
+  TENON_IMPORT(unique_id, ncclGetUniqueId);
+  TENON_IMPORT(init_rank, ncclCommInitRank);
+  TENON_IMPORT(split, ncclCommSplit);
+  TENON_IMPORT(destroy, ncclCommDestroy);
+  TENON_IMPORT(abort, ncclCommAbort);
+  TENON_IMPORT(group_start, ncclGroupStart);
+  TENON_IMPORT(group_end, ncclGroupEnd);
+  TENON_IMPORT(send, ncclSend);
+  TENON_IMPORT(receive, ncclRecv);
+  TENON_IMPORT(all_gather, ncclAllGather);
+  TENON_IMPORT(all_reduce, ncclAllReduce);
+  TENON_IMPORT(reduce, ncclReduce);
+  TENON_IMPORT(reduce_scatter, ncclReduceScatter);
 };
 
 struct Place {
@@ -123,12 +92,11 @@ class Member {
                                   ranks, place_.size));
     }
     int gpus = 0;
-    check(driver_.init(0));
-    check(driver_.device_count(&gpus));
-    check(driver_.device(
-        &gpu_, gpus == 1 ? 0 : place_.on_host));  // a launcher may show each rank just its own
-    check(driver_.retain(&context_, gpu_));
-    check(driver_.set_current(context_));
+    driver_.call(cuDeviceGetCount, &gpus);
+    // A launcher may show each rank just its own.
+    driver_.call(cuDeviceGet, &gpu_, gpus == 1 ? 0 : place_.on_host);
+    driver_.call(cuDevicePrimaryCtxRetain, &context_, gpu_);
+    driver_.call(cuCtxSetCurrent, context_);
     const std::string path(option("rendezvous").text());
     const ncclUniqueId id = shared_id(path);
     const ncclResult_t joined =
@@ -158,50 +126,38 @@ class Member {
   }
 
   void leave(bool in_step) {
-    driver_.set_current(context_);
+    driver_.status_of(cuCtxSetCurrent, context_);
     for (auto each = communicators_.rbegin(); each != communicators_.rend(); ++each) {
       if (*each != nullptr) (in_step ? nccl_.destroy : nccl_.abort)(*each);
     }
     for (const Mailbox& box : {outbox_, inbox_}) {
-      if (box.start != 0) driver_.free(box.start);
+      if (box.start != nullptr) driver_.status_of(cuMemFree_v2, box.start);
     }
-    driver_.release(gpu_);
+    driver_.status_of(cuDevicePrimaryCtxRelease_v2, gpu_);
   }
 
  private:
   struct Mailbox {
-    CUdeviceptr start = 0;
+    void* start = nullptr;
     uint64_t bytes = 0;
   };
 
   void carry_out(const TenonCollective& part) {
-    check(driver_.set_current(context_));
+    driver_.call(cuCtxSetCurrent, context_);
     const std::vector<TenonMessage> out = on_gpu(collective::sends_of(part), outbox_);
     const std::vector<TenonMessage> in = on_gpu(collective::receives_of(part), inbox_);
     for (size_t index = 0; index < out.size(); ++index) {
       if (out[index].bytes != 0)
-        check(driver_.upload(address_of(out[index]), part.sends[index].data, out[index].bytes));
+        driver_.call(cuMemcpyHtoD_v2, out[index].data, part.sends[index].data, out[index].bytes);
     }
     check(nccl_.group_start());
     issue(part, out, in);
     check(nccl_.group_end());
-    check(driver_.synchronize(nullptr));
+    driver_.call(cuStreamSynchronize, nullptr);
     for (size_t index = 0; index < in.size(); ++index) {
       if (in[index].bytes != 0)
-        check(driver_.download(part.receives[index].data, address_of(in[index]), in[index].bytes));
+        driver_.call(cuMemcpyDtoH_v2, part.receives[index].data, in[index].data, in[index].bytes);
     }
-  }
-
-  static CUdeviceptr address_of(const TenonMessage& message) {
-    return reinterpret_cast<CUdeviceptr>(message.data);
-  }
-
-  void check(CUresult result) const {
-    if (result == CUDA_SUCCESS) return;
-    const char* text = nullptr;
-    driver_.error_string(result, &text);
-    throw Error(
-        {}, fmt::format("the CUDA driver failed: {}", text != nullptr ? text : "unknown error"));
   }
 
   void check(ncclResult_t result) const {
@@ -237,14 +193,14 @@ class Member {
     uint64_t total = 1;
     for (const TenonMessage& message : messages) total += message.bytes;
     if (total > box.bytes) {
-      if (box.start != 0) check(driver_.free(std::exchange(box, {}).start));
-      check(driver_.allocate(&box.start, total));
+      if (box.start != nullptr) driver_.call(cuMemFree_v2, std::exchange(box, {}).start);
+      driver_.call(cuMemAlloc_v2, &box.start, total);
       box.bytes = total;
     }
     std::vector<TenonMessage> moved(messages.begin(), messages.end());
-    CUdeviceptr next = box.start;
+    auto* next = static_cast<char*>(box.start);
     for (TenonMessage& message : moved) {
-      message.data = reinterpret_cast<void*>(next);  // NOLINT(performance-no-int-to-ptr)
+      message.data = next;
       next += message.bytes;
     }
     return moved;
@@ -294,10 +250,10 @@ class Member {
   }
 
   Place place_;
-  Driver driver_;
+  Driver driver_{std::string(option("driver").text()), "NCCL needs the CUDA driver"};
   Nccl nccl_;
-  CUdevice gpu_ = 0;
-  CUcontext context_ = nullptr;
+  int gpu_ = 0;
+  void* context_ = nullptr;
   std::vector<ncclComm_t> communicators_;
   Mailbox outbox_;
   Mailbox inbox_;
