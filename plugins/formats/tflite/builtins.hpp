@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "plumbing/tflite_file/model.hpp"
+#include "tflite/options.hpp"
 
 namespace tenon::tflite {
 
@@ -86,11 +87,6 @@ class Translator {
   std::function<Node(int32_t)> values_;
   tenon::Attrs attrs_;
   mutable std::set<size_t> inputs_read_;
-};
-
-struct OptionsTable {
-  int type = 0;    // in the schema's union; 0 if the operator has no options
-  int fields = 0;  // whose meaning is known; an operator that has a later one is refused
 };
 
 struct Builtin {

@@ -1,4 +1,4 @@
-// The builtin operators that compute. Plain numbers are slots of the schema's options tables.
+// The builtin operators that compute.
 #include <fmt/core.h>
 
 #include <algorithm>
@@ -10,8 +10,6 @@
 namespace tenon::tflite {
 namespace {
 
-// The options of windows all start with these.
-constexpr int kPadding = 0, kStrideWidth = 1, kStrideHeight = 2;
 constexpr uint8_t kRelu = 1, kTanh = 4;  // among the fused activations
 
 using Pair = std::array<int64_t, 2>;  // height, width
@@ -91,8 +89,16 @@ void filter_scales(Translator& it, const std::vector<float>& scales) {
   it.set("filter_scales", tenon::blob(type, std::span(scales)));
 }
 
-// Gives input, filter and bias. The bias follows the other two, and the filter is input 1.
-Nodes weighted(Translator& it, int channel_axis, int bias_type_slot, size_t source = 0) {
+// Where an operator with weights keeps its parts. The filter is input 1, and the bias comes last.
+struct WeightLayout {
+  size_t source = 0;                       // among the inputs
+  int channel_axis = 0;                    // of the filter
+  std::optional<int> bias_type_slot = {};  // among the options
+};
+
+// Gives input, filter and bias.
+Nodes weighted(Translator& it, WeightLayout layout) {
+  const auto [source, channel_axis, bias_type_slot] = layout;
   const Tensor& input = it.input(source);
   const Tensor& filter = it.input(1);
   require_types(it, kAll, source);
@@ -110,7 +116,7 @@ Nodes weighted(Translator& it, int channel_axis, int bias_type_slot, size_t sour
   }
   if (std::ssize(filter.shape) <= channel_axis) it.malformed("has a filter of too few dimensions");
   // The bias's type is that of the sums, which decides how they are rounded.
-  if (is_wide && !bias && bias_type_slot >= 0 && it.option<uint8_t>(bias_type_slot) == kInt32Code) {
+  if (is_wide && !bias && bias_type_slot && it.option<uint8_t>(*bias_type_slot) == kInt32Code) {
     const std::vector<int32_t> zeros(filter.shape[channel_axis]);
     bias = tenon::blob(tensor_type(integer_list({std::ssize(zeros)}), tenon::kInt32),
                        std::span(zeros));
@@ -127,10 +133,11 @@ Nodes weighted(Translator& it, int channel_axis, int bias_type_slot, size_t sour
   return {it.value(source), it.value(1), bias};
 }
 
+template <typename Options>
 void window(Translator& it, const Shape& image, Pair taps, Pair dilations = {1, 1}) {
   if (image.size() != 4) it.malformed("needs images of 4 dimensions");
-  const Pair strides{it.option<int32_t>(kStrideHeight), it.option<int32_t>(kStrideWidth)};
-  const auto mode = it.option<uint8_t>(kPadding);
+  const Pair strides{it.option<int32_t>(Options::stride_h), it.option<int32_t>(Options::stride_w)};
+  const auto mode = it.option<uint8_t>(Options::padding);
   if (mode > 1) it.malformed("has a padding that is neither SAME nor VALID");
   Shape padding(4);
   for (const int axis : {0, 1}) {
@@ -155,40 +162,51 @@ Pair filter_taps(const Translator& it) {
   return {filter[1], filter[2]};
 }
 
-Nodes convolution(Translator& it) {
-  const bool is_depthwise = it.op.name != "CONV_2D";
-  const Nodes operands = is_depthwise ? weighted(it, 3, -1) : weighted(it, 0, 6);
-  const int activation_slot = is_depthwise ? 4 : 3;  // the dilations follow
-  const Pair dilations{it.option<int32_t>(activation_slot + 2, 1),
-                       it.option<int32_t>(activation_slot + 1, 1)};
-  window(it, it.input(0).shape, filter_taps(it), dilations);
+template <typename Options>
+void convolution_options(Translator& it) {
+  const Pair dilations{it.option<int32_t>(Options::dilation_h_factor, 1),
+                       it.option<int32_t>(Options::dilation_w_factor, 1)};
+  window<Options>(it, it.input(0).shape, filter_taps(it), dilations);
   it.set("dilations", integer_list({dilations[0], dilations[1]}));
-  activation(it, activation_slot);
-  return it.finish(is_depthwise ? "nn.depthwise_conv2d" : "nn.conv2d", operands);
+  activation(it, Options::fused_activation_function);
+}
+
+Nodes convolution(Translator& it) {
+  const Nodes operands = weighted(it, {.bias_type_slot = Conv2DOptions::quantized_bias_type});
+  convolution_options<Conv2DOptions>(it);
+  return it.finish("nn.conv2d", operands);
+}
+
+Nodes depthwise_convolution(Translator& it) {
+  const Nodes operands = weighted(it, {.channel_axis = 3});
+  convolution_options<DepthwiseConv2DOptions>(it);
+  return it.finish("nn.depthwise_conv2d", operands);
 }
 
 // Its padding is that of the convolution that would take the result back to the input.
 Nodes transpose_conv(Translator& it) {
-  const Nodes operands = weighted(it, 0, -1, 2);
+  const Nodes operands = weighted(it, {.source = 2});
   it.require_result(it.integers(0, "a size"));
-  window(it, it.output().shape, filter_taps(it));
-  activation(it, 3);
+  window<TransposeConvOptions>(it, it.output().shape, filter_taps(it));
+  activation(it, TransposeConvOptions::fused_activation_function);
   return it.finish("nn.transpose_conv2d", operands);
 }
 
 Nodes fully_connected(Translator& it) {
-  const Nodes operands = weighted(it, 0, 4);
-  if (it.option<int8_t>(1) != 0) throw Lack{"shuffled weights"};
+  using Options = FullyConnectedOptions;
+  const Nodes operands = weighted(it, {.bias_type_slot = Options::quantized_bias_type});
+  if (it.option<int8_t>(Options::weights_format) != 0) throw Lack{"shuffled weights"};
   const Shape& filter = it.input(1).shape;
   if (filter.size() != 2) it.malformed("needs a filter of 2 dimensions");
   Shape result{it.input(0).elements() / filter[1], filter[0]};
-  if (const bool keeps = it.option<uint8_t>(2) != 0; keeps && !it.input(0).shape.empty()) {
+  if (const bool keeps = it.option<uint8_t>(Options::keep_num_dims) != 0;
+      keeps && !it.input(0).shape.empty()) {
     result = it.input(0).shape;
     result.back() = filter[0];
   }
   require_dimensions(it, result);
   if (it.input(1).scales.size() == 1) choose_product(it);
-  activation(it, 0);
+  activation(it, Options::fused_activation_function);
   return it.finish("nn.fully_connected", operands);
 }
 
@@ -196,8 +214,8 @@ Nodes batch_matmul(Translator& it) {
   require_types(it, kAll);
   require_pair(it.input(0), it.input(1), it.input(0).type.name);
   operands_and_output(it);
-  it.set_flag("transpose_a", 0);
-  it.set_flag("transpose_b", 1);
+  it.set_flag("transpose_a", BatchMatMulOptions::adj_x);
+  it.set_flag("transpose_b", BatchMatMulOptions::adj_y);
   choose_product(it);
   return it.finish("nn.batch_matmul", {it.value(0), it.value(1)});
 }
@@ -206,10 +224,11 @@ Nodes pool(Translator& it) {
   require_types(it, kAll);
   require_same_quantization(it.input(0), it.output());
   input_and_output(it);
-  const Pair taps{it.option<int32_t>(4), it.option<int32_t>(3)};
+  const Pair taps{it.option<int32_t>(Pool2DOptions::filter_height),
+                  it.option<int32_t>(Pool2DOptions::filter_width)};
   it.set("window", integer_list({taps[0], taps[1]}));
-  window(it, it.input(0).shape, taps);
-  activation(it, 5);
+  window<Pool2DOptions>(it, it.input(0).shape, taps);
+  activation(it, Pool2DOptions::fused_activation_function);
   return it.finish(it.op.name == "MAX_POOL_2D" ? "nn.max_pool2d" : "nn.average_pool2d",
                    {it.value(0)});
 }
@@ -226,7 +245,8 @@ Nodes unary(Translator& it) {
   input_and_output(it);
   name_function(it, it.op.name);
   choose_product(it);
-  if (it.op.name == "LEAKY_RELU") it.set("alpha", tenon::real(it.option<float>(0)));
+  if (it.op.name == "LEAKY_RELU")
+    it.set("alpha", tenon::real(it.option<float>(LeakyReluOptions::alpha)));
   return it.finish("nn.unary", {it.value(0)});
 }
 
@@ -250,7 +270,8 @@ Nodes binary(Translator& it) {
   } else {
     operands_and_output(it);
   }
-  if (name == "ADD" || name == "SUB" || name == "MUL" || name == "DIV") activation(it, 0);
+  if (name == "ADD" || name == "SUB" || name == "MUL" || name == "DIV")
+    activation(it, AddOptions::fused_activation_function);  // the same slot in all four
   if (name == "SUB") choose_product(it);
   const bool is_tuned = name == "ADD" && a.type.name != "int16";
   if (!is_tuned) name_function(it, name);
@@ -262,7 +283,7 @@ Nodes reduce(Translator& it) {
   const bool finds = name.starts_with("ARG_");
   if (finds) {
     require_type(it.input(0), "int8 uint8 int16 int32 float32");
-    it.require_index_type(0);
+    it.require_index_type(ArgMaxOptions::output_type);
   } else {
     require_types(it, kAll);
   }
@@ -270,7 +291,7 @@ Nodes reduce(Translator& it) {
   if (name.starts_with("REDUCE_")) require_same_quantization(it.input(0), it.output());
   name_function(it, name.starts_with("REDUCE_") ? name.substr(name.find('_') + 1) : name);
   const Shape axes = it.integers(1, "an axis");
-  const bool keeps = !finds && it.option<uint8_t>(0) != 0;
+  const bool keeps = !finds && it.option<uint8_t>(ReducerOptions::keep_dims) != 0;
   Shape result = it.input(0).shape;
   for (const int64_t axis : axes) result[it.axis_among(axis, result.size())] = keeps ? 1 : kDropped;
   std::erase(result, kDropped);
@@ -282,7 +303,7 @@ Nodes reduce(Translator& it) {
 Nodes softmax(Translator& it) {
   if (it.input(0).type.name != "int8" || it.output().type.name != "int16") require_types(it, kAll);
   input_and_output(it);
-  it.set("beta", tenon::real(it.option<float>(0)));
+  it.set("beta", tenon::real(it.option<float>(SoftmaxOptions::beta)));
   return it.finish("nn.softmax", {it.value(0)});
 }
 
@@ -292,6 +313,7 @@ Nodes log_softmax(Translator& it) {
   return it.finish("nn.log_softmax", {it.value(0)});
 }
 
+template <typename Options>
 Nodes resize(Translator& it) {
   const bool is_bilinear = it.op.name == "RESIZE_BILINEAR";
   require_types(it, is_bilinear ? kNoInt16 : kAll);
@@ -300,11 +322,12 @@ Nodes resize(Translator& it) {
   const Shape size = it.integers(1, "a size");
   if (image.size() != 4 || size.size() != 2) it.malformed("needs an image, a height and a width");
   it.require_result({image[0], size[0], size[1], image[3]});
-  if (is_bilinear && it.option<uint8_t>(2) != 0 && it.option<uint8_t>(3) != 0)
+  if (is_bilinear && it.option<uint8_t>(Options::align_corners) != 0 &&
+      it.option<uint8_t>(Options::half_pixel_centers) != 0)
     it.malformed("has both align_corners and half_pixel_centers");
   it.set("bilinear", tenon::boolean(is_bilinear));
-  it.set_flag("align_corners", is_bilinear ? 2 : 0);
-  it.set_flag("half_pixel_centers", is_bilinear ? 3 : 1);
+  it.set_flag("align_corners", Options::align_corners);
+  it.set_flag("half_pixel_centers", Options::half_pixel_centers);
   return it.finish("nn.resize", {it.value(0)});
 }
 
@@ -332,18 +355,20 @@ Nodes svdf(Translator& it) {
   quantization(it, it.input(kTime), "time_scale");
   quantization(it, it.input(kState), "state_scale", "state_zero_point");
   choose_product(it);
-  it.set("rank", integer(it.option<int32_t>(0)));
+  it.set("rank", integer(it.option<int32_t>(SVDFOptions::rank)));
   if (is_real(it.input(0))) {
-    activation(it, 1);
+    activation(it, SVDFOptions::fused_activation_function);
   } else {
     // The int8 form is always marked RELU, and both runtimes leave that to the output's range.
-    if (it.option<uint8_t>(1) > kRelu) throw Lack{"int8 and a fused activation other than RELU"};
+    if (it.option<uint8_t>(SVDFOptions::fused_activation_function) > kRelu)
+      throw Lack{"int8 and a fused activation other than RELU"};
     require_scale_of_sums(it, kBias, it.input(kState), it.input(kTime), it.output().scales[0]);
   }
   return recurrent(it, "nn.svdf", {kState}, {kFeatures, kTime, kBias});
 }
 
 Nodes lstm(Translator& it) {
+  using Options = UnidirectionalSequenceLSTMOptions;
   constexpr size_t kHidden = 18, kCell = 19, kFilters = 8, kBiases = 12;
   constexpr double kGateStep = 0x1p-12;
   const std::vector<size_t> weights{1, 2, 3, 4, 5, 6, 7, 8, 12, 13, 14, 15};
@@ -354,8 +379,10 @@ Nodes lstm(Translator& it) {
       throw Lack{"coupled gates, peepholes, a projection or layer normalization"};
     }
   }
-  if (it.option<uint8_t>(0) != kTanh) throw Lack{"an activation other than tanh"};
-  if (it.option<uint8_t>(5) != 0) throw Lack{"diagonal recurrent weights"};
+  if (it.option<uint8_t>(Options::fused_activation_function) != kTanh)
+    throw Lack{"an activation other than tanh"};
+  if (it.option<uint8_t>(Options::diagonal_recurrent_tensors) != 0)
+    throw Lack{"diagonal recurrent weights"};
   std::vector<float> scales;
   for (size_t position = 1; position <= kFilters; ++position) {
     const Tensor& filter = it.input(position);
@@ -372,55 +399,56 @@ Nodes lstm(Translator& it) {
   require_same_quantization(it.input(kHidden), it.output());
   for (size_t gate = 0; gate < kFilters / 2; ++gate)
     require_scale_of_sums(it, kBiases + gate, it.input(0), it.input(1 + gate), kGateStep);
-  it.set("cell_clip", tenon::real(it.option<float>(1)));
-  it.set_flag("time_major", 3);
+  it.set("cell_clip", tenon::real(it.option<float>(Options::cell_clip)));
+  it.set_flag("time_major", Options::time_major);
   choose_product(it);
   return recurrent(it, "nn.lstm", {kHidden, kCell}, weights);
 }
 
 constexpr auto kLayers = std::to_array<Builtin>({
     {"ABS", {}, unary<kReal>},
-    {"ADD", {11, 2}, binary},
-    {"ARG_MAX", {40, 1}, reduce},
-    {"ARG_MIN", {57, 1}, reduce},
-    {"AVERAGE_POOL_2D", {5, 6}, pool},
-    {"BATCH_MATMUL", {101, 3}, batch_matmul},
-    {"CONV_2D", {1, 7}, convolution},
-    {"DEPTHWISE_CONV_2D", {2, 7}, convolution},
+    {"ADD", kTableOf<AddOptions>, binary},
+    {"ARG_MAX", kTableOf<ArgMaxOptions>, reduce},
+    {"ARG_MIN", kTableOf<ArgMinOptions>, reduce},
+    {"AVERAGE_POOL_2D", kTableOf<Pool2DOptions>, pool},
+    {"BATCH_MATMUL", kTableOf<BatchMatMulOptions>, batch_matmul},
+    {"CONV_2D", kTableOf<Conv2DOptions>, convolution},
+    {"DEPTHWISE_CONV_2D", kTableOf<DepthwiseConv2DOptions>, depthwise_convolution},
     {"DEQUANTIZE", {}, convert},
-    {"DIV", {29, 1}, binary},
+    {"DIV", kTableOf<DivOptions>, binary},
     {"EXP", {}, unary<kReal>},
-    {"FULLY_CONNECTED", {8, 5}, fully_connected},
+    {"FULLY_CONNECTED", kTableOf<FullyConnectedOptions>, fully_connected},
     {"HARD_SWISH", {}, unary<kNoInt16>},
-    {"LEAKY_RELU", {75, 1}, unary<kAll>},
+    {"LEAKY_RELU", kTableOf<LeakyReluOptions>, unary<kAll>},
     {"LOG", {}, unary<kReal>},
     {"LOGISTIC", {}, unary<kAll>},
     {"LOG_SOFTMAX", {}, log_softmax},
     {"MAXIMUM", {}, binary},
-    {"MAX_POOL_2D", {5, 6}, pool},
-    {"MEAN", {27, 1}, reduce},
+    {"MAX_POOL_2D", kTableOf<Pool2DOptions>, pool},
+    {"MEAN", kTableOf<ReducerOptions>, reduce},
     {"MINIMUM", {}, binary},
-    {"MUL", {21, 1}, binary},
+    {"MUL", kTableOf<MulOptions>, binary},
     {"NEG", {}, unary<kReal>},
     {"PRELU", {}, binary},
     {"QUANTIZE", {}, convert},
-    {"REDUCE_MAX", {27, 1}, reduce},
-    {"REDUCE_MIN", {27, 1}, reduce},
+    {"REDUCE_MAX", kTableOf<ReducerOptions>, reduce},
+    {"REDUCE_MIN", kTableOf<ReducerOptions>, reduce},
     {"RELU", {}, unary<kAll>},
     {"RELU6", {}, unary<kAll>},
-    {"RESIZE_BILINEAR", {15, 4}, resize},
-    {"RESIZE_NEAREST_NEIGHBOR", {74, 2}, resize},
+    {"RESIZE_BILINEAR", kTableOf<ResizeBilinearOptions>, resize<ResizeBilinearOptions>},
+    {"RESIZE_NEAREST_NEIGHBOR", kTableOf<ResizeNearestNeighborOptions>,
+     resize<ResizeNearestNeighborOptions>},
     {"RSQRT", {}, unary<kReal>},
-    {"SOFTMAX", {9, 1}, softmax},
+    {"SOFTMAX", kTableOf<SoftmaxOptions>, softmax},
     {"SQRT", {}, unary<kReal>},
     {"SQUARE", {}, unary<kReal>},
     {"SQUARED_DIFFERENCE", {}, binary},
-    {"SUB", {28, 2}, binary},
-    {"SUM", {27, 1}, reduce},
-    {"SVDF", {6, 3}, svdf},
+    {"SUB", kTableOf<SubOptions>, binary},
+    {"SUM", kTableOf<ReducerOptions>, reduce},
+    {"SVDF", kTableOf<SVDFOptions>, svdf},
     {"TANH", {}, unary<kAll>},
-    {"TRANSPOSE_CONV", {49, 5}, transpose_conv},
-    {"UNIDIRECTIONAL_SEQUENCE_LSTM", {71, 6}, lstm},
+    {"TRANSPOSE_CONV", kTableOf<TransposeConvOptions>, transpose_conv},
+    {"UNIDIRECTIONAL_SEQUENCE_LSTM", kTableOf<UnidirectionalSequenceLSTMOptions>, lstm},
 });
 
 }  // namespace

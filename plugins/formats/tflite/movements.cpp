@@ -99,7 +99,7 @@ Nodes reshape_to(Translator& it, const Shape& shape) {
 
 // As in LiteRT, an operand of one dimension comes before the option, in which [0] is a scalar.
 Shape stated_shape(const Translator& it) {
-  const std::vector<int32_t> option = it.op.options.scalars<int32_t>(0);
+  const std::vector<int32_t> option = it.op.options.scalars<int32_t>(ReshapeOptions::new_shape);
   if (it.has_input(1) && (it.input(1).shape.size() == 1 || option.empty()))
     return it.integers(1, "a size");
   if (option.empty()) return it.output().shape;  // nothing else states it
@@ -122,7 +122,7 @@ Nodes reshape(Translator& it) {
 
 Nodes squeeze(Translator& it) {
   Shape shape = it.input(0).shape;
-  const std::vector<int32_t> axes = it.op.options.scalars<int32_t>(0);
+  const std::vector<int32_t> axes = it.op.options.scalars<int32_t>(SqueezeOptions::squeeze_dims);
   for (const int32_t named : axes) {
     const size_t axis = it.axis_among(named, shape.size());
     if (it.input(0).shape[axis] != 1) it.malformed("drops an axis whose extent is not 1");
@@ -144,7 +144,7 @@ Nodes shape(Translator& it) {
   const Node type = type_of(it.output());
   const tenon::DType dtype = type.dtype();
   if (!dtype.is_signed() || dtype.bits < 32) it.malformed("needs a result of int32 or int64");
-  it.require_index_type(0);
+  it.require_index_type(ShapeOptions::out_type);
   it.require_result({std::ssize(extents)});
   return {integer_constant(type, extents)};
 }
@@ -164,7 +164,7 @@ Nodes transpose(Translator& it) {
 Nodes exchange_space_and_depth(Translator& it) {
   const bool to_depth = it.op.name == "SPACE_TO_DEPTH";
   const Shape input = type_of(it.input(0))[0].integers();
-  const int64_t block = it.option<int32_t>(0);
+  const int64_t block = it.option<int32_t>(SpaceToDepthOptions::block_size);
   if (input.size() != 4 || block < 1 ||
       (to_depth ? input[1] % block + input[2] % block : input[3] % (block * block)) != 0) {
     it.malformed("needs images that its blocks divide");
@@ -264,9 +264,9 @@ Nodes slice(Translator& it) {
 }
 
 Nodes strided_slice(Translator& it) {
-  constexpr int kBeginMask = 0, kEndMask = 1, kEllipsisMask = 2, kNewAxisMask = 3, kShrinkMask = 4;
-  constexpr int kEndIsOffset = 5;
-  if (it.option<int32_t>(kEllipsisMask) != 0 || it.option<int32_t>(kNewAxisMask) != 0) {
+  using Options = StridedSliceOptions;
+  if (it.option<int32_t>(Options::ellipsis_mask) != 0 ||
+      it.option<int32_t>(Options::new_axis_mask) != 0) {
     throw Lack{"an ellipsis or a new axis"};
   }
   View view(it.input(0).shape);
@@ -286,12 +286,12 @@ Nodes strided_slice(Translator& it) {
       return std::clamp(index < 0 ? index + extent : index, std::min(start, stop),
                         std::max(start, stop));
     };
-    const int64_t first = is_set(kBeginMask) ? start : inside(begins[axis]);
-    const int64_t base = it.option<uint8_t>(kEndIsOffset) != 0 ? first : 0;
-    const int64_t end = is_set(kEndMask) ? stop : inside(base + ends[axis]);
+    const int64_t first = is_set(Options::begin_mask) ? start : inside(begins[axis]);
+    const int64_t base = it.option<uint8_t>(Options::offset) != 0 ? first : 0;
+    const int64_t end = is_set(Options::end_mask) ? stop : inside(base + ends[axis]);
     const int64_t count = (end - first + step + (step > 0 ? -1 : 1)) / step;
-    view.slice(it, axis, first, is_set(kShrinkMask) ? 1 : count, step);
-    result[axis] = is_set(kShrinkMask) ? kDropped : count;
+    view.slice(it, axis, first, is_set(Options::shrink_axis_mask) ? 1 : count, step);
+    result[axis] = is_set(Options::shrink_axis_mask) ? kDropped : count;
   }
   std::erase(result, kDropped);
   it.require_result(result);
@@ -302,7 +302,7 @@ Nodes strided_slice(Translator& it) {
 Shape part_sizes(const Translator& it, int64_t extent) {
   const int64_t count = std::ssize(it.op.outputs);
   if (count == 0) it.malformed("has no outputs");
-  it.require_count(0, count);
+  it.require_count(SplitOptions::num_splits, count);
   Shape sizes(count, it.op.name == "UNPACK" ? 1 : extent / count);
   if (it.op.name == "SPLIT_V") sizes = integers(it, 1, "a size", count);
   const auto total = [&] { return std::accumulate(sizes.begin(), sizes.end(), int64_t{0}); };
@@ -317,8 +317,8 @@ Nodes split(Translator& it) {
   const bool unpacks = it.op.name == "UNPACK";
   const size_t source = it.op.name == "SPLIT" ? 1 : 0;
   const Tensor& input = it.input(source);
-  const int64_t named =
-      unpacks ? it.option<int32_t>(1) : integers(it, source == 1 ? 0 : 2, "an axis", 1)[0];
+  const int64_t named = unpacks ? it.option<int32_t>(UnpackOptions::axis)
+                                : integers(it, source == 1 ? 0 : 2, "an axis", 1)[0];
   const size_t axis = it.axis_among(named, input.shape.size());
   Nodes parts;
   for (int64_t first = 0; const int64_t size : part_sizes(it, input.shape[axis])) {
@@ -339,9 +339,11 @@ Nodes split(Translator& it) {
 Nodes join(Translator& it) {
   const bool packs = it.op.name == "PACK";
   const Tensor& output = it.output();
-  const size_t axis = it.axis_among(it.option<int32_t>(packs ? 1 : 0), output.shape.size());
-  if (!packs && it.option<uint8_t>(1) != 0) throw Lack{"a fused activation"};
-  if (packs) it.require_count(0, it.op.inputs.size());
+  const int axis_slot = packs ? int{PackOptions::axis} : int{ConcatenationOptions::axis};
+  const size_t axis = it.axis_among(it.option<int32_t>(axis_slot), output.shape.size());
+  if (!packs && it.option<uint8_t>(ConcatenationOptions::fused_activation_function) != 0)
+    throw Lack{"a fused activation"};
+  if (packs) it.require_count(PackOptions::values_count, it.op.inputs.size());
   Nodes parts;
   for (size_t position = 0; position < it.op.inputs.size(); ++position) {
     Tensor input = it.input(position);
@@ -383,7 +385,7 @@ Nodes pad(Translator& it) {
 
 Nodes gather(Translator& it) {
   require_same_type(it, it.input(0), it.output());
-  if (it.option<int32_t>(1) != 0) throw Lack{"batch dimensions"};
+  if (it.option<int32_t>(GatherOptions::batch_dims) != 0) throw Lack{"batch dimensions"};
   Node indices = it.value(1);
   if (indices.is<tenon::Blob>() && indices.dtype() == tenon::kInt64) {
     indices =
@@ -391,33 +393,33 @@ Nodes gather(Translator& it) {
   }
   if (indices.dtype() != tenon::kInt32)
     throw Lack{fmt::format("{} indices", it.input(1).type.name)};
-  it.set("axis", integer(it.option<int32_t>(0)));
+  it.set("axis", integer(it.option<int32_t>(GatherOptions::axis)));
   return it.finish("nn.gather", {it.value(0), indices});
 }
 
 constexpr auto kMovements = std::to_array<Builtin>({
     {"BATCH_TO_SPACE_ND", {}, exchange_space_and_batch},
     {"BROADCAST_TO", {}, broadcast},
-    {"CONCATENATION", {10, 2}, join},
-    {"DEPTH_TO_SPACE", {94, 1}, exchange_space_and_depth},
+    {"CONCATENATION", kTableOf<ConcatenationOptions>, join},
+    {"DEPTH_TO_SPACE", kTableOf<DepthToSpaceOptions>, exchange_space_and_depth},
     {"EXPAND_DIMS", {}, expand_dims},
     {"FILL", {}, broadcast},
-    {"GATHER", {23, 2}, gather},
-    {"PACK", {59, 2}, join},
+    {"GATHER", kTableOf<GatherOptions>, gather},
+    {"PACK", kTableOf<PackOptions>, join},
     {"PAD", {}, pad},
     {"PADV2", {}, pad},
-    {"RESHAPE", {17, 1}, reshape},
+    {"RESHAPE", kTableOf<ReshapeOptions>, reshape},
     {"REVERSE_V2", {}, reverse},
-    {"SHAPE", {55, 1}, shape},
+    {"SHAPE", kTableOf<ShapeOptions>, shape},
     {"SLICE", {}, slice},
     {"SPACE_TO_BATCH_ND", {}, exchange_space_and_batch},
-    {"SPACE_TO_DEPTH", {19, 1}, exchange_space_and_depth},
-    {"SPLIT", {35, 1}, split},
-    {"SPLIT_V", {79, 1}, split},
-    {"SQUEEZE", {30, 1}, squeeze},
-    {"STRIDED_SLICE", {32, 6}, strided_slice},
+    {"SPACE_TO_DEPTH", kTableOf<SpaceToDepthOptions>, exchange_space_and_depth},
+    {"SPLIT", kTableOf<SplitOptions>, split},
+    {"SPLIT_V", kTableOf<SplitVOptions>, split},
+    {"SQUEEZE", kTableOf<SqueezeOptions>, squeeze},
+    {"STRIDED_SLICE", kTableOf<StridedSliceOptions>, strided_slice},
     {"TRANSPOSE", {}, transpose},
-    {"UNPACK", {64, 2}, split},
+    {"UNPACK", kTableOf<UnpackOptions>, split},
 });
 
 }  // namespace

@@ -95,7 +95,7 @@ std::optional<Shape> computed(const Translator& it, const std::vector<Shape>& op
     return name == "RANGE" && operands.size() == 3 ? range(operands) : std::nullopt;
   if (name == "BROADCAST_ARGS") return broadcast_shapes(operands[0], operands[1]);
   if (name == "SUM" || name.starts_with("REDUCE_")) return reduced(name, operands[0], operands[1]);
-  const bool has_activation = it.option<uint8_t>(0) != 0;
+  const bool has_activation = it.option<uint8_t>(AddOptions::fused_activation_function) != 0;
   return has_activation ? std::nullopt : elementwise(name, operands[0], operands[1]);
 }
 

@@ -15,11 +15,11 @@ Node zeros_like(const Tensor& tensor) {
 }
 
 std::string name_of_handle(const Operator& op) {
-  constexpr int kVarHandleOptions = 111, kContainer = 0, kSharedName = 1;
-  if (op.options_type != kVarHandleOptions)
+  if (op.options_type != VarHandleOptions::kType)
     throw MalformedModel(op.describe() + " names no variable");
-  const std::string container = op.options.string(kContainer);
-  return (container.empty() ? "" : container + "/") + op.options.string(kSharedName);
+  const std::string container = op.options.string(VarHandleOptions::container);
+  return (container.empty() ? "" : container + "/") +
+         op.options.string(VarHandleOptions::shared_name);
 }
 
 Node with_type(Node value, Node type) {
@@ -61,9 +61,9 @@ Variables::Variable& Variables::resource(const Translator& it, const Handles& ha
 
 // What it assigns becomes the variables' initial contents, so that nothing is left to run once.
 void Variables::initialize(const Translator& call) {
-  constexpr int kCallOnceOptions = 103;
-  const size_t index = call.option<uint32_t>(0);
-  if (call.op.options_type != kCallOnceOptions || index == 0 || index >= model_.subgraph_count) {
+  const size_t index = call.option<uint32_t>(CallOnceOptions::init_subgraph_index);
+  if (call.op.options_type != CallOnceOptions::kType || index == 0 ||
+      index >= model_.subgraph_count) {
     call.malformed("names no other subgraph");
   }
   if (std::any_of(resources_.begin(), resources_.end(),
