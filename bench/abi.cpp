@@ -46,7 +46,7 @@ double milliseconds(const std::string& side) {
     const Node data = buffer("data", integer_list({64}), kInt32);
     const TenonNode module = program(data, Add::kKind).handle();
     const kernel::Use use{side == "kernel" ? "table" : side, "", {}, {}};
-    TenonCall call(*compilation, compilation->require(TENON_PASS, use), use);
+    kernel::ComponentCall call(*compilation, compilation->require(TENON_PASS, use), use);
     std::vector<TenonNode> stack;
     TenonNode result = 0;
     const std::clock_t start = std::clock();

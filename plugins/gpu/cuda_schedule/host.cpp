@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <tenon/analysis/pools.hpp>
 #include <tenon/analysis/simplify.hpp>
+#include <tenon/draft/access_parts.hpp>
+#include <tenon/draft/kinds/cuda.hpp>
 
 namespace tenon::cuda_schedule {
 namespace {
@@ -24,9 +26,8 @@ std::unordered_map<Node, int64_t> count_mentions(Node code) {
 
 bool touches_memory(Node statement) {
   return contains(statement, [](Node node) {
-    return node.is<Load, Store>() ||
-           (node.kind() >= TENON_CORE_KIND_COUNT && node.category() == "stmt" &&
-            node.kind_name() != "cuda.launch");
+    return node.is<Load, Store>() || (node.kind() >= TENON_CORE_KIND_COUNT &&
+                                      node.category() == "stmt" && !node.is<kinds::cuda::Launch>());
   });
 }
 
@@ -80,7 +81,8 @@ For moved_outward(const std::vector<For>& loops, size_t chosen) {
 PerfectNest in_order_of_results(PerfectNest nest, Bounds& bounds) {
   Node index;
   visit(nest.body, [&](Node node) {
-    if (node.is<Store>() && analysis::scope_of(node[0][0]).starts_with("global")) index = node[2];
+    if (node.is<Store>() && analysis::scope_of(data_of(node)).starts_with("global"))
+      index = last_index_of(node);
   });
   if (!index) return nest;
   std::unordered_map<Node, analysis::Wide> strides;

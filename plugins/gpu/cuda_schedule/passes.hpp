@@ -22,8 +22,6 @@ inline constexpr int64_t kVectorBytes = 16;
 // The annotation of a loop that gives its number of stages.
 inline constexpr std::string_view kStagesKey = "pipeline_stages";
 
-inline constexpr std::string_view kLdmatrix = "cuda.ldmatrix";
-
 Node tile_matmul(Node module);
 Node map_loops(Node module);
 Node pipeline_stages(Node module);

@@ -10,6 +10,8 @@
 #include <tenon/analysis/pools.hpp>
 #include <tenon/effects.hpp>
 
+#include <tenon/draft/access_parts.hpp>
+#include <tenon/draft/kinds/cuda.hpp>
 #include <tenon/draft/rounding.hpp>
 #include "cuda_schedule/swizzle.hpp"
 
@@ -64,7 +66,7 @@ Phases phases_of(Node body, bool is_shared, Effects& effects) {
   if (contains(seq(phases.producers), [](Node node) {
         return node.is<StorageSync, Assert, Call, CallExtern>() ||
                (node.kind() >= TENON_CORE_KIND_COUNT && node.category() == "stmt" &&
-                node.kind_name() != kLdmatrix);
+                !node.is<kinds::cuda::Ldmatrix>());
       })) {
     throw NotPipelined{"it must fill its tiles with plain stores"};
   }
@@ -76,7 +78,8 @@ Node instance(const Phases& phases, Node statements, const Nodes& pointers, Node
               Node value) {
   Substitution bindings;
   for (size_t index = 0; index < pointers.size(); ++index)
-    bindings[phases.allocations[index]] = let(phases.allocations[index][0], pointers[index]);
+    bindings[phases.allocations[index]] =
+        let(Allocate(phases.allocations[index]).data(), pointers[index]);
   return clone(
       seq({let(counter, value), substitute(seq(phases.declarations), bindings), statements}));
 }
@@ -102,8 +105,8 @@ class Pipeline {
   Pipeline(For loop, int64_t stages, Effects& effects, analysis::Bounds& bounds)
       : loop_(loop), stages_(stages), effects_(effects), bounds_(bounds) {
     if (contains(loop.body(), [](Node node) {
-          return node.is<Return>() || node.kind_name() == "cuda.commit_group" ||
-                 node.kind_name() == "cuda.wait_group";
+          return node.is<Return>() || node.is<kinds::cuda::CommitGroup>() ||
+                 node.is<kinds::cuda::WaitGroup>();
         })) {
       throw NotPipelined{"it returns, or has groups of copies of its own"};
     }
@@ -187,7 +190,8 @@ class Pipeline {
       for (const Node owner : effects_.owners(node[0])) ++stores[owner];
     });
     return rewrite(producer, [&](Node node) {
-      const Node copy = node.is<Store>() && stores[node[0][0]] == 1 ? as_copy(Store(node)) : Node();
+      const Node copy =
+          node.is<Store>() && stores[data_of(node)] == 1 ? as_copy(Store(node)) : Node();
       return copy ? copy : node;
     });
   }
@@ -218,7 +222,7 @@ class Pipeline {
       value = choice.a();
     }
     const int64_t bytes = value.dtype().bytes();
-    if (!value.is<Load>() || !analysis::scope_of(value[0][0]).starts_with("global") ||
+    if (!value.is<Load>() || !analysis::scope_of(data_of(value)).starts_with("global") ||
         (bytes != 4 && bytes != 8 && bytes != kVectorBytes)) {
       return {};
     }

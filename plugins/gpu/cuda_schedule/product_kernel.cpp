@@ -3,6 +3,7 @@
 // 16-bit floats and mma.m16n8k32 on bytes, which agree when the depth is counted in bytes.
 #include <fmt/core.h>
 
+#include <tenon/draft/kinds/cuda.hpp>
 #include "cuda_schedule/product.hpp"
 
 namespace tenon::cuda_schedule {
@@ -163,10 +164,10 @@ class ProductKernel {
           from.warp_first + piece * kMmaRows + (lines_first ? low : high) * kMatrixRows;
       const Node index =
           is_straight ? (line + row) * pitch(from) + k : (k + row) * pitch(from) + line;
-      code_.add(make(find_kind(kLdmatrix),
-                     {data_type(from.tile.dtype()), boolean(!is_straight), integer(kFragmentWords),
-                      str(".b16"), from.fragments.data(), piece * kFragmentWords,
-                      address_of(from.tile, {index}), integer(0)}));
+      code_.add(kinds::cuda::Ldmatrix::make({data_type(from.tile.dtype()), boolean(!is_straight),
+                                             integer(kFragmentWords), str(".b16"),
+                                             from.fragments.data(), piece * kFragmentWords,
+                                             address_of(from.tile, {index}), integer(0)}));
     });
   }
 

@@ -5,6 +5,8 @@
 #include <algorithm>
 #include <tenon/analysis/layout.hpp>
 #include <tenon/analysis/simplify.hpp>
+#include <tenon/draft/access_parts.hpp>
+#include <tenon/draft/kinds/cuda.hpp>
 
 namespace tenon::cuda_schedule {
 namespace {
@@ -23,8 +25,12 @@ class Swizzler {
   Node operator()(Node node) {
     if (node.is<Allocate, DeclBuffer>()) return node;
     if (node.is<For, Let>()) bounds_.enter(node);
-    if (node.kind_name() == kLdmatrix && is_access(node[6]) && node[7].constant() == 0)
-      return node.with_operand(6, node[6].with_operand(1, moved(node[6][1], run_)));
+    if (const kinds::cuda::Ldmatrix fetch{node};
+        fetch && is_access(fetch.shared()) && fetch.shared_offset().constant() == 0) {
+      const Node index = moved(last_index_of(fetch.shared()), run_);
+      return node.with_operand(kinds::cuda::Ldmatrix::Slot::shared,
+                               fetch.shared().with_operand(AddressOf::Slot::indices, index));
+    }
     if (node.is<Load, Store>() && is_access(node)) {
       Nodes operands = node.operands();
       for (size_t index = 1; index < operands.size(); ++index)

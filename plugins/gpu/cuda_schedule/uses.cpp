@@ -4,6 +4,7 @@
 #include <tenon/analysis/layout.hpp>
 #include <tenon/analysis/pools.hpp>
 #include <tenon/analysis/simplify.hpp>
+#include <tenon/draft/access_parts.hpp>
 
 namespace tenon::cuda_schedule {
 namespace {
@@ -31,7 +32,7 @@ class Survey {
 
  private:
   void walk(Node node, bool is_certain) {
-    if (node.is<DeclBuffer>()) declared_.insert(node[0][0]);
+    if (node.is<DeclBuffer>()) declared_.insert(data_of(node));
     if (node.is<Allocate, DeclBuffer>()) return;
     if (node.is<Var>()) hand_on(node);
     has_asserted_ = has_asserted_ || node.is<Assert>();

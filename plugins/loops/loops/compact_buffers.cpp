@@ -7,6 +7,7 @@
 #include <tenon/analysis/pools.hpp>
 #include <unordered_set>
 
+#include <tenon/draft/access_parts.hpp>
 #include "loops/passes.hpp"
 
 namespace tenon::loops {
@@ -77,7 +78,7 @@ class Tile {
   void survey(Node node, analysis::Bounds& bounds) {
     if (node == allocation_.data() || (view_ && node == view_)) is_plain_ = false;
     if (node == allocation_ || !is_plain_) return;
-    if (node.is<DeclBuffer>() && node[0][0] == allocation_.data()) {
+    if (node.is<DeclBuffer>() && data_of(node) == allocation_.data()) {
       is_plain_ = !view_ && !Buffer(node[0]).strides() && !Buffer(node[0]).elem_offset() &&
                   node[0].dtype() == allocation_.data().type()[0].dtype();
       view_ = Buffer(node[0]);
@@ -208,7 +209,7 @@ class Compactor {
         if (!is_large(Allocate(body[at]))) continue;
         const analysis::Bounds::Scope scope(bounds_);
         bounds_.enter(node);
-        Tile tile(Allocate(body[at]), analysis::scope_of(body[at][0]) == "local"
+        Tile tile(Allocate(body[at]), analysis::scope_of(Allocate(body[at]).data()) == "local"
                                           ? std::unordered_set<Node>()
                                           : by_thread_);
         tile.survey(body, bounds_);

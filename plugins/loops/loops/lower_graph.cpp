@@ -8,6 +8,7 @@
 #include <tenon/effects.hpp>
 #include <tenon/kind_services.hpp>
 
+#include <tenon/draft/kinds/loops.hpp>
 #include "loops/passes.hpp"
 
 namespace tenon::loops {
@@ -163,8 +164,8 @@ class GraphLowering {
       }
       default: break;
     }
-    if (node.kind_name() == "state.read") return read_state(node);
-    if (node.kind_name() == "state.write") return write_state(node);
+    if (node.is<kinds::state::Read>()) return read_state(node);
+    if (node.is<kinds::state::Write>()) return write_state(node);
     const Node expanded = node.kind() >= TENON_CORE_KIND_COUNT ? expand(node) : Node();
     if (!expanded || expanded.kind() == node.kind()) reject(node);
     return value(expanded);

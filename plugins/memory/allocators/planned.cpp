@@ -24,7 +24,7 @@ struct Row {
 std::vector<Row> read_plan(const std::string& path) {
   const std::optional<std::string> file = plumbing::read_file(path);
   if (!file) throw Error({}, plumbing::system_message("cannot read the plan", path));
-  const std::string text = csv::decode(*file);
+  const std::string text = csv::decode(*file, path);
   csv::RecordReader records(text, ',');
   std::vector<std::string> header;
   records.next(header);

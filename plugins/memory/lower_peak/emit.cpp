@@ -7,6 +7,7 @@
 #include <tenon/draft/function_names.hpp>
 #include <tenon/draft/pool_limits.hpp>
 
+#include <tenon/draft/access_parts.hpp>
 #include <tenon/draft/overlap.hpp>
 
 namespace tenon::lower_peak {
@@ -83,10 +84,10 @@ class StepWriter {
       const int64_t count = windows_.at(view.data()).capacity / view.dtype().bytes();
       return view.with_operands({view.data(), integer_list({count})});
     }
-    if (!node.is<Load, Store, AddressOf>() || !windows_.contains(node[0][0])) return node;
+    if (!node.is<Load, Store, AddressOf>() || !windows_.contains(data_of(node))) return node;
     const Node index = node[node.size() - 1];
     const int64_t size = node[0].dtype().bytes();
-    const Node bytes = cast(index.dtype().scalar(), windows_.at(node[0][0]).base);
+    const Node bytes = cast(index.dtype().scalar(), windows_.at(data_of(node)).base);
     const Node base = size == 1 ? bytes : binary<Div>(bytes, size);
     return node.with_operand(node.size() - 1, index.is<Ramp>()
                                                   ? index.with_operand(0, index[0] - base)

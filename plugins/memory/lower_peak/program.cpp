@@ -5,6 +5,7 @@
 #include <tenon/analysis/layout.hpp>
 #include <tenon/analysis/pools.hpp>
 #include <tenon/analysis/simplify.hpp>
+#include <tenon/draft/access_parts.hpp>
 #include <tenon/draft/pool_limits.hpp>
 #include <unordered_set>
 
@@ -81,7 +82,8 @@ class Reader {
       return bytes.has_value();
     }
     std::optional<Place> place;
-    if (statement.is<DeclBuffer>() && plain_bytes(statement[0])) place = place_of(statement[0][0]);
+    if (statement.is<DeclBuffer>() && plain_bytes(statement[0]))
+      place = place_of(data_of(statement));
     if (statement.is<Let>() && statement[0].dtype().is_handle()) place = place_of(statement[1]);
     if (place) places_[statement[0]] = *place;
     return place.has_value();

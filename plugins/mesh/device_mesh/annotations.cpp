@@ -7,6 +7,7 @@
 #include <unordered_set>
 
 #include <tenon/draft/collective_reductions.hpp>
+#include <tenon/draft/kinds/device_mesh.hpp>
 
 namespace tenon::device_mesh {
 namespace {
@@ -65,7 +66,7 @@ bool names_mesh(Node node) {
 Placement checked_placement(Node module, Node annotated) {
   const std::string_view citation = annotated.attr("device_mesh").text();
   const Node info = cited_info(module, citation);
-  if (info.kind_name() != "mesh.device_mesh") {
+  if (!info.is<kinds::mesh::DeviceMesh>()) {
     throw Error(fmt::format("\"{}\" is not a device mesh", citation));
   }
   const std::string_view text = annotated.attr("placement").text();
@@ -133,7 +134,7 @@ void check_annotations(Node module, Node node, std::unordered_set<Node>& seen) {
   if (names_mesh(node)) checked_placement(module, node);
   if (const Node device = cited_device(node)) virtual_device(module, device.text());
   if (node.is<CallTir>() || node.kind_name().starts_with("mesh.call_tir")) {
-    check_call(module, node, !node.is<CallTir>() && node.kind_name() != "mesh.call_tir");
+    check_call(module, node, !node.is<CallTir>() && !node.is<kinds::mesh::CallTir>());
   }
 }
 
@@ -221,7 +222,7 @@ std::optional<Home> home_of(Node module, Node annotated) {
 void validate(Node module) {
   for (const auto& [key, infos] : module.attr("infos").attrs()) {
     for (const Node info : infos) {
-      if (info.kind_name() == "mesh.device_mesh") check_device_ids(module, info);
+      if (info.is<kinds::mesh::DeviceMesh>()) check_device_ids(module, info);
     }
   }
   std::unordered_set<Node> seen;
@@ -233,7 +234,7 @@ void validate(Node module) {
 Node on_whole_tensors(Node value) {
   const std::string_view kind = value.kind_name();
   if (kind == "mesh.call_tir") return make(CallTir::kKind, value.operands(), {}, value.type());
-  const bool is_distributed = value[0].type().kind_name() == "mesh.dtensor";
+  const bool is_distributed = value[0].type().is<kinds::mesh::Dtensor>();
   const bool completes =
       kind == "mesh.allreduce" && is_distributed && value.attr("op_type").text() != "avg" &&
       value[0].type().attr("placement").text().find('P') != std::string_view::npos;
@@ -256,7 +257,7 @@ Node unshard(Node module) {
       return is_ours ? on_whole_tensors(node) : node;
     });
     return rewrite(whole, [](Node node) {
-      return node.kind_name() == "mesh.dtensor" ? tensor_type(node[0], node.dtype()) : node;
+      return node.is<kinds::mesh::Dtensor>() ? tensor_type(node[0], node.dtype()) : node;
     });
   });
 }

@@ -3,6 +3,7 @@
 
 #include <tenon/scalars.hpp>
 
+#include <tenon/draft/kinds/device_mesh.hpp>
 #include "device_mesh/annotations.hpp"
 
 namespace tenon::device_mesh {
@@ -53,8 +54,7 @@ void append_elements(Node value, DType dtype, std::string& bytes) {
 
 Node parse_constant(TenonKind kind, const Nodes& arguments) {
   const Node type = arguments[1];
-  if (type.kind_name() != "mesh.dtensor")
-    throw Error("R.dist.const needs an R.DTensor as its type");
+  if (!type.is<kinds::mesh::Dtensor>()) throw Error("R.dist.const needs an R.DTensor as its type");
   std::string bytes(arguments[0].text());
   if (!arguments[0].is<Blob>()) {
     append_elements(arguments[0], type.dtype(), bytes);
@@ -76,12 +76,12 @@ Node type_of_part(Node call, Node type) {
   const Node extent = type[0][axis];
   if (workers < 1 || workers > kMostDevices) throw Error("num_workers must be a count of devices");
   if (!extent) throw Error(fmt::format("the tensor has no axis {}", axis));
-  const bool is_distributed = type.kind_name() == "mesh.dtensor";
-  if (is_distributed && call.kind_name() == "mesh.replica_to_shard") {
+  const bool is_distributed = type.is<kinds::mesh::Dtensor>();
+  if (is_distributed && call.is<kinds::mesh::ReplicaToShard>()) {
     return type.with_attr("placement", str(fmt::format("S[{}]", axis)));
   }
   if (is_distributed) throw Error("this takes a plain tensor; R.dist.redistribute moves a DTensor");
-  if (call.kind_name() == "mesh.allgather") {
+  if (call.is<kinds::mesh::Allgather>()) {
     return type.with_operand(0, type[0].with_operand(axis, extent * workers));
   }
   if (!extent.is<Int>() || extent.integer() % workers != 0) {
@@ -103,7 +103,7 @@ Node result_type(Node call) {
   }
   if (kind != "mesh.allreduce") return type_of_part(call, type);
   if (call.attr("op_type").text() != "avg") reduction_named(call.attr("op_type").text());
-  if (type.kind_name() != "mesh.dtensor") return type;
+  if (!type.is<kinds::mesh::Dtensor>()) return type;
   std::string everywhere = "R";
   const size_t axes = Placement::parse(type.attr("placement").text()).items.size();
   for (size_t axis = 1; axis < axes; ++axis) everywhere += ", R";
@@ -135,7 +135,7 @@ Node parse_call(std::string_view spelling, Node arguments) {
 }
 
 Node print_call(Node node) {
-  if (node.kind_name() == "mesh.const") return list({node[0], node.type()});
+  if (node.is<kinds::mesh::Const>()) return list({node[0], node.type()});
   Attrs keywords;
   for (const TenonField& field : fields_of(node.info()).subspan(1)) {
     const Node value = node.attr(from_abi(field.name));

@@ -21,8 +21,11 @@ std::vector<std::string> own_command() {
   std::FILE* const file = length > 0 ? std::fopen("/proc/self/cmdline", "rbe") : nullptr;
   if (file == nullptr) throw Error({}, "cannot start the ranks: /proc/self cannot be read");
   for (int byte = std::fgetc(file); byte != EOF; byte = std::fgetc(file)) {
-    byte == 0 ? static_cast<void>(words.emplace_back())
-              : words.back().push_back(static_cast<char>(byte));
+    if (byte == 0) {
+      words.emplace_back();
+    } else {
+      words.back().push_back(static_cast<char>(byte));
+    }
   }
   std::fclose(file);
   words.pop_back();

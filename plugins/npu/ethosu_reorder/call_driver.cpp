@@ -10,6 +10,7 @@
 #include <tenon/draft/function_names.hpp>
 #include <tenon/sdk.hpp>
 
+#include <tenon/draft/kinds/ethosu_reorder.hpp>
 #include <tenon/draft/overlap.hpp>
 #include "ethosu_reorder/vela/carry.hpp"
 #include "ethosu_reorder/vela/footprint.hpp"
@@ -257,7 +258,7 @@ void connect(std::vector<OperatorLowering>& operators) {
   }
 }
 
-bool is_for_npu(Node statement) { return Let(statement).value().kind_name() == "npu.ethos_u"; }
+bool is_for_npu(Node statement) { return Let(statement).value().is<kinds::npu::EthosU>(); }
 
 // Adds the funcs that it calls to `functions`. `count` numbers them throughout the module.
 Node lower_graph(Graph graph, FunctionNames& names, int& count, Nodes& functions) {

@@ -6,6 +6,8 @@
 #include <tenon/analysis/pools.hpp>
 #include <tenon/effects.hpp>
 
+#include <tenon/draft/access_parts.hpp>
+#include <tenon/draft/kinds/ethosu_reorder.hpp>
 #include "ethosu_reorder/ir/statements.hpp"
 #include "ethosu_reorder/passes.hpp"
 #include "ethosu_reorder/schedule/spans.hpp"
@@ -55,7 +57,7 @@ class Merger {
     }
     std::erase(body_.statements, Node());
     std::erase_if(body_.declarations, [&](Node node) {
-      return dropped_.contains(node.is<DeclBuffer>() ? node[0][0] : node[0]);
+      return dropped_.contains(node.is<DeclBuffer>() ? data_of(node) : node[0]);
     });
     return body_;
   }
@@ -64,13 +66,13 @@ class Merger {
   // A copy that fills a whole buffer, which one compute reads and nothing else touches.
   std::optional<Feed> feed_at(size_t position) {
     const Node copy = command_in(body_.statements[position]);
-    if (copy.kind_name() != kCopyKind) return std::nullopt;
+    if (!copy.is<kinds::ethosu::Copy>()) return std::nullopt;
     const Address source = address_in(copy[kCopySource]);
     const auto [target, offset] = address_in(copy[kCopyTarget]);
     const std::vector<size_t>& users = users_[target];
     if (!source.storage || !storage_[target].is<Allocate>() || offset != 0 ||
         analysis::scope_of(target) != "global" || obscure_.contains(target) || users.size() != 2 ||
-        users[0] != position || command_in(body_.statements[users[1]]).kind_name() == kCopyKind) {
+        users[0] != position || command_in(body_.statements[users[1]]).is<kinds::ethosu::Copy>()) {
       return std::nullopt;
     }
     const std::optional<int64_t> bytes = analysis::constant_bytes(storage_[target]);

@@ -3,6 +3,7 @@
 #include <array>
 #include <cstring>
 
+#include <tenon/draft/access_parts.hpp>
 #include <tenon/draft/gpu_kernels.hpp>
 #include "interpreter/translator.hpp"
 
@@ -89,7 +90,7 @@ Slot Translator::access(Node node) {
     return !part.is<Buffer>() && !computed_.contains(part);
   });
   if (make_transfer == nullptr || has_call || indices.size() > Element::kMostAxes ||
-      gpu::is_shared(analysis::scope_of(node[0][0]))) {
+      gpu::is_shared(analysis::scope_of(data_of(node)))) {
     return long_way();
   }
   const View view = views_.at(node[0]);

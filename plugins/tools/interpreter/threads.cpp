@@ -3,6 +3,7 @@
 
 #include <algorithm>
 
+#include <tenon/draft/access_parts.hpp>
 #include <tenon/draft/gpu_kernels.hpp>
 #include "interpreter/block.hpp"
 #include "interpreter/translator.hpp"
@@ -79,7 +80,7 @@ void Translator::require_alignment(Slot pointer, int64_t alignment) {
 
 // An access takes as many instructions as it has pieces of its alignment.
 void Translator::use_banks(Node access, Slot pointers) {
-  if (!gpu::is_shared(analysis::scope_of(access[0][0]))) return;
+  if (!gpu::is_shared(analysis::scope_of(data_of(access)))) return;
   const int64_t element = access[0].dtype().bytes();
   const int64_t whole = (access.is<Store>() ? access[1] : access).dtype().bytes();
   emit([=, width = gpu::access_alignment(access)](Thread& thread) {

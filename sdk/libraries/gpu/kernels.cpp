@@ -7,6 +7,7 @@
 #include <tenon/analysis/pools.hpp>
 #include <unordered_set>
 
+#include <tenon/draft/access_parts.hpp>
 #include <tenon/draft/search.hpp>
 
 namespace tenon::gpu {
@@ -132,7 +133,7 @@ class Sinker {
   explicit Sinker(Func function) {
     NodeSet on_host;
     visit(function.body(), [&](Node node) {
-      if (node.is<Load, Store>()) on_host.insert(node[0][0]);
+      if (node.is<Load, Store>()) on_host.insert(data_of(node));
       return !is_launch(node);
     });
     NodeSet pointers;
@@ -140,7 +141,7 @@ class Sinker {
       const bool is_storage = node.is<Allocate>() && !scope_of(node[0]).starts_with("global") &&
                               !on_host.contains(node[0]);
       if (is_storage || (node.is<DeclBuffer, MatchBuffer, Let>() && mentions(node, pointers))) {
-        pointers.insert(node[0].is<Buffer>() ? node[0][0] : node[0]);
+        pointers.insert(node[0].is<Buffer>() ? data_of(node) : node[0]);
         moved_.push_back(node);
       }
       return !is_launch(node);

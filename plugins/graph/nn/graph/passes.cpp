@@ -5,6 +5,7 @@
 #include <array>
 
 #include <tenon/draft/function_names.hpp>
+#include <tenon/draft/kinds/nn.hpp>
 #include <tenon/draft/lacks.hpp>
 #include "nn/graph/absorb_copies.hpp"
 #include "nn/operators/recipes.hpp"
@@ -146,7 +147,7 @@ void report_opaque(Node module) {
   Lacks lacks;
   Node first;
   for_each_graph_node(module, [&](Node node) {
-    if (node.kind_name() != "nn.opaque") return;
+    if (!node.is<kinds::nn::Opaque>()) return;
     if (!first) first = node;
     lacks.add_operator(node.attr("name").text(), node.attr("custom").integer() != 0,
                        node.attr("reason").text());

@@ -105,11 +105,15 @@ class Portfolio {
   // In a large problem a few items decide the height: the big ones, above all near the peak. This
   // solves those exactly, as low as they go, and then lets the others fall into the holes.
   void solve_core() {
-    constexpr size_t kSizes[] = {250, 500, 1000, 500, 1000, 1500, 750, 2000, 1000, 3000};
+    // No one size suits all problems: a small core is solved quickly, and a large one leaves less
+    // to chance. So attempts take turns, with ever larger ones in between.
+    constexpr size_t kCoreSizes[] = {250, 500, 1000, 500, 1000, 1500, 750, 2000, 1000, 3000};
     const size_t attempt = cores_tried_++;
     Order order = by_size(static_cast<int>(random_() % 4));
-    const size_t count = std::min(kSizes[attempt % std::size(kSizes)] * (90 + random_() % 21) / 100,
-                                  order.size() * 3 / 4);
+    // Within a tenth of that, so that a size that comes again gives another core.
+    const size_t percent = 90 + random_() % 21;
+    const size_t wanted = kCoreSizes[attempt % std::size(kCoreSizes)] * percent / 100;
+    const size_t count = std::min(wanted, order.size() * 3 / 4);
     if (attempt % 3 == 2) favour_the_peak(order, count);
     Order chosen(order.begin(), order.begin() + static_cast<ptrdiff_t>(count));
     for (Index index = 0; index < items_.size(); ++index) {

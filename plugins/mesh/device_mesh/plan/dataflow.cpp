@@ -7,6 +7,7 @@
 #include <tenon/kind_services.hpp>
 #include <tenon/module.hpp>
 
+#include <tenon/draft/kinds/device_mesh.hpp>
 #include "device_mesh/annotations.hpp"
 #include "device_mesh/plan/made_funcs.hpp"
 
@@ -166,7 +167,7 @@ class GraphReader {
 
   [[nodiscard]] Node first_mesh() const {
     for (const auto& [key, infos] : module_.attr("infos").attrs()) {
-      if (infos[0].kind_name() == "mesh.device_mesh") return infos[0];
+      if (infos[0].is<kinds::mesh::DeviceMesh>()) return infos[0];
     }
     return {};
   }
@@ -243,7 +244,7 @@ class GraphReader {
     const std::string_view kind = call.kind_name();
     const Value input = value(call[0]);
     if (kind == "mesh.allreduce") return all_reduce(call, input);
-    if (kind == "mesh.replica_to_shard" && call.type().kind_name() == "mesh.dtensor") {
+    if (kind == "mesh.replica_to_shard" && call.type().is<kinds::mesh::Dtensor>()) {
       return placed_as(call.type(), input);
     }
     const size_t mesh = flow_.layouts.add(workers(call));
@@ -337,7 +338,7 @@ class GraphReader {
       types.push_back(type);
       if (home(type)) pattern.mesh = flow_.layouts.add(home(type)->mesh);
     }
-    const bool is_local = node.kind_name() == "mesh.call_tir_local_view";
+    const bool is_local = node.is<kinds::mesh::CallTirLocalView>();
     if (is_local && !pattern.mesh)
       throw Error("call_tir_local_view needs an R.DTensor as its result");
     std::vector<std::optional<size_t>> tensors;

@@ -3,6 +3,7 @@
 
 #include <tenon/analysis/pools.hpp>
 
+#include <tenon/draft/kinds/ethosu_reorder.hpp>
 #include "ethosu_reorder/ir/statements.hpp"
 #include "ethosu_reorder/ir/vela_module.hpp"
 #include "ethosu_reorder/proof/proof.hpp"
@@ -27,17 +28,17 @@ class StreamBuilder {
 
   void add(Node command) {
     const At at(command.location());
-    if (command.kind_name() == kWaitKind) {
+    if (command.is<kinds::ethosu::Wait>()) {
       if (const Node count = command.attr("copies")) next_.copy_wait = bounded(count, 16, "a wait");
       if (const Node count = command.attr("kernels"))
         next_.kernel_wait = bounded(count, 16, "a wait");
       return;
     }
-    if (command.kind_name() == kCopyKind) {
+    if (command.is<kinds::ethosu::Copy>()) {
       set_address(reg::kSource, reg::kSourceRegion, command[kCopySource]);
       set_address(reg::kTarget, reg::kTargetRegion, command[kCopyTarget]);
       next_.registers[reg::kLength] = bounded(command[kCopyLength], INT32_MAX, "a copy's length");
-    } else if (command.kind_name() == kKernelKind) {
+    } else if (command.is<kinds::ethosu::Kernel>()) {
       add_kernel(command);
     } else {
       throw Error(fmt::format("a command stream has no place for '{}'", command.kind_name()));
@@ -103,7 +104,7 @@ bool is_as_imported(const std::vector<NpuOperator>& operators,
 }  // namespace
 
 Node make_wait(std::optional<int> copies, std::optional<int> kernels) {
-  return make(find_kind(kWaitKind), {},
+  return make(find_kind(kinds::ethosu::Wait::kName), {},
               {{"copies", copies ? integer(*copies) : Node()},
                {"kernels", kernels ? integer(*kernels) : Node()}});
 }

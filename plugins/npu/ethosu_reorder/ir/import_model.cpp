@@ -104,7 +104,7 @@ class FunctionBuilder {
     const Node index = integer(static_cast<int64_t>(position));
     if (operation.is_copy()) {
       body_.push_back(make(
-          find_kind(kCopyKind),
+          find_kind(kinds::ethosu::Copy::kName),
           {pointer(position, reg::kSource, operands[0].region), integer(operation[reg::kLength]),
            pointer(position, reg::kTarget, operands[1].region)},
           {{"index", index}}));
@@ -126,7 +126,7 @@ class FunctionBuilder {
     for (const auto& [name, value] : registers) {
       named.emplace_back(register_names().at(name), integer(value));
     }
-    body_.push_back(make(find_kind(kKernelKind), weights,
+    body_.push_back(make(find_kind(kinds::ethosu::Kernel::kName), weights,
                          {{"op", str(name_of(operation.opcode))},
                           {"mode", integer(operation.parameter)},
                           {"index", index},

@@ -1,13 +1,11 @@
 // The plugin's kinds, and a function's body as a flat list of them.
 #pragma once
 
+#include <tenon/draft/kinds/ethosu_reorder.hpp>
 #include <tenon/sdk.hpp>
 
 namespace tenon::ethosu_reorder {
 
-inline constexpr std::string_view kCopyKind = "ethosu.copy";
-inline constexpr std::string_view kKernelKind = "ethosu.kernel";
-inline constexpr std::string_view kWaitKind = "ethosu.wait";
 inline constexpr std::string_view kCyclesHint = "pragma_compute_cycles_hint";
 
 // The operands of a copy.

@@ -5,6 +5,7 @@
 #include <tenon/analysis/pools.hpp>
 #include <tenon/effects.hpp>
 
+#include <tenon/draft/kinds/ethosu_reorder.hpp>
 #include "ethosu_reorder/ir/vela_module.hpp"
 #include "ethosu_reorder/schedule/timing.hpp"
 #include "ethosu_reorder/vela/footprint.hpp"
@@ -97,7 +98,7 @@ class ScriptReader {
         });
       }
     }
-    if (command.kind_name() != kCopyKind) return;
+    if (!command.is<kinds::ethosu::Copy>()) return;
     const Nodes targets = effects_.owners(command[kCopyTarget]);
     if (targets.empty()) throw Error(command.location(), "this copy's target is no buffer");
     job.queue = kCopies;
@@ -113,7 +114,7 @@ class ScriptReader {
     job.label =
         fmt::format("{} {}", kind.substr(kind.find('.') + 1), unit_.program.jobs.size() - 1);
     job.cycles = hinted_cycles(statement);
-    if (kind == kKernelKind || kind == kWaitKind)
+    if (command.is<kinds::ethosu::Kernel, kinds::ethosu::Wait>())
       throw Error(command.location(), fmt::format("'{}' belongs in a Vela model's function", kind));
     job.touches.push_back({barrier_, {0, 1}, !is_npu_command(command)});
     if (is_npu_command(command)) return add_command(job, command);
@@ -148,7 +149,7 @@ class StreamReader {
                            analysis::constant_bytes(node).value_or(0), true};
       buffers_[node[0]] = add_storage(unit, node[0], buffer, node.attr("offset").integer());
     }
-    std::erase_if(unit.body.statements, [](Node node) { return node.kind_name() == kWaitKind; });
+    std::erase_if(unit.body.statements, [](Node node) { return node.is<kinds::ethosu::Wait>(); });
   }
 
   // `live` is what the SRAM must hold at the end.
@@ -165,7 +166,7 @@ class StreamReader {
 
  private:
   static Node pointer_to(const Operand& operand, Node command) {
-    if (command.kind_name() == kCopyKind)
+    if (command.is<kinds::ethosu::Copy>())
       return command[operand.is_written ? kCopyTarget : kCopySource];
     const auto& bases = reg::kWeightBases;
     return command[std::find(bases.begin(), bases.end(), operand.weight_base) - bases.begin()];

@@ -217,11 +217,22 @@ class Annealer {
     }
   }
 
+  // What becomes of the slots of lifted copies. Each is equally likely.
+  enum class Move : uint8_t {
+    kShift,            // all by the same few slots
+    kJoinPrevious,     // each takes the slot of the copy before it
+    kJoinNext,         // or of the one after it
+    kBetweenBoth,      // or any between the two
+    kAnywhere,         // the first takes any slot that it may, and a new rank
+    kOnlyNewAddresses  // the slots stay
+  };
+  static constexpr int kMoves = 6;
+
   // Lifts a run of copies that follow each other, and gives them new slots.
   void propose() {
     const int first = below(copies());
     const int length = below(2) == 0 ? 1 : between(2, below(4) == 0 ? 12 : 4);
-    const int pattern = below(6);
+    const auto move = static_cast<Move>(below(kMoves));
     const int shift = below(2) == 0 ? between(-2, -1) : between(-4, 2);
     const auto neighbour = [&](int index) {
       return accepted_[sequence_[std::clamp(index, 0, copies() - 1)]];
@@ -230,11 +241,12 @@ class Annealer {
       const int copy = sequence_[index];
       lift(copy);
       Place& place = places_[copy];
-      if (pattern == 0) place.slot += shift;
-      if (pattern == 1) place.slot = neighbour(index - 1).slot;
-      if (pattern == 2) place.slot = neighbour(index + 1).slot;
-      if (pattern == 3) place.slot = between(neighbour(index - 1).slot, neighbour(index + 1).slot);
-      if (pattern == 4 && index == first && !buffers_[copy].gaps.empty()) {
+      if (move == Move::kShift) place.slot += shift;
+      if (move == Move::kJoinPrevious) place.slot = neighbour(index - 1).slot;
+      if (move == Move::kJoinNext) place.slot = neighbour(index + 1).slot;
+      if (move == Move::kBetweenBoth)
+        place.slot = between(neighbour(index - 1).slot, neighbour(index + 1).slot);
+      if (move == Move::kAnywhere && index == first && !buffers_[copy].gaps.empty()) {
         place.slot = between(first_slot(copy), freedom_.copies[copy].latest);
         place.rank = below(2) == 0 ? freedom_.copies[copy].job : below(slots() + copies());
       }
