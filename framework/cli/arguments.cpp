@@ -68,9 +68,10 @@ void add_plugin_commands(CLI::App& app, Arguments& to) {
       ->type_name("c|cpp|rust")
       ->check(CLI::IsMember({"c", "cpp", "rust"}).description(""));
   scaffold.add_option("--kind", to.kind, "What it provides; a pass by default")
-      ->type_name("pass|codegen|allocator|importer|device")
+      ->type_name("pass|codegen|allocator|importer|device|isa|operator")
       ->check(
-          CLI::IsMember({"pass", "codegen", "allocator", "importer", "device"}).description(""));
+          CLI::IsMember({"pass", "codegen", "allocator", "importer", "device", "isa", "operator"})
+              .description(""));
 }
 
 std::vector<CommandHelp> help_of(const CLI::App& app) {

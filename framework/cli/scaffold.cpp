@@ -46,8 +46,8 @@ std::map<std::string, std::string> files_for(const Arguments& arguments) {
   const bool is_rust = arguments.language == "rust";
   const std::string extension = is_rust ? ".rs" : "." + arguments.language;
   std::map<std::string, std::string> files;
-  files[is_rust ? "src/lib.rs" : "plugin" + extension] =
-      read_file(templates / arguments.kind / ("plugin" + extension));
+  const std::string source = "plugin" + extension;
+  files[is_rust ? "src/lib.rs" : source] = read_file(templates / arguments.kind / source);
   for (const fs::path& folder :
        {templates / "all", templates / (is_rust ? "cargo" : "cmake"), templates / arguments.kind}) {
     for (const fs::directory_entry& entry : fs::recursive_directory_iterator(folder)) {
@@ -61,13 +61,17 @@ std::map<std::string, std::string> files_for(const Arguments& arguments) {
   }
   std::string lower_name = arguments.plugin_name;
   for (char& letter : lower_name) letter = static_cast<char>(std::tolower(letter));
+  std::string identifier = arguments.plugin_name;
+  replace_all(identifier, "-", "_");
   // In CMake's and Rust's quoted strings.
   std::string quoted_prefix = prefix;
   for (const std::string special : {"\\", "\""})
     replace_all(quoted_prefix, special, "\\" + special);
   const std::pair<std::string, std::string> words[] = {
       {"PLUGIN_KIND", arguments.kind},
-      {"PLUGIN_EXTENSION", extension},
+      {"PLUGIN_SOURCES",
+       (files.contains("manifest.toml") ? "MANIFEST manifest.toml " : "") + source},
+      {"PLUGIN_IDENTIFIER", identifier},
       {"PLUGIN_LANGUAGE", arguments.language == "c" ? "C" : "CXX"},
       {"PLUGIN_FOLDERS", is_rust ? R"(target/debug", "target/release)" : "build"},
       {"PLUGIN_LOWER_NAME", lower_name},

@@ -1,6 +1,4 @@
 //! Passes each request on to the device.
-#[macro_use]
-mod tenon;
 
 use std::collections::HashMap;
 use std::ffi::c_void;
@@ -51,7 +49,7 @@ unsafe extern "C" fn destroy(memory: *const Memory) {
 
 static TABLE: Allocator = Allocator { size: size_of::<Allocator>() as u64, create, destroy };
 
-plugin!(
+tenon::plugin!(
     "
 name = 'PLUGIN_NAME'
 version = '0.1.0'

@@ -8,7 +8,8 @@ TENON_MANIFEST(
     "version = '0.1.0'\n"
     "help = 'Provides one codegen.'\n"
     "[codegen.PLUGIN_NAME]\n"
-    "help = 'Lists the functions of a module in functions.txt.'\n");
+    "help = 'Lists the functions of a module in functions.txt.'\n"
+    "provides = ['supplement']  # so the target's own generator runs too\n");
 
 static const TenonHost* host;
 

@@ -21,5 +21,6 @@ help = 'Provides one codegen.'
 
 [codegen.PLUGIN_NAME]
 help = 'Lists the functions of a module in functions.txt.'
+provides = ['supplement']  # so the target's own generator runs too
 )",
              codegen<list_functions>("PLUGIN_NAME"));

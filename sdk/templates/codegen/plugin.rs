@@ -1,6 +1,4 @@
 //! Lists the functions of a module in functions.txt.
-#[macro_use]
-mod tenon;
 
 use std::mem::size_of;
 use tenon::{Call, Node, Status, Transform};
@@ -18,7 +16,7 @@ extern "C" fn run(call: Call, module: Node, artifact: &mut Node) -> Status {
 
 static TABLE: Transform = Transform { size: size_of::<Transform>() as u64, run };
 
-plugin!(
+tenon::plugin!(
     "
 name = 'PLUGIN_NAME'
 version = '0.1.0'
@@ -26,6 +24,7 @@ help = 'Provides one codegen.'
 
 [codegen.PLUGIN_NAME]
 help = 'Lists the functions of a module in functions.txt.'
+provides = ['supplement']  # so the target's own generator runs too
 ",
     ("tenon.codegen/1", "PLUGIN_NAME", TABLE)
 );

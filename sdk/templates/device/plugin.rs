@@ -1,10 +1,8 @@
 //! Has the interpreter run a module, and counts the runs.
-#[macro_use]
-mod tenon;
 
 use std::ffi::c_void;
 use std::mem::size_of;
-use tenon::{Call, Device, Memory, Node, Service, Status, Str};
+use tenon::{Arguments, Call, Device, Memory, Node, Service, Status, Str};
 
 struct Instance {
     device: &'static Device,
@@ -37,7 +35,7 @@ unsafe extern "C" fn open(
     status
 }
 
-unsafe extern "C" fn run(call: Call, this: *mut c_void, arguments: *const c_void) -> Status {
+unsafe extern "C" fn run(call: Call, this: *mut c_void, arguments: *const Arguments) -> Status {
     let (device, inner_call) = match interpreter(call) {
         Some(found) => found,
         None => return tenon::BAD_INPUT,
@@ -56,7 +54,7 @@ unsafe extern "C" fn close(this: *mut c_void) {
 static TABLE: Device =
     Device { size: size_of::<Device>() as u64, raw_memory: None, open, run, close };
 
-plugin!(
+tenon::plugin!(
     "
 name = 'PLUGIN_NAME'
 version = '0.1.0'

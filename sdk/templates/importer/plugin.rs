@@ -1,19 +1,14 @@
 //! Reads a number as a program that gives it.
-#[macro_use]
-mod tenon;
 
 use std::mem::size_of;
-use tenon::{Call, Draft, Error, Importer, Location, Node, Status, Str};
+use tenon::{Call, Error, Importer, Location, Node, Status, Str};
 
 fn program_of(call: Call, number: i32) -> Node {
-    let named = |kind, name: &str, of_type, operands: &[Node]| {
-        call.make(&Draft { text: name.into(), of_type, ..call.draft(kind, operands) })
-    };
     let int32 = call.read(call.int(1)).of_type;
-    let data = named("var", "number", call.node("pointer", &[int32]), &[]);
-    let result = named("buffer", "number", int32, &[data, call.node("list", &[call.int(1)])]);
+    let data = call.named("var", "number", call.node("pointer", &[int32]), &[]);
+    let result = call.named("buffer", "number", int32, &[data, call.node("list", &[call.int(1)])]);
     let body = call.node("store", &[result, call.int(number.into()), call.int(0)]);
-    call.node("module", &[named("func", "main", 0, &[call.node("list", &[result]), body])])
+    call.node("module", &[call.named("func", "main", 0, &[call.node("list", &[result]), body])])
 }
 
 extern "C" fn read(call: Call, path: Str, contents: Str, module: &mut Node) -> Status {
@@ -29,7 +24,7 @@ extern "C" fn read(call: Call, path: Str, contents: Str, module: &mut Node) -> S
 
 static TABLE: Importer = Importer { size: size_of::<Importer>() as u64, read };
 
-plugin!(
+tenon::plugin!(
     "
 name = 'PLUGIN_NAME'
 version = '0.1.0'
