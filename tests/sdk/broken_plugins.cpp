@@ -5,6 +5,7 @@
 #include <cstdlib>
 #include <mutex>
 #include <tenon/device.hpp>
+#include <tenon/kind_services.hpp>
 #include <tenon/sdk.hpp>
 #include <unordered_map>
 
@@ -39,6 +40,35 @@ Node miscomputes(Node module) {
   });
 }
 
+Node idles(Node module) { return module; }
+
+// Swaps two loops without asking what depends on what.
+Node interchanges(Node module) {
+  return rewrite(module, [](Node node) {
+    const For outer{node};
+    const For inner{outer && outer.body().size() == 1 ? outer.body()[0] : Node()};
+    if (!inner || !inner.start().constant() || !inner.stop().constant()) return node;
+    return inner.with_operand(For::Slot::body,
+                              seq({outer.with_operand(For::Slot::body, inner.body())}));
+  });
+}
+
+// Takes every loop to begin at 0.
+Node restarts(Node module) {
+  return rewrite(module, [](Node node) {
+    const For loop{node};
+    if (!loop || loop.start().constant().value_or(0) < 3) return node;
+    return node.with_operand(For::Slot::start, integer(0, loop.start().dtype()));
+  });
+}
+
+Node twice(Node node) { return node[0] + node[0]; }
+
+template <int kFactor>
+std::optional<Emitted> emit_multiple(Node /*node*/, const std::vector<std::string>& operands) {
+  return Emitted{"(" + std::to_string(kFactor) + "U * " + operands[0] + ")", {}};
+}
+
 Node drops(Node module) {
   return rewrite(module, [](Node node) {
     return node.kind() >= TENON_CORE_KIND_COUNT && node.category() == "stmt" ? seq() : node;
@@ -67,6 +97,11 @@ Node trusts(std::string_view /*path*/, std::string_view contents) {
 struct Idle {
   Idle(Node /*program*/, const TenonMemory* /*memory*/) {}
   void run(const TenonArguments& /*arguments*/) const {}
+};
+
+struct Failing {
+  Failing(Node /*program*/, const TenonMemory* /*memory*/) {}
+  static void run(const TenonArguments& /*arguments*/) { throw Error({}, "the cable is loose"); }
 };
 
 enum class Flaw { kMisaligns, kOverlaps, kLeaks, kMiscounts, kIgnoresFailure };
@@ -119,6 +154,9 @@ name = "broken"
 [pass.throws]
 [pass.unbinds]
 [pass.miscomputes]
+[pass.idles]
+[pass.interchanges]
+[pass.restarts]
 [pass.drops]
 [pass.stamps]
 [pass.counts]
@@ -129,6 +167,18 @@ options.mode = { type = "string", default = "usual", choices = ["usual", "rare"]
 extensions = [".trusted"]
 [device.idle]
 runs = "module"
+[device.failing]
+runs = "module"
+[kind."broken.doubled"]
+category = "expr"
+signature = "x: integer"
+type = "=x"
+services = ["tenon.expander/1", "tenon.emitter/1@c"]
+[kind."broken.tripled"]
+category = "expr"
+signature = "x: integer"
+type = "=x"
+services = ["tenon.expander/1", "tenon.emitter/1@c"]
 [allocator.misaligns]
 [allocator.overlaps]
 [allocator.leaks]
@@ -137,7 +187,7 @@ runs = "module"
 )",
              pass<crashes>("crashes"), pass<hangs>("hangs"), pass<exits>("exits"),
              Component{TENON_PASS, "throws", &kThrows}, pass<unbinds>("unbinds"),
-             pass<miscomputes>("miscomputes"), pass<drops>("drops"), pass<stamps>("stamps"),
+             pass<miscomputes>("miscomputes"), pass<idles>("idles"), pass<interchanges>("interchanges"), pass<restarts>("restarts"), device<Failing>("failing"), expander<twice>("broken.doubled"), expander<twice>("broken.tripled"), emitter<emit_multiple<2>>("broken.doubled@c"), emitter<emit_multiple<3>>("broken.tripled@c"), pass<drops>("drops"), pass<stamps>("stamps"),
              pass<counts>("counts"), pass<misreads>("misreads"), codegen<dates>("dates"),
              importer<trusts>("trusts"), device<Idle>("idle"),
              allocator<Flawed<Flaw::kMisaligns>>("misaligns"),

@@ -7,6 +7,7 @@ import pytest
 from building import INCLUDE, command
 
 SHIPPED = sorted((harness.BUILD / "lib" / "tenon").glob("*.so"))
+DOT_RULE = "emitter tile.dot@avx2: same results"
 
 
 @pytest.mark.parametrize("library", SHIPPED, ids=lambda path: path.stem)
@@ -15,15 +16,30 @@ def test_a_shipped_plugin_passes(library):
     assert [rule["result"] for rule in rules[:2]] == ["passed", "passed"]
     if library.stem in ("loops", "allocators", "lower_peak"):
         assert {rule["result"] for rule in rules} == {"passed"}
+    if library.stem == "x86":  # so the built-in layers are read, and reach an emitter
+        assert {rule["rule"]: rule["result"] for rule in rules}[DOT_RULE] == "passed"
 
 
 @pytest.fixture(scope="module")
-def findings():
+def verdicts():
     library = harness.BUILD / "tests" / "sdk" / "broken.so"
     done = harness.tenon("check", library, "--json", "--time-limit", 8, status=1)
     assert "the plugin 'broken' breaks the rules" in done.stderr
-    rules = json.loads(done.stdout)["rules"]
-    return {rule["rule"]: rule["text"] for rule in rules if rule["result"] == "failed"}
+    return {rule["rule"]: rule for rule in json.loads(done.stdout)["rules"]}
+
+
+@pytest.fixture(scope="module")
+def findings(verdicts):
+    return {name: rule["text"] for name, rule in verdicts.items() if rule["result"] == "failed"}
+
+
+def test_a_pass_that_changes_nothing_is_not_called_checked(verdicts):
+    rule = verdicts["pass idles: same results"]
+    assert rule["result"] == "not checked" and "it changed 0 of" in rule["text"]
+
+
+def test_an_emitter_that_keeps_the_meaning_passes(verdicts):
+    assert verdicts["emitter broken.doubled@c: same results"]["result"] == "passed"
 
 
 @pytest.mark.parametrize(
@@ -35,6 +51,10 @@ def findings():
         ("pass throws: valid IR", "an exception crossed the ABI: unguarded"),
         ("pass unbinds: valid IR", "returned invalid IR"),
         ("pass miscomputes: same results", "changed a result"),
+        ("pass interchanges: same results", "dependences.py"),
+        ("pass restarts: same results", "bounds.py"),
+        ("emitter broken.tripled@c: same results", "a made-up program"),
+        ("device failing: works", "the cable is loose"),
         ("pass drops: unknown kinds", "dropped T.conformance.bump"),
         ("pass stamps: determinism", "another process"),
         ("pass counts: determinism", "a second run"),
@@ -59,6 +79,7 @@ def test_only_the_broken_rule_fails(findings):
 
 
 QUERY = "const void* tenon_plugin_query(const TenonHost* h, TenonStr i, TenonStr n) { return 0; }\n"
+NULL_TABLE = "static const uint64_t table[2] = {sizeof table};\n" + QUERY.replace("0", "table")
 NAMED = "TENON_MANIFEST(\"name = 'flawed'\\n%s\");\n"
 
 
@@ -69,7 +90,10 @@ NAMED = "TENON_MANIFEST(\"name = 'flawed'\\n%s\");\n"
         (NAMED % "[pas.x]" + QUERY, "did you mean 'pass'"),
         (NAMED % "[pass.x]\\noptions.n = {type = 'int', default = 'one'}" + QUERY, "the default"),
         (NAMED % "[kind.'a.b']\\ncategory = 'stmt'\\nsignature = 'x y'" + QUERY, "manifest: "),
-        (NAMED % "[pass.x]" + QUERY, "exports: the manifest declares 'x'"),
+        (NAMED % "[pass.x]" + QUERY, "exports: "),
+        (NAMED % "[service.'tenon.packer/1'.x]" + NULL_TABLE, "exports: "),
+        (NAMED % "[service.'acme.oracle/1'.x]" + NULL_TABLE, "is all null"),
+        (NAMED % "needs = ['acme']" + QUERY, "it needs the kinds 'acme.*'"),
         (NAMED % "", "exports: it does not export tenon_plugin_query"),
         (NAMED % "" + QUERY + "int helper(void) { return 1; }", "such as 'helper'"),
         (NAMED % "" + "int absent(void);\n" + QUERY.replace("0", "absent() ? h : 0"), "absent"),

@@ -88,8 +88,7 @@ class Trials {
     int compared = 0;
     std::string obstacle;
     static_cast<void>(each([&](const Sample& sample) {
-      const host::CompileOptions untouched{.input = sample.path, .flags = TENON_COMPILE_TEXT_ONLY};
-      const bool is_changed = use(sample) != subject_.context().compile(untouched).print();
+      const bool is_changed = use(sample) != after_an_idle_pass(sample);
       ++taken;
       if (!is_changed) return std::string();
       ++changed;
@@ -182,6 +181,15 @@ class Trials {
       if (!chosen.empty()) break;
     }
     return chosen;
+  }
+
+  // Before any pass, the kernel marks the entry and its outputs.
+  [[nodiscard]] std::string after_an_idle_pass(const Sample& sample) const {
+    const host::Context context = subject_.context();
+    add_work(context, [](Node module) { return module; });
+    const host::CompileOptions options{
+        .input = sample.path, .passes = {kWorkPass}, .flags = TENON_COMPILE_TEXT_ONLY};
+    return std::string(context.compile(options).print());
   }
 
   [[nodiscard]] std::string saved(const host::Program& program) const {

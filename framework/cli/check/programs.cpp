@@ -158,9 +158,9 @@ constexpr const char* kLayers = R"(
 class Module:
     @R.function
     def main(x: R.Tensor((1, 4, 5, 3), "int8")):
-        a = R.nn.conv2d_nhwc(x, {0}, {1}, padding=[1, 1, 1, 1], activation="relu", {6}, input_zero_point=3, output_zero_point=-128)
-        b = R.nn.depthwise_conv2d(a, {2}, {3}, {6}, input_zero_point=-128, output_zero_point=5)
-        c = R.nn.fully_connected(b, {4}, {5}, {6}, input_zero_point=5, output_zero_point=-7)
+        a: R.Tensor((1, 4, 5, 19), "int8") = R.nn.conv2d_nhwc(x, {0}, {1}, padding=[1, 1, 1, 1], activation="relu", {6}, input_zero_point=3, output_zero_point=-128)
+        b: R.Tensor((1, 2, 3, 19), "int8") = R.nn.depthwise_conv2d(a, {2}, {3}, {6}, input_zero_point=-128, output_zero_point=5)
+        c: R.Tensor((6, 7), "int8") = R.nn.fully_connected(b, {4}, {5}, {6}, input_zero_point=5, output_zero_point=-7)
         return c
 )";
 
