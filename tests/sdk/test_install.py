@@ -2,6 +2,7 @@
 
 import json
 import random
+import re
 import shutil
 import tomllib
 
@@ -27,6 +28,14 @@ def test_nothing_points_back(prefix):
             assert bytes(harness.ROOT) not in path.read_bytes(), path
 
 
+def test_the_docs_links_lead_to_installed_files(prefix):
+    pages = (prefix / "share" / "doc" / "tenon").rglob("*.md")
+    pattern = re.compile(r"\]\(([^)#:\s]+)[)#]")
+    targets = [page.parent / link for page in pages for link in pattern.findall(page.read_text())]
+    assert [target for target in targets if not target.exists()] == []
+    assert prefix / "include" / "tenon" / "kinds.def" in {target.resolve() for target in targets}
+
+
 def test_it_runs_a_model(prefix):
     tenon = prefix / "bin" / "tenon"
     assert SCORES in harness.tenon("run", MODEL, "--input", PICTURE, binary=tenon).stdout
@@ -45,6 +54,8 @@ def test_the_library_has_a_versioned_name_and_exports_only_its_api(prefix):
 def test_it_makes_a_plugin(tmp_path, prefix):
     project = build_scaffold(tmp_path, "mine", "c", tenon=prefix / "bin" / "tenon")
     assert f"tenon_DIR:PATH={prefix}" in (project / "build" / "CMakeCache.txt").read_text()
+    project = build_scaffold(tmp_path, "crab", "rust", tenon=prefix / "bin" / "tenon")
+    assert str(prefix) in (project / "Cargo.toml").read_text()
 
 
 def test_hosts_build_by_find_package_and_do_all_that_they_show(tmp_path, prefix):
@@ -81,6 +92,12 @@ def test_a_plugin_uses_the_analyses(tmp_path, prefix):
     rows, columns = harness.tenon("opt", program, *flags).stderr.splitlines()
     assert "program.py:3:" in rows and "are independent" in rows
     assert "program.py:4:" in columns and "the same element of 'A'" in columns
+
+
+def test_pkg_config_names_what_is_there(prefix):
+    env = {"PKG_CONFIG_PATH": str(prefix / "lib" / "pkgconfig")}
+    for name in ("plugindir", "plugin_exports", "analysisdir"):
+        command("sh", "-c", f'eval "ls $(pkg-config --variable={name} tenon)"', env=env)
 
 
 def test_a_host_builds_by_pkg_config(tmp_path, prefix):

@@ -6,3 +6,6 @@ add_library(example_sources OBJECT EXCLUDE_FROM_ALL
   "${PROJECT_SOURCE_DIR}/examples/plugins/accelerator/offload.cpp"
   "${PROJECT_SOURCE_DIR}/examples/plugins/reciprocal/reciprocal.c")
 target_link_libraries(example_sources PRIVATE tenon::sdk)
+
+file(GLOB opencl_sources "${PROJECT_SOURCE_DIR}/examples/plugins/opencl/*.cpp")
+target_sources(example_sources PRIVATE ${opencl_sources})

@@ -1,4 +1,4 @@
-"""The examples, built away from the checkout with nothing but a copy of sdk/."""
+"""The examples, built away from the checkout."""
 
 import json
 import shutil
@@ -46,9 +46,9 @@ def convolve(image, filters, bias, stride, pad):
     return np.einsum("nhwcyx,oyxc->nhwo", windows[:, ::stride, ::stride], filters) + bias
 
 
-def test_an_accelerator_takes_over_convolutions_and_a_custom_operator(tmp_path, sdk):
+def test_an_accelerator_takes_over_convolutions_and_a_custom_operator(tmp_path):
     folder = shutil.copytree(EXAMPLES / "plugins" / "accelerator", tmp_path / "vendor")
-    for step in (["-B", "build", "-G", "Ninja", f"-DTENON_SDK={sdk}"], ["--build", "build"]):
+    for step in (["-B", "build", f"-DCMAKE_PREFIX_PATH={harness.BUILD}"], ["--build", "build"]):
         subprocess.run(["cmake", *step], cwd=folder, check=True, capture_output=True)
     random = np.random.default_rng(1)
     shapes = [(2, 9, 7, 3), (5, 3, 3, 3), (5,), (4, 3, 3, 5), (4,), (6, 48)]

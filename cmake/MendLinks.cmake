@@ -1,0 +1,48 @@
+# Run when installing: points the pages' links at where the files now lie. A link to what is not
+# installed, such as a plugin's source, becomes plain text.
+set(tenon_root "$ENV{DESTDIR}${CMAKE_INSTALL_PREFIX}")
+cmake_path(ABSOLUTE_PATH tenon_root NORMALIZE)
+set(tenon_docs "${tenon_root}/share/doc/tenon")
+
+# From a path in the checkout to its place below the prefix.
+function(tenon_installed_path path result)
+  string(REGEX REPLACE "^sdk/include" "/include" path "${path}")
+  string(REGEX REPLACE "^sdk/cmake" "/lib/cmake/tenon" path "${path}")
+  string(REGEX REPLACE "^sdk/" "/share/tenon/" path "${path}")
+  string(REGEX REPLACE "^pipelines" "/lib/tenon" path "${path}")
+  string(REGEX REPLACE "^LICENSE$" "copyright" path "${path}")
+  if(NOT path MATCHES "^/")
+    string(PREPEND path "/share/doc/tenon/")
+  endif()
+  set(${result} "${tenon_root}${path}" PARENT_SCOPE)
+endfunction()
+
+function(tenon_mend_links page)
+  cmake_path(GET page PARENT_PATH folder)
+  file(READ "${CMAKE_CURRENT_FUNCTION_LIST_DIR}/../${page}" rest)
+  set(mended "")
+  # From the last link to the first. One that has a colon leads to the web.
+  while(rest MATCHES "^(.*)\\[([^][]*)\\]\\(([^)#: ]+)(#[^)]*)?\\)(.*)$")
+    set(rest "${CMAKE_MATCH_1}")
+    set(link "${CMAKE_MATCH_2}")
+    set(anchor "${CMAKE_MATCH_4}")
+    string(PREPEND mended "${CMAKE_MATCH_5}")
+    cmake_path(APPEND folder "${CMAKE_MATCH_3}" OUTPUT_VARIABLE target)
+    cmake_path(NORMAL_PATH target)
+    tenon_installed_path("${target}" target)
+    if(EXISTS "${target}")
+      file(RELATIVE_PATH target "${tenon_docs}/${folder}" "${target}")
+      set(link "[${link}](${target}${anchor})")
+    endif()
+    string(PREPEND mended "${link}")
+  endwhile()
+  file(WRITE "${tenon_docs}/${page}" "${rest}${mended}")
+endfunction()
+
+file(GLOB_RECURSE tenon_pages RELATIVE "${tenon_docs}" "${tenon_docs}/*.md")
+foreach(tenon_page IN LISTS tenon_pages)
+  # The prefix may hold pages of an earlier release.
+  if(EXISTS "${CMAKE_CURRENT_LIST_DIR}/../${tenon_page}")
+    tenon_mend_links("${tenon_page}")
+  endif()
+endforeach()
