@@ -16,11 +16,6 @@ set(CMAKE_BUILD_RPATH_USE_ORIGIN ON)
 set(CMAKE_RUNTIME_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}/bin")
 set(CMAKE_LIBRARY_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}/lib")
 
-find_program(TENON_CCACHE ccache)
-if(TENON_CCACHE AND PROJECT_IS_TOP_LEVEL AND NOT CMAKE_CXX_COMPILER_LAUNCHER)
-  set(CMAKE_CXX_COMPILER_LAUNCHER "${TENON_CCACHE}")
-endif()
-
 if(NOT CMAKE_BUILD_TYPE)
   add_compile_options(-O2)
 endif()
@@ -30,6 +25,7 @@ if(TENON_SANITIZE)
   add_link_options(-fsanitize=${TENON_SANITIZE})
 endif()
 
+include(cmake/QuickBuild.cmake)
 include(sdk/cmake/TenonPlugin.cmake)
 include(cmake/Dependencies.cmake)
 
@@ -53,6 +49,7 @@ set_target_properties(tenon_analysis tenon_builder tenon_c_printer tenon_gpu ten
 add_subdirectory(framework)
 add_subdirectory(plugins)
 add_subdirectory(pipelines)
+tenon_share_precompiled_headers()
 set(CMAKE_COMPILE_WARNING_AS_ERROR OFF)
 include(cmake/Install.cmake)
 
