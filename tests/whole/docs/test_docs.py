@@ -54,13 +54,30 @@ def anchors(page):
 
 def test_the_links_lead_somewhere():
     broken = []
-    for page in [*PAGES, *harness.ROOT.glob("plugins/**/README.md")]:
+    for page in [*PAGES, *harness.ROOT.glob("[ep]*/**/README.md"), harness.ROOT / "CHANGELOG.md"]:
         text = re.sub(r"`[^`\n]*`", "code", prose(page))
         for path, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", text):
             target = page.parent / path if path else page
             if not target.exists() or (anchor and anchor not in anchors(target)):
                 broken.append(f"{page.relative_to(harness.ROOT)}: {path}#{anchor}")
     assert broken == []
+
+
+def test_the_walk_through_shows_what_the_passes_print():
+    page = (harness.ROOT / "docs" / "walk-through.md").read_text()
+    excerpts = re.findall(r"<!-- after: (.+) -->\n```python\n((?s:.*?))```", page)
+    assert len(excerpts) == page.count("```python") > 0
+    for step, excerpt in excerpts:
+        program = harness.PROGRAMS / "two_layers.py"
+        dump = harness.tenon("opt", program, "-p", "mcu", "--dump-after", step).stderr
+        printed = {line.strip() for line in dump.splitlines()}
+        assert [line for line in excerpt.splitlines() if line.strip() not in printed] == []
+
+
+def test_the_map_has_every_plugin():
+    page = (harness.ROOT / "docs" / "architecture.md").read_text()
+    folders = [path.parent for path in harness.ROOT.glob("plugins/*/*/manifest.toml")]
+    assert folders and [each for each in folders if f"/{each.name}/README.md" not in page] == []
 
 
 def test_the_readme_lists_every_page():
