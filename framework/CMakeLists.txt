@@ -33,7 +33,7 @@ foreach(part tenon_cli tenon_cli_cold)
   tenon_compile_by_folder(${part})
   target_include_directories(${part} PRIVATE cli)
   target_link_libraries(${part} PRIVATE
-    tenon tenon::fmt CLI11::CLI11 nlohmann_json::nlohmann_json tenon_unzip ${CMAKE_DL_LIBS})
+    tenon tenon::fmt CLI11::CLI11 nlohmann_json::nlohmann_json ZLIB::ZLIB ${CMAKE_DL_LIBS})
 endforeach()
 target_link_libraries(tenon_cli PRIVATE tenon_cli_cold)
 set_target_properties(tenon_cli PROPERTIES OUTPUT_NAME tenon INSTALL_RPATH "$ORIGIN/../lib")

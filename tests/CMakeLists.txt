@@ -18,3 +18,7 @@ foreach(suite IN LISTS suites)
     COMMAND "${TENON_PYTHON}" -m pytest -q -p no:cacheprovider "tests/${suite}")
   set_tests_properties("${suite}" PROPERTIES ENVIRONMENT "TENON_BUILD=${PROJECT_BINARY_DIR}")
 endforeach()
+# The slowest start first, so that none is left to run alone at the end.
+set_tests_properties(plugins/nn/test_recorded_models.py plugins/nn/test_random_operators.py
+  plugins/loops/test_generated_programs.py sdk/test_scaffolds.py whole/examples/test_opencl.py
+  PROPERTIES COST 100)

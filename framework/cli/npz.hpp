@@ -1,9 +1,9 @@
 // NumPy's .npz format: a zip archive of .npy files, stored or deflated.
+//
+// Only inflating is left to a library. Debian 12's minizip misreads members of 2 GiB or more, its
+// libzip cannot be linked statically, and its libarchive would bring LGPL code with it.
 #pragma once
 
-#include <minizip/unzip.h>
-
-#include <memory>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -26,17 +26,19 @@ class Archive {
  private:
   struct Member {
     std::string name;
+    uint64_t method;
+    uint64_t checksum;
     uint64_t size;
-    unz64_file_pos position;
+    std::string_view packed;
   };
 
   void require(bool is_sound) const;
+  [[nodiscard]] std::string_view bytes_at(uint64_t offset, uint64_t count) const;
+  [[nodiscard]] uint64_t number_at(uint64_t offset, size_t width) const;
+  uint64_t read_member(uint64_t entry);
 
-  // Adds the current member, and gives its packed bytes.
-  uint64_t add_member();
-
+  std::string_view file_;
   std::string path_;
-  std::unique_ptr<void, int (*)(unzFile)> zip_;
   std::vector<Member> members_;
 };
 

@@ -35,6 +35,9 @@ def names_in(plugin):
                 yield from (
                     f"{section} {name} option {key} = {c}" for c in option.get("choices", [])
                 )
+    if "select-target" in plugin.get("pass", {}):
+        default = plugin["pass"]["select-target"]["options"]["isa"]["default"]
+        yield f"pass select-target option isa = {default}"
     for isa in plugin.get("info", {}).get("isas", []):
         yield f"pass select-target option isa = {isa['name']}"
     for kind, row in plugin.get("kind", {}).items():

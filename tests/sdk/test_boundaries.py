@@ -18,7 +18,7 @@ def test_none_includes_another_plugins_header():
     strays = []
     for path in SOURCES:
         own = path.relative_to(PLUGINS).parts[1]
-        for header in re.findall(r'^#include "(.*)"', path.read_text(), re.M):
+        for header in re.findall(r'^#include "([\w/]+\.hpp)"', path.read_text(), re.M):
             folder, slash, _ = header.partition("/")
             if slash and folder not in (own, "plumbing"):
                 strays.append(f"{path}: {header}")

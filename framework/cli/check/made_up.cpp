@@ -6,7 +6,7 @@
 namespace tenon::cli::check {
 namespace {
 
-constexpr int64_t kMadeUpElements = 64;
+constexpr int64_t kMadeUpElements = 256;
 
 class MadeUpProgram {
  public:
@@ -69,10 +69,10 @@ class MadeUpProgram {
     return Buffer(params_.emplace_back(buffer(name, integer_list({kMadeUpElements}), element)));
   }
 
-  // Beside a pointer, an integer is likely to be a count or an offset, so it must be small.
+  // Beside a pointer, an integer is likely to be a count or an offset, so it is small and round.
   Node input(DType element) {
     if (has_pointers_ && element.is_integer())
-      return integer(4 * std::ssize(node_.operands) + 4, element);
+      return integer(16 * (std::ssize(node_.operands) + 1), element);
     return load(add_param(element), {counter_});
   }
 

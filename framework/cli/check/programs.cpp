@@ -21,7 +21,9 @@ def main(A: T.Buffer((7, 9), "int32"), B: T.Buffer((7, 9), "int8"), X: T.Buffer(
     for i in range(63):
         Y[i] = X[i] / T.float32(4) + X[62 - i] / T.float32(3) * T.float32(2) - T.exp(X[i])
     for i in range(1, 4):
-        Y[i] = Y[i - 1] + T.if_then_else(i > 1, Y[i - 2], T.float32(0))
+        Last = T.decl_buffer((1,), "float32")
+        Last[0] = Y[i - 1]
+        Y[i] = Last[0] + T.if_then_else(i > 1, Y[i - 2], T.float32(0))
 )";
 
 constexpr const char* kBlocks = R"(

@@ -100,7 +100,28 @@ bool holds_wide_nest(Node statement, Host& host) {
   return false;
 }
 
-Node map_nest(const PerfectNest& nest, Host& host) {
+// A GPU's vector access must be aligned, and one that was written for the host need not be.
+Node with_unaligned_vectors_split(Node body, Host& host) {
+  return rewrite(body, [&](Node node) {
+    const Ramp run(node.is<Load, Store>() ? node[node.size() - 1] : Node());
+    if (run.stride().constant() != 1) return node;
+    const int lanes = run.dtype().lanes;
+    const analysis::Affine first = host.bounds.affine(run.base());
+    const auto is_whole = [&](const analysis::Term& term) { return term.factor % lanes == 0; };
+    if (first.constant % lanes == 0 && std::ranges::all_of(first.terms, is_whole)) return node;
+    // The simplifier would turn any sum of vectors back into a run.
+    Nodes indices;
+    Nodes picks;
+    for (int lane = 0; lane < lanes; ++lane) {
+      indices.push_back(run.base() + lane);
+      picks.push_back(integer(lane));
+    }
+    return node.with_operand(node.size() - 1, make(Shuffle::kKind, {list(indices), list(picks)}));
+  });
+}
+
+Node map_nest(PerfectNest nest, Host& host) {
+  nest.body = with_unaligned_vectors_split(nest.body, host);
   const TenonLocation where = current_location();
   if (row_length(nest, host)) {
     remark(where, "the threads of a group share each row of this nest");

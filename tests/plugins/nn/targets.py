@@ -14,11 +14,15 @@ ISAS = list(CPU_FLAGS)
 TARGETS = ["interpret", *ISAS]
 
 
+def is_emulated(target):
+    present = Path("/proc/cpuinfo").read_text().split()
+    return any(flag not in present for flag in CPU_FLAGS.get(target, []))
+
+
 def arguments(target, simde=False):
     if target == "interpret":
         return ["-p", "interpret"]
-    present = Path("/proc/cpuinfo").read_text().split()
-    simde = simde or any(flag not in present for flag in CPU_FLAGS[target])
+    simde = simde or is_emulated(target)
     return ["--set", f"select-target.isa={target}", *(["--set", "host.simde=true"] * simde)]
 
 

@@ -39,7 +39,10 @@ def test_single_operators_in_the_interpreter(tmp_path, name, dtype):
 @pytest.mark.parametrize("dtype", DTYPES)
 @pytest.mark.parametrize("isa", targets.ISAS)
 def test_compiled_operators(tmp_path, isa, dtype, seed):
-    names = OPERATORS * 3 + ["conv2d", "depthwise_conv2d"] * 6
+    # SIMDe is slow to compile.
+    names = (OPERATORS + ["conv2d", "depthwise_conv2d"] * 2) * (
+        1 if targets.is_emulated(isa) else 3
+    )
     seed = 100 * seed + targets.ISAS.index(isa)
     compare(tmp_path, names, seed, dtype, *targets.arguments(isa))
 
@@ -49,8 +52,9 @@ def test_compiled_operators(tmp_path, isa, dtype, seed):
 @pytest.mark.parametrize("isa", targets.ISAS[1:])
 def test_large_images_in_bands_on_threads(tmp_path, isa, dtype, seed):
     names = ["large_conv2d", "large_pointwise_conv2d", "large_depthwise_conv2d"]
-    flags = [*targets.arguments(isa), "--set", "parallelize.threads=3"]
-    compare(tmp_path, names, 2 * seed + (isa == "avx2"), dtype, *flags)
+    threads = "--set=parallelize.threads=3"
+    compare(tmp_path, names, 2 * seed + (isa == "avx2"), dtype, *targets.arguments(isa), threads)
+    flags = [f"--set=select-target.isa={isa}", threads]
     remarks = harness.tenon("opt", tmp_path / "model.tflite", "-p", "host", *flags, "--remarks")
     assert "the loop over 'band' gets threads" in remarks.stderr or seed > 0
 

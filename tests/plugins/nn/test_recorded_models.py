@@ -35,6 +35,8 @@ def check_layer(values, row):
 @pytest.mark.parametrize("target", targets.TARGETS)
 @pytest.mark.parametrize("name", MODELS)
 def test_every_layer(name, target):
+    if targets.is_emulated(target) and name not in ("hello_world", "micro_speech"):
+        pytest.skip("this CPU lacks the instructions, and SIMDe takes minutes to compile the model")
     folder = harness.data(f"models/{name}")
     with (folder / "layers.tsv").open() as table:
         rows = list(csv.DictReader(table, delimiter="\t"))
