@@ -121,7 +121,8 @@ TenonStatus tenon_compile(TenonContext* context, const TenonCompileOptions* opti
                           names_of(given.outputs),
                           names_of(given.dump_after),
                           given.flags,
-                          arguments_of(given.verify_inputs, given.verify_input_count)};
+                          arguments_of(given.verify_inputs, given.verify_input_count),
+                          arguments_of(given.example_inputs, given.example_input_count)};
     if (request.input.empty()) fail_usage("there is no input to compile");
     context->shared->cancelled = context->shared->heeded = false;
     auto made = std::make_unique<TenonProgram>();

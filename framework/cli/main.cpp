@@ -14,6 +14,7 @@ host::Program compile(const Arguments& arguments, const host::Context& context,
                       const Inputs& inputs) {
   host::CompileOptions options = arguments.compile;
   options.verify_inputs = inputs.arguments();
+  if (arguments.command != "build") options.example_inputs = inputs.examples();
   if (arguments.command == "opt") options.flags |= TENON_COMPILE_TEXT_ONLY;
   if (!arguments.report_path.empty()) options.flags |= TENON_COMPILE_REPORT;
   for (const std::string& output : arguments.outputs) {

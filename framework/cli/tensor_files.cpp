@@ -4,6 +4,7 @@
 #include <fmt/core.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <array>
 #include <cerrno>
 #include <cstdio>
@@ -102,6 +103,17 @@ Inputs::Inputs(const host::Strings& arguments, bool is_sequence) : is_sequence_(
     const TensorFile file(argument);
     for (auto& named : read_arrays(file)) add(std::move(named), file.path);
   }
+}
+
+host::Arguments Inputs::examples() const {
+  host::Arguments first = arguments();
+  for (size_t index = 0; calls_ > 1 && index < first.size(); ++index) {
+    const auto* const start = static_cast<const char*>(first[index].tensor.data);
+    const auto* const second = static_cast<const char*>(arguments(1)[index].tensor.data);
+    if (!std::equal(second, start + calls_ * (second - start), start))
+      first[index].tensor.data = nullptr;
+  }
+  return first;
 }
 
 void Inputs::add(std::pair<std::string, Array> named, const std::string& path) {

@@ -32,6 +32,9 @@ class Inputs {
     return is_sequence_ ? step_of(arguments_, call) : arguments_;
   }
 
+  // The first call's, but with no data where a later call has others.
+  [[nodiscard]] host::Arguments examples() const;
+
  private:
   void add(std::pair<std::string, Array> named, const std::string& path);
 

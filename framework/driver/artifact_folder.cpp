@@ -182,7 +182,7 @@ void save_artifact(Node artifact, const std::string& folder, const Names& inputs
   }
 }
 
-Node load_artifact(const std::string& folder) {
+Node load_artifact(const std::string& folder, NodeStore& store) {
   const Turn turn(fs::canonical(folder).parent_path(), LOCK_SH);
   if (fs::exists(fs::path(folder) / kUnfinished))
     fail({folder}, "the last build into this folder was interrupted; build it again");
@@ -192,7 +192,9 @@ Node load_artifact(const std::string& folder) {
   const Node manifest = read_manifest(folder);
   Attrs files;
   for (const Node name : manifest.attr("files")) {
-    files.emplace_back(name.text(), str(read_file(fs::path(folder) / name.text())));
+    const std::string path = fs::path(folder) / name.text();
+    files.emplace_back(name.text(), MappedFiles::is_worth_mapping(path) ? str(store.map_file(path))
+                                                                        : str(read_file(path)));
   }
   return manifest.with_attr("files", map(files));
 }

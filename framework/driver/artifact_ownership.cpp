@@ -6,6 +6,7 @@
 
 #include "failure.hpp"
 #include "files.hpp"
+#include "ir/mapped_files.hpp"
 
 namespace tenon::kernel {
 namespace {
@@ -33,7 +34,7 @@ bool may_be_ours(const fs::path& path, const FileSet& inputs) {
 
 bool holds(const fs::path& path, std::string_view contents) {
   return fs::is_regular_file(path) && fs::file_size(path) == contents.size() &&
-         read_file(path) == contents;
+         MappedFiles().map(path) == contents;
 }
 
 // A manifest with no "borrowed" lists the user's sources among the generated files. Generated C is

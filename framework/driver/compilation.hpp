@@ -25,6 +25,7 @@ struct Compilation {
   Ir ir;
   Pipeline pipeline;
   Registry registry;
+  Names input_files;  // which saving must spare
 
   // Each component that has been called, with the name of the step or section that called it.
   std::set<std::pair<const Component*, std::string>> called;

@@ -97,7 +97,9 @@ Node with_results(Graph graph, const Names& outputs) {
   append_tensors(old_return[0], statements, results);
   Nodes values = graph.params().operands();
   for (const Node statement : statements) {
-    if (statement.is<Let>() && statement[0].type().is_tensor_type()) values.push_back(statement[0]);
+    // Its type may not be known yet.
+    if (statement.is<Let>() && !statement[0].type().is<TupleType, DataType, PointerType>())
+      values.push_back(statement[0]);
   }
   for (const std::string& name : outputs) {
     if (find_named(results, name)) continue;

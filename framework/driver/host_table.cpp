@@ -6,6 +6,7 @@
 #include <tenon/views.hpp>
 
 #include "driver/call.hpp"
+#include "driver/named_files.hpp"
 #include "driver/options.hpp"
 #include "ir/verifier.hpp"
 
@@ -166,13 +167,35 @@ TenonNode catalog(TenonCall* handle, TenonStr key) noexcept {
   return infos;
 }
 
+TenonStatus map_file(TenonCall* handle, TenonStr path, TenonStr* contents) noexcept {
+  ComponentCall& call = call_of(handle, "map_file");
+  if (!call.accepts("map_file", path) || !call.accepts("map_file", contents)) return TENON_FAULT;
+  return call.attempt([&] {
+    const std::string name(from_abi(path));
+    *contents = to_abi(call.compilation.ir.store.map_file(name));
+    claim_further_input(call.compilation, name);
+  });
+}
+
+TenonNode join(TenonCall* handle, TenonNode pieces) noexcept {
+  ComponentCall& call = call_of(handle, "join");
+  TenonNode text = 0;
+  if (call.accepts("join", pieces)) {
+    call.attempt([&] {
+      NodeStore& store = call.compilation.ir.store;
+      text = store.joined({store[pieces].operands, store[pieces].operand_count});
+    });
+  }
+  return text;
+}
+
 }  // namespace
 
 const TenonHost* host_table() {
   static constexpr TenonHost kTable{
-      sizeof(TenonHost), view,       make,     equal,        kind_info,
-      find_kind,         options,    diagnose, metric,       progress,
-      acquire,           run_passes, report,   last_failure, catalog};
+      sizeof(TenonHost), view,     make,     equal,   kind_info,  find_kind, options,
+      diagnose,          metric,   progress, acquire, run_passes, report,    last_failure,
+      catalog,           map_file, join};
   return &kTable;
 }
 

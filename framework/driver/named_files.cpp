@@ -93,6 +93,12 @@ Names claim_files(const Compilation& compilation, const std::string& input, Node
   return read;
 }
 
+void claim_further_input(Compilation& compilation, const std::string& path) {
+  announce(*compilation.context, TENON_EVENT_READS, {path});
+  const std::lock_guard lock(compilation.called_mutex);
+  compilation.input_files.push_back(fs::absolute(path));
+}
+
 void claim_folder(const Compilation& compilation, Node artifact, const std::string& folder) {
   compilation.context->cancelled = false;  // by a request that came too late for the compilation
   announce(*compilation.context, TENON_EVENT_WRITES, paths_of(artifact, folder));

@@ -219,6 +219,10 @@ Node catalog_of(Compilation& compilation, std::string_view key) {
   if (const auto made = compilation.catalogs.find(key); made != compilation.catalogs.end())
     return Node(made->second);
   Nodes infos;
+  for (const Component* provider : compilation.registry.all(key)) {
+    if (compilation.service(key).name.empty() && provider != compilation.registry.find(key, ""))
+      infos.push_back(str(provider->name));
+  }
   const auto add = [&](const Config& tables) {
     if (tables.key != key) return;
     for (const Node info : make_infos(compilation, tables)) infos.push_back(info);

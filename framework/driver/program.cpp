@@ -16,6 +16,7 @@
 #include "driver/artifact_folder.hpp"
 #include "driver/checker.hpp"
 #include "driver/entry.hpp"
+#include "driver/examples.hpp"
 #include "driver/kept_options.hpp"
 #include "driver/named_files.hpp"
 #include "driver/options.hpp"
@@ -153,11 +154,13 @@ void Program::compile(const Request& request) {
   check_order(compilation, request.passes.empty());
   check_options(compilation);
   check_dump_names(pipeline, request.dump_after);
-  input_files_ = claim_files(compilation, request.input);
+  compilation.input_files = claim_files(compilation, request.input);
 
   const Attrs infos = pipeline_infos(compilation);
 
-  const std::string contents = read_file(request.input);
+  const bool is_large = MappedFiles::is_worth_mapping(request.input);
+  const std::string copy = is_large ? "" : read_file(request.input);
+  const std::string_view contents = is_large ? compilation.ir.store.map_file(request.input) : copy;
   module_ = announced(compilation, TENON_IMPORTER, pipeline.importer, [&] {
     return import_module(compilation, pipeline.importer, request.input, contents);
   });
@@ -177,51 +180,87 @@ void Program::compile(const Request& request) {
                                         !request.has(TENON_COMPILE_TEXT_ONLY)});
 }
 
+bool Program::settles_signature(const Step& step) const {
+  const Component* pass = compilation.registry.find(TENON_PASS, step.name);
+  return pass != nullptr && std::ranges::count(pass->row->strings_at("provides"), "signature") != 0;
+}
+
+void Program::run_step(const Step& step, const Request& request) {
+  constexpr std::string_view kExamples = "example_inputs";
+  const bool may_change_params = settles_signature(step);
+  const std::vector<DType> types = tensor_types(module_);
+  const Node given = may_change_params && !request.example_inputs.empty()
+                         ? module_.with_attr(kExamples, describe_examples(request.example_inputs))
+                         : module_;
+  const Node result =
+      announced(compilation, TENON_PASS, step, [&] { return run_pass(compilation, step, given); });
+  // A search that is cancelled keeps its best so far, and the build goes on with that.
+  if (compilation.context->heeded.exchange(false)) compilation.context->cancelled = false;
+  if (result == given) return;
+  module_ = result.with_attr(kExamples, {});
+  if (!params_) return;
+  const Component& pass = compilation.require(TENON_PASS, step);
+  const bool is_free = may_change_params || !pass.row->string_at("checked_on").empty();
+  if (!entry_of(module_) || (!is_free && tensor_types(module_) != types)) {
+    throw Failure(
+        TENON_FAULT,
+        fmt::format("error: a fault in the {}: it lost the entry, or changed its parameters",
+                    pass.title()));
+  }
+  if (may_change_params) signature = Signature(params_ = Signature::describe(module_));
+}
+
 void Program::run_steps(const Request& request) {
+  const std::vector<Step>& steps = compilation.pipeline.steps;
+  auto unsettled =
+      std::ranges::count_if(steps, [&](auto& step) { return settles_signature(step); });
+  // Stages are compared on one set of inputs, so they wait until the signature is final.
   std::optional<Checker> checker;
-  if (request.has(TENON_COMPILE_VERIFY))
-    checker.emplace(compilation, signature, request.verify_inputs);
+  std::vector<std::function<void()>> waiting;
   const auto observe = [&](const std::string& step) {
     const auto is_asked = [&](const std::string& name) { return name == step || name == "all"; };
     if (std::any_of(request.dump_after.begin(), request.dump_after.end(), is_asked)) {
       compilation.context->send(TENON_EVENT_DUMP, step, std::string(text().text()));
     }
     if (request.has(TENON_COMPILE_ROUND_TRIP)) check_round_trip(compilation, step, module_);
-    if (checker) checker->check(step, module_);
+    waiting.emplace_back([&checker, step, module = module_] { checker->check(step, module); });
+  };
+  const auto verify = [&] {
+    if (unsettled != 0 || !request.has(TENON_COMPILE_VERIFY)) return;
+    if (!checker) checker.emplace(compilation, signature, request.verify_inputs);
+    for (const auto& work : std::exchange(waiting, {})) work();
   };
   observe("import");
-  for (const Step& step : compilation.pipeline.steps) {
+  for (const Step& step : steps) {
+    verify();
     if (compilation.context->cancelled) fail({}, "cancelled");
+    unsettled -= settles_signature(step) ? 1 : 0;
     if (!step.if_present.empty() && !is_present(compilation.ir.kinds, module_, step.if_present))
       continue;
-    const std::vector<DType> types = tensor_types(module_);
-    module_ = announced(compilation, TENON_PASS, step,
-                        [&] { return run_pass(compilation, step, module_); });
-    // A search that is cancelled keeps its best so far, and the build goes on with that.
-    if (compilation.context->heeded.exchange(false)) compilation.context->cancelled = false;
-    const Component& pass = compilation.require(TENON_PASS, step);
-    const std::string checked_on = pass.row->string_at("checked_on");
-    const bool was_kept =
-        !params_ || (entry_of(module_) && (!checked_on.empty() || tensor_types(module_) == types));
-    if (!was_kept) {
-      throw Failure(
-          TENON_FAULT,
-          fmt::format("error: a fault in the {}: it lost the entry, or changed its parameters",
-                      pass.title()));
-    }
-    if (checker && !checked_on.empty()) checker->use({checked_on, "verify", step.place, {}});
+    const Node params = params_;
+    run_step(step, request);
+    if (params_ != params) waiting.clear();
+    const auto verify_on = [&](const Use& device) {
+      waiting.emplace_back([&checker, device] { checker->use(device); });
+    };
+    const std::string checked_on =
+        compilation.require(TENON_PASS, step).row->string_at("checked_on");
+    if (!checked_on.empty()) verify_on({checked_on, "verify", step.place, {}});
     if (!step.runs_on.empty()) {
       const Use& device = compilation.pipeline.device = {step.runs_on, "run", step.place, {}};
-      if (checker && runs_modules(compilation.require(TENON_DEVICE, device))) checker->use(device);
+      if (request.has(TENON_COMPILE_VERIFY) &&
+          runs_modules(compilation.require(TENON_DEVICE, device)))
+        verify_on(device);
     }
     observe(step.alias);
   }
+  verify();
   if (checker) checker->finish([&] { return runnable(); });
 }
 
 void Program::load(const Request& request) {
   const At at({str(request.input).handle(), 0, 0});
-  artifact_ = load_artifact(request.input);
+  artifact_ = load_artifact(request.input, compilation.ir.store);
   signature = Signature(params_ = artifact_.attr("params"));
   if (!request.passes.empty() || request.has(TENON_COMPILE_VERIFY) || !request.dump_after.empty() ||
       (!request.entry.empty() && request.entry != artifact_.attr("entry").text())) {
@@ -234,11 +273,12 @@ void Program::load(const Request& request) {
   if (pipeline.allocator.name.empty()) pipeline.allocator.name = artifact_.attr("allocator").text();
   restore_kept_options(compilation, artifact_, request.input);
   check_options(compilation);
-  input_files_ = claim_files(compilation, request.input, artifact_);
+  compilation.input_files = claim_files(compilation, request.input, artifact_);
   warn_of_unused_settings(compilation, {{}, false, !request.has(TENON_COMPILE_TEXT_ONLY)});
 }
 
 Node Program::module() {
+  compilation.ir.store.require_unchanged_files();
   if (module_) return module_;
   const std::string name(artifact_.attr("module").text());
   const Node contents = artifact_.attr("files").attr(name);
@@ -251,6 +291,8 @@ Node Program::module() {
 }
 
 Node Program::artifact() {
+  // An artifact that was generated here has its own copy of all that it needs.
+  if (!artifact_ || !module_) compilation.ir.store.require_unchanged_files();
   if (artifact_) return artifact_;
   if (!params_) fail({}, "the module has no entry");
   const Use& codegen = compilation.pipeline.codegen;
@@ -284,7 +326,7 @@ void Program::save(const std::string& folder, uint64_t flags) {
   const bool precompiles = (flags & TENON_SAVE_PRECOMPILED) != 0;
   const Node built = precompiles ? precompile_artifact(compilation, artifact()) : artifact();
   claim_folder(compilation, built, folder);
-  save_artifact(with_kept_options(compilation, built), folder, input_files_);
+  save_artifact(with_kept_options(compilation, built), folder, compilation.input_files);
 }
 
 Node Program::runnable() {

@@ -21,6 +21,7 @@ struct Request {
   Names dump_after;
   uint64_t flags = 0;
   Arguments verify_inputs;
+  Arguments example_inputs;
 
   [[nodiscard]] bool has(uint64_t flag) const { return (flags & flag) != 0; }
 };
@@ -43,6 +44,8 @@ class Program {
   void configure(const Request& request, bool is_artifact);
   void load(const Request& request);
   void run_steps(const Request& request);
+  void run_step(const Step& step, const Request& request);
+  [[nodiscard]] bool settles_signature(const Step& step) const;
 
   // Each is made on first use, so that a plugin is needed only by the work that needs it.
   Node module();
@@ -53,7 +56,6 @@ class Program {
   Node artifact_;
   Node params_;
   std::string input_;
-  Names input_files_;  // which saving must spare
 };
 
 }  // namespace tenon::kernel

@@ -59,7 +59,7 @@ const Component& importer_for(const Registry& registry, const std::string& path)
 }
 
 Node import_module(Compilation& compilation, const Use& importer, const std::string& path,
-                   const std::string& contents) {
+                   std::string_view contents) {
   ComponentCall call(compilation, compilation.require(TENON_IMPORTER, importer), importer);
   TenonNode handle = 0;
   call.invoke(call.table_as<TenonImporter>().read, to_abi(path), to_abi(contents), &handle);

@@ -13,7 +13,7 @@ const Component& importer_for(const Registry& registry, const std::string& path)
 
 // Gives a verified module. `contents` comes from read_file, or is aligned as well.
 Node import_module(Compilation& compilation, const Use& importer, const std::string& path,
-                   const std::string& contents);
+                   std::string_view contents);
 
 // Gives a `str`.
 Node print_module(Compilation& compilation, Node module);

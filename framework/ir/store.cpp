@@ -11,6 +11,8 @@
 namespace tenon::kernel {
 namespace {
 
+constexpr size_t kLargeText = 1 << 20;
+
 TenonView view_of(TenonKind kind, TenonNode type = 0) {
   TenonView view{};
   view.kind = kind;
@@ -40,6 +42,60 @@ const Item* NodeStore::copy(const Item* items, size_t count) {
   return static_cast<const Item*>(std::memcpy(place, items, count * sizeof(Item)));
 }
 
+// Data, such as a blob's elements, are read in place.
+char* NodeStore::allocate_text(size_t length, bool is_data) {
+  const bool is_large = length >= kLargeText;
+  auto* text = static_cast<char*>(arena_.allocate(length + 1, is_data || length >= 64 ? 64 : 1));
+  text[length] = '\0';
+  if (is_large) large_texts_[text] = length;
+  return text;
+}
+
+const char* NodeStore::kept_text(const TenonView& view) {
+  const std::string_view text = from_abi(view.text);
+  const bool is_blob = view.kind == TENON_KIND_Blob;
+  if (text.empty()) return "";
+  if (text.size() >= kLargeText) {
+    const auto known = large_texts_.find(text.data());
+    if (known != large_texts_.end() && known->second == text.size()) return text.data();
+    if (is_blob && files_.holds(text)) return text.data();
+  }
+  char* const copied = allocate_text(text.size(), is_blob);
+  text.copy(copied, text.size());
+  if (text.size() >= kLargeText / 16) files_.put_aside(text);
+  return copied;
+}
+
+std::string_view NodeStore::map_file(const std::string& path) {
+  const std::lock_guard lock(mutex_);
+  const std::string_view contents = files_.map(path);
+  large_texts_[contents.data()] = contents.size();
+  return contents;
+}
+
+void NodeStore::require_unchanged_files() {
+  const std::lock_guard lock(mutex_);
+  files_.require_unchanged();
+}
+
+TenonNode NodeStore::joined(std::span<const TenonNode> pieces) {
+  constexpr size_t kAtOnce = 16 << 20;
+  size_t length = 0;
+  for (const TenonNode piece : pieces) length += (*this)[piece].text.length;
+  std::unique_lock lock(mutex_);
+  char* const whole = allocate_text(length, true);
+  char* next = whole;
+  for (const TenonNode piece : pieces) {
+    const std::string_view bytes = from_abi((*this)[piece].text);
+    for (size_t done = 0; done < bytes.size(); done += kAtOnce) {
+      next += bytes.copy(next, kAtOnce, done);
+      files_.put_aside(bytes.substr(done, kAtOnce));
+    }
+  }
+  lock.unlock();
+  return str({whole, length});
+}
+
 TenonNode NodeStore::append(const TenonView& view) {
   const TenonNode handle = count_.load(std::memory_order_relaxed);
   uint32_t depth = view.type != 0 ? entry(view.type).depth : 0;
@@ -58,15 +114,7 @@ TenonNode NodeStore::append(const TenonView& view) {
   added.view.handle = handle;
   added.view.operands = copy(view.operands, view.operand_count);
   added.view.attrs = copy(view.attrs, view.attr_count);
-  added.view.text.data = "";
-  if (view.text.length != 0) {
-    // A blob's elements are read in place.
-    const size_t alignment = view.kind == TENON_KIND_Blob ? 64 : 1;
-    auto* text = static_cast<char*>(arena_.allocate(view.text.length + 1, alignment));
-    std::memcpy(text, view.text.data, view.text.length);
-    text[view.text.length] = '\0';
-    added.view.text.data = text;
-  }
+  added.view.text.data = kept_text(view);
   count_.store(handle + 1, std::memory_order_release);
   return handle;
 }

@@ -13,6 +13,8 @@
 #include <tenon/dtype.hpp>
 #include <unordered_map>
 
+#include "ir/mapped_files.hpp"
+
 namespace tenon::kernel {
 
 class NodeStore {
@@ -43,6 +45,11 @@ class NodeStore {
 
   TenonNode list(std::span<const TenonNode> items);
 
+  // TenonHost::map_file and TenonHost::join.
+  std::string_view map_file(const std::string& path);
+  TenonNode joined(std::span<const TenonNode> pieces);
+  void require_unchanged_files();
+
  private:
   struct Entry {
     TenonView view;
@@ -69,11 +76,15 @@ class NodeStore {
 
   template <typename Item>
   const Item* copy(const Item* items, size_t count);
+  char* allocate_text(size_t length, bool is_data);
+  const char* kept_text(const TenonView& view);
   TenonNode append(const TenonView& view);
   TenonNode intern(const TenonView& view, uint64_t payload);
 
   std::mutex mutex_;
   std::pmr::monotonic_buffer_resource arena_;
+  MappedFiles files_;
+  std::unordered_map<const char*, size_t> large_texts_;  // which end in a zero, and can be shared
   std::array<std::unique_ptr<Entry[]>, kChunkCount> chunks_;
   std::atomic<uint32_t> count_ = 0;
   std::unordered_map<std::string_view, TenonNode> strings_;

@@ -32,6 +32,7 @@ std::vector<std::pair<std::string, Use>> sound_uses() {
   static constexpr TenonView kNone{};
   static TenonService service;
   static TenonNode result;
+  static TenonStr contents;
   return {
       {"view", [](auto& host, auto* call) { EXPECT_NE(host.view(call, 0), nullptr); }},
       {"make", [](auto& host, auto* call) { host.make(call, &kNone); }},
@@ -46,7 +47,9 @@ std::vector<std::pair<std::string, Use>> sound_uses() {
       {"run_passes", [](auto& host, auto* call) { host.run_passes(call, 0, 0, &result); }},
       {"report", [](auto& host, auto* call) { host.report(call, 0); }},
       {"last_failure", [](auto& host, auto* call) { host.last_failure(call); }},
-      {"catalog", [](auto& host, auto* call) { host.catalog(call, kName); }}};
+      {"catalog", [](auto& host, auto* call) { host.catalog(call, kName); }},
+      {"map_file", [](auto& host, auto* call) { host.map_file(call, kName, &contents); }},
+      {"join", [](auto& host, auto* call) { host.join(call, 0); }}};
 }
 
 TenonCall* ended_call() {

@@ -118,3 +118,11 @@ def test_a_service_of_an_unknown_interface_is_named(tmp_path):
         assert_blames_only_the_service(message(tmp_path, arguments, fault), "oracle", cause)
     said = message(tmp_path, arguments, "silent")
     assert "pass 'consult'" in said and "or in the faulty.oracle/1 service 'faulty'" in said
+
+
+def test_a_packer_that_is_not_named_is_tried_and_not_used(tmp_path):
+    plain = harness.metrics(*FIRMWARE, cwd=tmp_path)["pools.workspace.bytes"]
+    beside = [*FIRMWARE, "--plugin-path", FAULTY]
+    figures = harness.metrics(*beside, cwd=tmp_path, env={"FAULT": "refuses"})
+    assert figures["pools.workspace.bytes"] == plain
+    assert_blames_only_the_service(message(tmp_path, FIRMWARE, "silent"), "packer", "no reason")

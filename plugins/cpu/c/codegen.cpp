@@ -21,16 +21,16 @@ constexpr size_t kRowBytes = 2048;
 constexpr size_t kLineBytes = 32;
 
 std::string constant_declaration(const ConstantData& data) {
-  const size_t rows = data.bytes.size() / kRowBytes;
+  const size_t rows = static_cast<size_t>(data.bytes) / kRowBytes;
   std::string members = rows == 0 ? "" : fmt::format("char rows[{}][{}]; ", rows, kRowBytes);
-  const size_t rest = data.bytes.size() % kRowBytes;
+  const size_t rest = static_cast<size_t>(data.bytes) % kRowBytes;
   if (rest != 0) members += fmt::format("char rest[{}]; ", rest);
   return fmt::format("struct {0} {{ {1}}};\nstatic _Alignas({2}) const struct {0} {0}{3};\n",
                      data.name, members, data.alignment, section_attribute(data.section));
 }
 
 void append_constant(std::string& text, const ConstantData& data) {
-  const std::string_view bytes = data.bytes;
+  const std::string_view bytes = data.image().text();
   const size_t in_rows = bytes.size() / kRowBytes * kRowBytes;
   text += fmt::format("\nstatic _Alignas({1}) const struct {0} {0} = {{{2}", data.name,
                       data.alignment, in_rows == 0 ? "" : "{");
@@ -125,11 +125,14 @@ std::string compiler_settings(const Program& program) {
 }
 
 std::string source_text(Program& program) {
-  std::erase_if(program.constants, [](const ConstantData& data) { return !data.is_used; });
+  std::vector<ConstantData> embedded = program.constants;
+  std::erase_if(embedded, [](const ConstantData& data) {
+    return data.contents.empty() || !data.file.empty();
+  });
   std::string text =
       fmt::format("/* Made by tenon. {}.h says how to build and call it. */\n{}\n{}\n",
                   program.prefix, includes(program), compiler_settings(program));
-  for (const ConstantData& data : program.constants) text += constant_declaration(data);
+  for (const ConstantData& data : embedded) text += constant_declaration(data);
   text += program.unit.declarations();
   if (!text.ends_with("\n\n")) text += '\n';
   text += program.functions + "\n" + interface_functions(program);
@@ -137,7 +140,7 @@ std::string source_text(Program& program) {
     text +=
         "\n#if defined(__clang__) && !defined(TENON_SIMDE)\n#pragma clang attribute pop\n#endif\n";
   }
-  if (program.constants.empty()) return text;
+  if (embedded.empty()) return text;
   text += R"(
 /* The constants, little-endian. The rows have no terminators, on purpose. */
 #if (defined(__clang__) && __clang_major__ >= 21) || (defined(__GNUC__) && __GNUC__ >= 15)
@@ -145,9 +148,9 @@ std::string source_text(Program& program) {
 #endif
 )";
   size_t most = text.size();
-  for (const ConstantData& data : program.constants) most += data.bytes.size() * 5;
+  for (const ConstantData& data : embedded) most += static_cast<size_t>(data.bytes) * 5;
   text.reserve(most);
-  for (const ConstantData& data : program.constants) append_constant(text, data);
+  for (const ConstantData& data : embedded) append_constant(text, data);
   return text;
 }
 
@@ -191,6 +194,12 @@ Node generate(Node module) {
   Attrs files{{header_name, str(header_text(program, run, self_test.declaration))}};
   files.emplace_back(source_name, str(source_text(program)));
   if (!self_test.source.empty()) files.emplace_back(test_name, str(self_test.source));
+  Nodes data_files;
+  for (const ConstantData& data : program.constants) {
+    if (data.file.empty()) continue;
+    files.emplace_back(data.file, data.image());
+    data_files.push_back(str(data.file));
+  }
   add_sources(files);
   Nodes features;
   for (const std::string& feature : program.isa.features) features.push_back(str(feature));
@@ -199,6 +208,7 @@ Node generate(Node module) {
               {"cpu_features", list(features)},
               {"c", map({{"prefix", str(prefix)},
                          {"isa", str(program.unit.isa())},
+                         {"constant_files", data_files.empty() ? Node() : list(data_files)},
                          {"openmp", boolean(program.uses_openmp)}})}});
 }
 

@@ -127,8 +127,10 @@ Library::Library(std::string_view binary) {
 
 Library::~Library() { dlclose(handle_); }
 
+void* Library::find(const std::string& name) const { return dlsym(handle_, name.c_str()); }
+
 void* Library::symbol(const std::string& name) const {
-  void* const address = dlsym(handle_, name.c_str());
+  void* const address = find(name);
   if (address == nullptr) throw Error({}, fmt::format("the compiled program lacks '{}'", name));
   return address;
 }
@@ -150,8 +152,24 @@ HostInstance::HostInstance(Node artifact, const TenonMemory* memory)
     owned_pools_.emplace_back(data, Release{memory});
     pools_.push_back(data);
   }
+  add_constant_files(artifact);
   reinterpret_cast<void (*)(void* const*)>(library_.symbol(prefix_of(artifact) + "_start"))(
       pools_.data());
+}
+
+// They are used where the kernel holds them, so all instances share one copy.
+void HostInstance::add_constant_files(Node artifact) {
+  const auto* sizes =
+      static_cast<const uint64_t*>(library_.find(prefix_of(artifact) + "_file_sizes"));
+  for (size_t index = 0; sizes != nullptr && sizes[index] != 0; ++index) {
+    const std::string_view name = artifact.attr("c").attr("constant_files")[index].text();
+    const std::string_view bytes = artifact.attr("files").attr(name).text();
+    if (bytes.size() != sizes[index]) {
+      throw Error({}, fmt::format("'{}' has {} bytes, but the code needs {}", name, bytes.size(),
+                                  sizes[index]));
+    }
+    pools_.push_back(const_cast<char*>(bytes.data()));
+  }
 }
 
 void HostInstance::run(const TenonArguments& arguments) {

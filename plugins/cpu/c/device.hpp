@@ -18,6 +18,8 @@ class Library {
   Library& operator=(const Library&) = delete;
   ~Library();
 
+  // The first gives null if there is none, and the second throws.
+  [[nodiscard]] void* find(const std::string& name) const;
   [[nodiscard]] void* symbol(const std::string& name) const;
 
  private:
@@ -50,6 +52,8 @@ class HostInstance {
   using Invoke = int (*)(void* const* pools, const void* runtime, void* const* tensors,
                          const uint8_t* filled, const int64_t* extents);
   using ErrorMessage = const char* (*)(int code);
+
+  void add_constant_files(Node artifact);
 
   Library library_;
   Runtime runtime_;

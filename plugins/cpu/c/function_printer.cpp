@@ -184,6 +184,14 @@ std::string FunctionPrinter::print_run() {
     line(fmt::format("if ((uintptr_t){}->{} % {} != 0) return {};", memory(), member,
                      pool.alignment, code));
   }
+  for (const ConstantData& data : program_.constants) {
+    if (data.file.empty()) continue;
+    const int code = unit_.failure(
+        {}, fmt::format("memory.{} must point to the contents of {}, aligned to {} bytes",
+                        data.name, data.file, data.alignment));
+    line(fmt::format("if (!{0}->{1} || (uintptr_t){0}->{1} % {2} != 0) return {3};", memory(),
+                     data.name, data.alignment, code));
+  }
   Nodes operands{global(function_.text())};
   for (size_t index = 0; index < function_.params().size(); ++index) {
     const Node param = function_.params()[index];
@@ -262,7 +270,8 @@ void FunctionPrinter::allocate_at_run_time(Allocate node, DType element) {
 }
 
 void FunctionPrinter::allocate_const(AllocateConst node) {
-  define(node.data(), fmt::format("({}){}", type_of(node.data()), program_.add_constant(node)));
+  const std::string address = program_.add_constant(node, [&] { return memory(); });
+  define(node.data(), fmt::format("({}){}", type_of(node.data()), address));
 }
 
 void FunctionPrinter::statement(Node node) {

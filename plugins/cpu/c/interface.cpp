@@ -70,8 +70,13 @@ std::string pool_declarations(const Program& program) {
   }
   for (const ConstantData& data : program.constants) {
     if (data.pool.empty()) continue;
-    macros += fmt::format("/* Constant, and part of {}.c: */\n", program.prefix);
-    add_macros(data.pool, static_cast<int64_t>(data.bytes.size()), data.alignment);
+    macros += fmt::format("/* Constant, and part of {}: */\n",
+                          data.file.empty() ? program.prefix + ".c" : data.file);
+    const std::string stem = add_macros(data.pool, data.bytes, data.alignment);
+    if (data.file.empty()) continue;
+    members +=
+        fmt::format("  const void* {}; /* the {}_BYTES of the file {}: map it once for all */\n",
+                    data.name, stem, data.file);
   }
   std::string text = macros.empty() ? "" : "/* Pools. */\n" + macros + "\n";
   if (program.uses_runtime) {
@@ -247,6 +252,16 @@ std::string invoke_function(Program& program) {
     sizes += fmt::format("{}, {}, ", pool.bytes, pool.alignment);
   }
   const std::string take_pools = before;
+  std::string file_sizes;
+  for (size_t index = program.workspaces.size(); const ConstantData& data : program.constants) {
+    if (data.file.empty()) continue;
+    before += fmt::format("  memory.{} = pools[{}];\n", data.name, index++);
+    file_sizes += fmt::format("{}, ", data.bytes);
+  }
+  if (!file_sizes.empty()) {
+    file_sizes =
+        fmt::format("const uint64_t {}[] = {{{}0}};\n", program.symbol("file_sizes"), file_sizes);
+  }
   if (program.uses_runtime) before += "  memory.runtime = runtime;\n";
   std::vector<std::string> arguments{"&memory"};
   const std::vector<Access> accesses = Effects(program.module).of_params(program.entry);
@@ -287,7 +302,7 @@ std::string invoke_function(Program& program) {
 
 /* How `tenon run` calls it. The list has each workspace pool's bytes and alignment. */
 const uint64_t {}[] = {{{}0, 0}};
-
+{}
 void {}(void* const* pools) {{
   {} memory = {{0}};
   (void)pools;
@@ -303,7 +318,7 @@ int {}(void* const* pools, const void* runtime, void* const* tensors,
 }}
 #endif
 )",
-                     program.symbol("pool_sizes"), sizes, program.symbol("start"),
+                     program.symbol("pool_sizes"), sizes, file_sizes, program.symbol("start"),
                      program.symbol("memory"), take_pools, program.symbol("reset"),
                      program.symbol("invoke"), program.symbol("memory"), before,
                      program.symbol("run"), join(arguments), after);

@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <tenon/draft/large_files.hpp>
 
 #include "c/stack.hpp"
 #include "c/targets.hpp"
@@ -31,7 +32,7 @@ Program::Program(Node source, std::string name_prefix)
       unit(unit_for(source)),
       isa(InstructionSet::named(unit.isa())),
       beyond_stack(arrays_beyond_stack(source)) {
-  for (const std::string_view name : {"run", "reset", "start", "invoke", "pool_sizes",
+  for (const std::string_view name : {"run", "reset", "start", "invoke", "pool_sizes", "file_sizes",
                                       "error_message", "memory", "runtime", "pools", "self_test"}) {
     unit.names().reserve(symbol(name));
   }
@@ -46,8 +47,12 @@ Program::Program(Node source, std::string name_prefix)
   members.reserve("runtime");
   for (const analysis::Pool& pool : analysis::planned_pools(module)) {
     if (pool.is_constant) {
-      constants.push_back({pool.name, unit.names().fresh(symbol(pool.name)),
-                           std::string(pool.bytes, '\0'), pool.alignment, false, pool.section});
+      const int64_t most = option("embedded_bytes").integer();
+      const bool is_file = most != 0 && pool.bytes > most && pool.section.empty();
+      const std::string name =
+          is_file ? members.fresh(pool.name) : unit.names().fresh(symbol(pool.name));
+      const std::string file = is_file ? symbol(name) + ".bin" : "";
+      constants.push_back({pool.name, name, pool.bytes, pool.alignment, pool.section, file, {}});
     } else {
       workspaces.push_back({pool, members.fresh(pool.name)});
     }
@@ -78,26 +83,37 @@ const WorkspacePool& Program::workspace(std::string_view pool) const {
   throw Error(fmt::format("this lies in '{}', which is not a planned workspace pool", pool));
 }
 
-std::string Program::add_constant(AllocateConst node) {
-  const std::string_view bytes = node.contents().text();
-  if (bytes.empty()) return "0";
+std::string Program::add_constant(AllocateConst node, const std::function<std::string()>& memory) {
+  const int64_t bytes = std::ssize(node.contents().text());
+  if (bytes == 0) return "0";
   const std::optional<analysis::Placement> place = analysis::placement_of(node);
   if (!place) {
-    const std::string name = symbol(fmt::format("constant_{}", constants.size()));
+    const std::string name =
+        unit.names().fresh(symbol(fmt::format("constant_{}", constants.size())));
     constants.push_back(
-        {"", unit.names().fresh(name), std::string(bytes), std::max(unit.vector_bytes(), 8), true});
-    return "&" + constants.back().name;
+        {"", name, bytes, std::max(unit.vector_bytes(), 8), "", "", {{0, node.contents()}}});
+    return "&" + name;
   }
-  const auto data = std::find_if(constants.begin(), constants.end(), [&](const ConstantData& each) {
-    return each.pool == place->pool;
-  });
-  if (data == constants.end() || place->offset < 0 ||
-      place->offset + bytes.size() > data->bytes.size()) {
+  const auto data = std::ranges::find(constants, place->pool, &ConstantData::pool);
+  if (data == constants.end() || place->offset < 0 || place->offset > data->bytes - bytes) {
     throw Error(fmt::format("this does not lie within a planned constant pool '{}'", place->pool));
   }
-  data->is_used = true;
-  data->bytes.replace(place->offset, bytes.size(), bytes);
-  return fmt::format("((const char*)&{} + {})", data->name, place->offset);
+  Node& kept = data->contents[place->offset];
+  if (std::ssize(kept.text()) < bytes) kept = node.contents();
+  return fmt::format("((const char*){}{} + {})", data->file.empty() ? "&" : memory() + "->",
+                     data->name, place->offset);
+}
+
+Node ConstantData::image() const {
+  Nodes pieces;
+  int64_t end = 0;
+  for (const auto& [offset, blob] : contents) {
+    if (offset < end) throw Error(fmt::format("two constants overlap in the pool '{}'", pool));
+    pieces.insert(pieces.end(), {str(std::string(offset - end, '\0')), blob});
+    end = offset + std::ssize(blob.text());
+  }
+  pieces.push_back(str(std::string(bytes - end, '\0')));
+  return joined_text(pieces);
 }
 
 }  // namespace tenon::c

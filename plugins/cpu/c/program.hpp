@@ -1,6 +1,8 @@
 // One module on its way to C: its pools, its constants, and the functions printed so far.
 #pragma once
 
+#include <functional>
+#include <map>
 #include <string>
 #include <string_view>
 #include <tenon/analysis/pools.hpp>
@@ -33,10 +35,14 @@ struct WorkspacePool {
 struct ConstantData {
   std::string pool;  // empty if it was not planned
   std::string name;
-  std::string bytes;
+  int64_t bytes = 0;
   int64_t alignment = 1;
-  bool is_used = false;
-  std::string section{};  // NOLINT(readability-redundant-member-init)
+  std::string section;
+  std::string file;                  // empty if it is part of the code; else `name` is a member
+  std::map<int64_t, Node> contents;  // blobs, by their offsets
+
+  // All its bytes, as one `str`.
+  [[nodiscard]] Node image() const;
 };
 
 // What puts a definition in a linker section, or nothing.
@@ -55,7 +61,8 @@ struct Program {
   [[nodiscard]] const WorkspacePool& workspace(std::string_view pool) const;
 
   // Takes a constant's contents into the data, and gives the C expression for their address.
-  std::string add_constant(AllocateConst node);
+  // `memory` gives the name of the caller's memory.
+  std::string add_constant(AllocateConst node, const std::function<std::string()>& memory);
 
   Node module;
   Func entry;

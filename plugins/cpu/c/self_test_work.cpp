@@ -3,6 +3,7 @@
 #include "c/self_test_work.hpp"
 
 #include <algorithm>
+#include <cmath>
 
 namespace tenon::c {
 namespace {
@@ -48,7 +49,13 @@ double convolution_steps(Node node, double taps, double depth) {
 // The terms that go into all the elements of a generic operator's result.
 double terms_of(Node node) {
   const std::string_view kind = node.kind_name();
-  if (kind == "nn.reduce") return elements_of(node[0]);
+  if (kind == "nn.reduce" || kind == "nn.fold") return elements_of(node[0]);
+  if (kind == "nn.convolve")
+    return elements_of(node) * elements_of(node[1]) / extent_of(node[1], 0);
+  if (kind == "nn.product") {  // exact for two matrices
+    return std::sqrt(elements_of(node) * elements_of(node[0]) * elements_of(node[1]));
+  }
+  if (kind == "nn.recur") return elements_of(node) * extent_of(node[2][0], -1);
   if (kind == "nn.transpose_conv2d")
     return elements_of(node[0]) * elements_of(node[1]) / extent_of(node[1], -1);
   if (kind == "nn.batch_matmul")

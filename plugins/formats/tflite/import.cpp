@@ -225,8 +225,7 @@ Node read(std::string_view path, std::string_view contents) {
   if (contents.size() >= FLATBUFFERS_MAX_BUFFER_SIZE) {
     throw Error("models of 2 GiB or more are not supported");
   }
-  // A copy is aligned, as FlatBuffers assumes.
-  const std::vector<uint8_t> bytes(contents.begin(), contents.end());
+  const std::span bytes(reinterpret_cast<const uint8_t*>(contents.data()), contents.size());
   try {
     VerifiedFile file(bytes);
     const Model model = without_vela_quirks(read_model(file));

@@ -106,6 +106,13 @@ typedef struct TenonCompileOptions {
   uint64_t flags;
   const TenonArgument* verify_inputs; /* without them, inputs are seeded */
   uint64_t verify_input_count;
+#if TENON_ABI_LEVEL >= 2
+  /* The program need only run on inputs like these. A model may take its shapes from them, and the
+   * elements of small ones that steer a shape or a branch; a run with others then fails. `data` may
+   * be null. */
+  const TenonArgument* example_inputs;
+  uint64_t example_input_count;
+#endif
 } TenonCompileOptions;
 
 /* Reads the input and runs the passes. The caller owns the program. */

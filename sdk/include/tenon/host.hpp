@@ -140,6 +140,7 @@ struct CompileOptions {
   Strings dump_after{};
   uint64_t flags = 0;
   Arguments verify_inputs{};
+  Arguments example_inputs{};  // from ABI level 2
 };
 // NOLINTEND(readability-redundant-member-init)
 
@@ -171,17 +172,22 @@ class Context {
     const auto passes = detail::c_list(from.passes);
     const auto outputs = detail::c_list(from.outputs);
     const auto dumps = detail::c_list(from.dump_after);
-    const TenonCompileOptions options{sizeof(options),
-                                      from.input.c_str(),
-                                      from.pipeline.c_str(),
-                                      from.entry.c_str(),
-                                      settings.data(),
-                                      passes.data(),
-                                      outputs.data(),
-                                      dumps.data(),
-                                      from.flags,
-                                      from.verify_inputs.data(),
-                                      from.verify_inputs.size()};
+    TenonCompileOptions options{};
+    options.size = sizeof(options);
+    options.input = from.input.c_str();
+    options.pipeline = from.pipeline.c_str();
+    options.entry = from.entry.c_str();
+    options.settings = settings.data();
+    options.passes = passes.data();
+    options.outputs = outputs.data();
+    options.dump_after = dumps.data();
+    options.flags = from.flags;
+    options.verify_inputs = from.verify_inputs.data();
+    options.verify_input_count = from.verify_inputs.size();
+#if TENON_ABI_LEVEL >= 2
+    options.example_inputs = from.example_inputs.data();
+    options.example_input_count = from.example_inputs.size();
+#endif
     TenonProgram* program = nullptr;
     detail::check(tenon_compile(self_.get(), &options, &program));
     return Program(detail::own(program, tenon_program_destroy, self_));

@@ -11,7 +11,11 @@ typedef struct TenonPass {
 
   /* The module is valid, and the result must be. Keep the entry's parameters and every kind that
    * you do not know, and assume that such a kind touches all that it is handed. Only a pass
-   * whose manifest names a device under `checked_on` may give the entry other parameters. */
+   * whose manifest names a device under `checked_on` may give the entry other parameters.
+   *
+   * A pass that `provides = ["signature"]` may change them at will, and callers see the new ones.
+   * If the host gave example inputs, its module has the attribute "example_inputs": a `list` with a
+   * `map` for each, of "type" and, where they are known, "name" and "elements". */
   TenonStatus (*run)(TenonCall* call, TenonNode module, TenonNode* result);
 } TenonPass;
 

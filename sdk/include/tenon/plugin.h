@@ -86,8 +86,18 @@ typedef struct TenonHost {
 #if TENON_ABI_LEVEL >= 2
   /* A `list` of the infos that are offered under a key, such as "isas" or "boards": the pipeline's
    * [[info.KEY]] tables, then those in the manifests of tenon's own plugins, then the others'.
-   * Gives 0 on failure. */
+   * For an interface, such as "tenon.packer/1", it has the names of the providers that are passed
+   * over because the pipeline chooses none. Gives 0 on failure. */
   TenonNode (*catalog)(TenonCall* call, TenonStr key);
+
+  /* Maps a further input for as long as the program lives. A blob of 1 MiB or more that is made
+   * from its bytes refers to them: it has their alignment, and no zero byte follows it. The same
+   * holds for what an importer is handed, if that has 16 MiB or more. */
+  TenonStatus (*map_file)(TenonCall* call, TenonStr path, TenonStr* contents);
+
+  /* A `str` with the bytes of a `list` of `str`s and blobs, in no more memory than it takes itself.
+   * Gives 0 on failure. */
+  TenonNode (*join)(TenonCall* call, TenonNode pieces);
 #endif
 } TenonHost;
 

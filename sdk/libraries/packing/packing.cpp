@@ -101,7 +101,7 @@ Packing pack(const std::vector<PackItem>& items, const PackOptions& options) {
                                  options.effort,    to_abi(options.algorithm)};
   std::vector<uint64_t> offsets(items.size());
   TenonPackResult result{sizeof(result), offsets.data(), 0, 0};
-  const auto packer = acquire<TenonPacker>(TENON_PACKER, "", Need::kRequired);
+  const auto packer = acquire<TenonPacker>(TENON_PACKER, options.packer, Need::kRequired);
   check(packer->pack(packer.call, &problem, &result));
   Packing plan{{offsets.begin(), offsets.end()},
                static_cast<int64_t>(result.height),

@@ -102,6 +102,8 @@ pub struct Host {
     pub report: unsafe extern "C" fn(Call, Node) -> i32,
     pub last_failure: unsafe extern "C" fn(Call) -> Str,
     pub catalog: unsafe extern "C" fn(Call, Str) -> Node,
+    pub map_file: unsafe extern "C" fn(Call, Str, *mut Str) -> Status,
+    pub join: unsafe extern "C" fn(Call, Node) -> Node,
 }
 
 static HOST: AtomicPtr<Host> = AtomicPtr::new(std::ptr::null_mut());

@@ -1,11 +1,13 @@
 #include "pool_planner/planner/plan_pools.hpp"
 
 #include <fmt/core.h>
+#include <tenon/packer.h>
 
 #include <algorithm>
 #include <bit>
 
 #include <tenon/draft/buffer_table.hpp>
+#include <tenon/draft/catalog.hpp>
 #include "pool_planner/planner/placement.hpp"
 #include "pool_planner/planner/plan_table.hpp"
 
@@ -53,6 +55,24 @@ void report_plans(const std::vector<Storage>& storages, const Candidates& candid
   if (candidates.costs_are_cycles) metric("pools.modelled_cycles", cost);
 }
 
+// A packer on the plugin path takes no part until the pipeline names it. Its user learns what it
+// would do.
+void compare_idle_packers(const Pool& pool, const PoolPlan& plan, packing::PackOptions options) {
+  if (pool.is_constant || plan.items.size() < 2) return;
+  for (const Node name : catalog(TENON_PACKER)) {
+    options.packer = name.text();
+    try {
+      const int64_t height = packing::pack(plan.items, options).height;
+      (height < plan.packing.height ? warn : remark)(
+          {}, fmt::format("the packer '{}' is not used, as [services] does not name it. Pool '{}' "
+                          "would have {} bytes with it, and has {}",
+                          name.text(), pool.name, height, plan.packing.height));
+    } catch (const Reported& failure) {
+      if (failure.status != TENON_BAD_INPUT) throw;
+    }
+  }
+}
+
 }  // namespace
 
 Node plan_pools(Node module) {
@@ -86,6 +106,7 @@ Node plan_pools(Node module) {
   for (size_t index = 0; index < plans.size(); ++index) {
     const Pool& pool = candidates.pools[index];
     const PoolPlan& plan = plans[index];
+    compare_idle_packers(pool, plan, options);
     infos.push_back(plan.members.empty() ? pool.info.with_attr("used", {})
                                          : pool.info.with_attr("used", integer(plan.packing.height))
                                                .with_attr("alignment", integer(plan.alignment)));

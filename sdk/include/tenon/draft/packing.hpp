@@ -36,6 +36,7 @@ struct PackOptions {
   std::optional<int64_t> capacity{};  // stop at any plan this low
   double effort = 1;                  // 0: heuristics alone
   Conflicts conflicts{};
+  std::string_view packer{};  // empty: the pipeline's
 };
 // NOLINTEND(readability-redundant-member-init)
 
