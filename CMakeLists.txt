@@ -45,7 +45,7 @@ add_custom_target(product DEPENDS tenon_cli)
 
 set(CMAKE_COMPILE_WARNING_AS_ERROR ${TENON_WERROR})
 set_target_properties(tenon_analysis tenon_builder tenon_c_printer tenon_gpu tenon_packing
-  tenon_microkernel PROPERTIES COMPILE_WARNING_AS_ERROR ${TENON_WERROR})
+  tenon_microkernel tenon_tensors PROPERTIES COMPILE_WARNING_AS_ERROR ${TENON_WERROR})
 add_subdirectory(framework)
 add_subdirectory(plugins)
 add_subdirectory(pipelines)

@@ -34,7 +34,7 @@ find_path(TENON_FMT_INCLUDE fmt/format-inl.h HINTS "${tenon_LIBRARIES_DIR}/fmt/i
 if(TENON_FMT_INCLUDE)
   tenon_source_library(fmt)
   target_include_directories(tenon_fmt SYSTEM PUBLIC "${TENON_FMT_INCLUDE}")
-  foreach(library c_printer gpu packing)
+  foreach(library c_printer gpu packing tensors)
     tenon_source_library(${library})
     target_link_libraries(tenon_${library} PUBLIC tenon::analysis PRIVATE tenon::fmt)
   endforeach()

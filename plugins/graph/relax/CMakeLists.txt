@@ -1,1 +1,1 @@
-tenon_shipped_plugin(relax)
+tenon_shipped_plugin(relax tenon::tensors)

@@ -1,8 +1,7 @@
-// The operators' syntax. A call states no type, as in TVM: it is inferred here.
+// The operators' syntax, and their pass. A call states no type, as in TVM: it is inferred here.
 #include <fmt/core.h>
 
-#include <algorithm>
-#include <numeric>
+#include <tenon/draft/graph_rewriter.hpp>
 #include <tenon/kind_services.hpp>
 
 #include "relax/operators.hpp"
@@ -10,45 +9,17 @@
 namespace tenon::relax {
 namespace {
 
-bool is_same_extent(Node a, Node b) {
-  return a.is<Int>() ? a.constant() == b.constant() : equal(a, b);
-}
-
-Nodes broadcast_shape(Nodes a, Nodes b) {
-  if (a.size() < b.size()) std::swap(a, b);
-  for (size_t axis = 0; axis < b.size(); ++axis) {
-    Node& extent = a[a.size() - b.size() + axis];
-    if (extent.constant() == 1) extent = b[axis];
-    if (b[axis].constant() != 1 && !is_same_extent(extent, b[axis]))
-      throw Error("the operands' shapes do not broadcast: extents must be the same, or 1");
-  }
-  return a;
-}
-
-DType dtype_named(Node name, DType otherwise) {
-  const std::optional<DType> dtype = name.text().empty() ? kVoid : DType::parse(name.text());
-  if (dtype == kVoid && !otherwise.is_void()) return otherwise;
-  if (name.text().empty()) throw Error("this needs a dtype, such as \"float16\"");
-  if (!dtype || dtype->lanes != 1 || dtype->code == TENON_CODE_HANDLE)
-    throw Error(fmt::format("'{}' is not the dtype of a tensor", name.text()));
-  return *dtype;
-}
-
-Node matmul_type(Node call) {
-  const Nodes a = shape_of(call[0]).operands();
-  const Nodes b = shape_of(call[1]).operands();
-  if (a.size() < 2 || b.size() < 2) throw Error("the operands of R.matmul need two axes or more");
-  if (!is_same_extent(a.back(), b[b.size() - 2]))
-    throw Error("the columns of the first operand must be as many as the rows of the second");
-  Nodes shape = broadcast_shape({a.begin(), a.end() - 2}, {b.begin(), b.end() - 2});
-  shape.insert(shape.end(), {a[a.size() - 2], b.back()});
-  const bool are_alike = call[0].dtype() == call[1].dtype();
-  const Node stated = call.attr("out_dtype");
-  if (!are_alike && (stated.text().empty() || stated.text() == "void"))
-    throw Error("operands of two dtypes need an out_dtype");
-  const DType dtype = dtype_named(stated, call[0].dtype());
-  if (dtype.is_bool()) throw Error("R.matmul gives numbers");
-  return tensor_type(list(shape), dtype);
+// TVM writes extents as int64, and a printed module must read back as it was.
+Node spelt_like_operands(Node type, const Nodes& operands) {
+  const Node shape = map_operands(type[0], [&](Node extent) {
+    for (const Node operand : operands) {
+      for (const Node own : shape_of(operand)) {
+        if (tensors::Extent(own) == tensors::Extent(extent)) return own;
+      }
+    }
+    return extent;
+  });
+  return tensor_type(shape, type.dtype());
 }
 
 Node parse(std::string_view spelling, Node arguments) {
@@ -73,49 +44,30 @@ Node parse(std::string_view spelling, Node arguments) {
     if (!operand.type().is<TensorType>())
       throw Error(fmt::format("{} takes {} plain tensors", spelling, call.operands.size()));
   }
-  call.type = call.operands[0].type();
-  call.type = result_type(call.make());
+  call.type = spelt_like_operands(defined(call.make()).type(), call.operands);
   return call.make();
 }
 
 Node print(Node call) { return make(List::kKind, call.operands(), call.attrs()); }
 
+tensors::Definition define(Node call) { return {defined(call)}; }
+
+// A product reads through a permutation before it.
+Node lower(Node module) {
+  const Node expanded = tensors::map_graphs(module, [](Graph graph) {
+    tensors::Rewriter rewriter;
+    return rewriter.rewrite(graph, [&](Node value) -> Node {
+      if (!rewriter.original().kind_name().starts_with(kPrefix)) return {};
+      if (value.kind_name().starts_with(kPrefix)) return tensors::checked_definition(value);
+      return tensors::without_transposed_factors(value, rewriter);
+    });
+  });
+  return tensors::with_plain_nests(expanded);
+}
+
 }  // namespace
-
-std::vector<int64_t> axes_of(Node call) {
-  const auto rank = static_cast<int64_t>(shape_of(call[0]).size());
-  std::vector<int64_t> reversed(rank);
-  std::iota(reversed.rbegin(), reversed.rend(), 0);
-  if (!call.attr("axes")) return reversed;
-  std::vector<int64_t> axes = call.attr("axes").integers();
-  for (int64_t& axis : axes) axis += axis < 0 ? rank : 0;
-  if (!std::is_permutation(axes.begin(), axes.end(), reversed.begin(), reversed.end()))
-    throw Error("axes must list each axis of the operand once");
-  return axes;
-}
-
-Node result_type(Node call) {
-  const std::string_view name = operator_of(call);
-  const Node shape = shape_of(call[0]);
-  const DType dtype = call[0].dtype();
-  if (name == "matmul") return matmul_type(call);
-  if (name == "astype") return tensor_type(shape, dtype_named(call.attr("dtype"), kVoid));
-  if (name == "permute_dims") {
-    Nodes extents;
-    for (const int64_t axis : axes_of(call)) extents.push_back(shape[axis]);
-    return tensor_type(list(extents), dtype);
-  }
-  const bool needs_floats = name == "gelu" || name == "silu";
-  if (needs_floats ? !dtype.is_float() : dtype.is_bool())
-    throw Error(fmt::format("{} does not take {}", name, dtype.name()));
-  if (call.size() == 1) return tensor_type(shape, dtype);
-  if (call[1].dtype() != dtype)
-    throw Error(fmt::format("the operands are {} and {}: use R.astype", dtype.name(),
-                            call[1].dtype().name()));
-  return tensor_type(list(broadcast_shape(shape.operands(), shape_of(call[1]).operands())), dtype);
-}
-
 }  // namespace tenon::relax
 
 TENON_COMPONENTS(tenon::pass<tenon::relax::lower>("lower-relax"),
-                 tenon::syntax<tenon::relax::parse, tenon::relax::print>("relax.*"));
+                 tenon::syntax<tenon::relax::parse, tenon::relax::print>("relax.*"),
+                 tenon::tensors::definer<tenon::relax::define>("relax.*"));

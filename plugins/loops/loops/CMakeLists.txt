@@ -1,1 +1,1 @@
-tenon_shipped_plugin(loops tenon::builder tenon::analysis)
+tenon_shipped_plugin(loops tenon::tensors tenon::builder tenon::analysis)

@@ -1,10 +1,11 @@
 // Turns a graph into a func whose parameters are the graph's, then its results. A value that is
 // returned is computed straight into its parameter; a reshape is a view. Values of plugins' kinds
-// must have been lowered to call_tir, or have an expander. What `state.read` gives lies in storage
-// that outlasts the call, and is overwritten as soon as it is no longer needed.
+// must have been lowered to call_tir, or have plain loops or an expander. What `state.read` gives
+// lies in storage that outlasts the call, and is overwritten as soon as it is no longer needed.
 #include <fmt/core.h>
 
 #include <tenon/analysis/layout.hpp>
+#include <tenon/draft/graph_services.hpp>
 #include <tenon/effects.hpp>
 #include <tenon/kind_services.hpp>
 
@@ -316,6 +317,7 @@ Node lower_graph(Node module) {
   if (std::none_of(module.begin(), module.end(), [](Node each) { return each.is<Graph>(); })) {
     return module;
   }
+  module = tensors::with_plain_nests(module);
   Effects effects(module);
   return map_operands(module, [&](Node function) {
     const At at(function.location());

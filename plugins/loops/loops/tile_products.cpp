@@ -138,10 +138,14 @@ class ProductFinder {
 }  // namespace
 
 Node tile_products(Node module) {
+  const auto is_chosen = [takes_all = option("all").integer() != 0](Node function) {
+    return takes_all || function.attr("attrs").attr("reorders_sums");
+  };
+  if (std::ranges::none_of(module, is_chosen)) return module;
   analysis::Dependences dependences(module);
   return map_funcs(module, [&](Func function) -> Node {
     const Target target = target_of(module, function);
-    if (!has_room_for_tiles(target)) return function;
+    if (!is_chosen(function) || !has_room_for_tiles(target)) return function;
     return ProductFinder(function, target, dependences).within(function);
   });
 }

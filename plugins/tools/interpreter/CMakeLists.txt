@@ -1,1 +1,1 @@
-tenon_shipped_plugin(interpreter tenon::gpu tenon::analysis)
+tenon_shipped_plugin(interpreter tenon::tensors tenon::gpu tenon::analysis)

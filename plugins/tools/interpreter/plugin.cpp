@@ -1,6 +1,7 @@
 // The reference device. It runs a module at any stage, and defines what the core kinds mean.
 #include <algorithm>
 #include <tenon/device.hpp>
+#include <tenon/draft/graph_services.hpp>
 
 #include "interpreter/translator.hpp"
 
@@ -10,7 +11,9 @@ namespace {
 class Interpreter {
  public:
   Interpreter(Node module, const TenonMemory* /*memory*/)
-      : library_(module), entry_(entry_of(module)), values_(tensors_of(entry_)) {
+      : library_(tensors::with_plain_nests(module)),
+        entry_(entry_of(library_.module())),
+        values_(tensors_of(entry_)) {
     Translator(library_, launcher_).translate_launcher(entry_);
   }
 

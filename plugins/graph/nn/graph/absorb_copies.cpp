@@ -1,6 +1,6 @@
 #include "nn/graph/absorb_copies.hpp"
 
-#include <algorithm>
+#include <tenon/draft/graph_rewriter.hpp>
 #include <tenon/draft/kinds/nn.hpp>
 
 #include "nn/graph/operators.hpp"
@@ -23,20 +23,6 @@ Node with_padding(Conv conv, kinds::nn::Pad pad) {
       .with_attr(Conv::Key::padding, integer_list(both));
 }
 
-Nodes without_unused(const Nodes& statements) {
-  std::unordered_set<Node> used;
-  Nodes kept;
-  for (auto each = statements.rbegin(); each != statements.rend(); ++each) {
-    const Let binding(*each);
-    const bool is_pure =
-        binding.value().is<Reshape, TupleGet>() || binding.value().kind_name().starts_with("nn.");
-    if (is_pure && !used.contains(binding.var())) continue;
-    visit(kept.emplace_back(*each), [&](Node node) { used.insert(node); });
-  }
-  std::reverse(kept.begin(), kept.end());
-  return kept;
-}
-
 }  // namespace
 
 Node absorb_copies(Graph graph) {
@@ -54,7 +40,8 @@ Node absorb_copies(Graph graph) {
     }
     statements.push_back(statement);
   }
-  return graph.with_operand(Graph::Slot::body, seq(without_unused(statements)));
+  return tensors::without_dead_values(
+      Graph(graph.with_operand(Graph::Slot::body, seq(statements))));
 }
 
 }  // namespace tenon::nn

@@ -2,6 +2,7 @@
 
 #include <fmt/core.h>
 
+#include <algorithm>
 #include <array>
 
 #include <tenon/draft/function_names.hpp>
@@ -9,6 +10,7 @@
 #include <tenon/draft/lacks.hpp>
 #include "nn/graph/absorb_copies.hpp"
 #include "nn/operators/recipes.hpp"
+#include "nn/primitives/services.hpp"
 
 namespace tenon::nn {
 namespace {
@@ -74,9 +76,20 @@ constexpr auto kOperators = std::to_array<std::pair<std::string_view, Implement>
     {"nn.lstm", described<recipe::lstm>},
 });
 
+// These two kinds are operators of any shape and dtype too, and their recipes take only some.
+bool is_beyond_recipes(Node node) {
+  if (!node.is<kinds::nn::Concatenate, kinds::nn::Softmax>()) return false;
+  const auto is_beyond = [](Node tensor) {
+    const Node shape = shape_of(tensor);
+    return (tensor.dtype().is_float() && tensor.dtype() != kFloat32) ||
+           !std::ranges::all_of(shape, [](Node extent) { return extent.constant() > 0; });
+  };
+  return is_beyond(node) || std::ranges::any_of(node, is_beyond);
+}
+
 // Null for other kinds.
 Implement find_operator(Node node) {
-  if (node.category() != "value") return nullptr;
+  if (node.category() != "value" || is_beyond_recipes(node)) return nullptr;
   for (const auto& [kind, implement] : kOperators) {
     if (kind == node.kind_name()) return implement;
   }
@@ -177,6 +190,8 @@ void evaluate_operator(Node node, Tensors operands, Tensors results) {
   find_operator(node)(node).evaluate(operands, results);
 }
 
-Node lower_operators(Node module) { return Lowerer(check_operators(module)).run(); }
+Node lower_operators(Node module) {
+  return primitives::with_nests(Lowerer(check_operators(module)).run());
+}
 
 }  // namespace tenon::nn

@@ -1,0 +1,57 @@
+// Each operator is either one definition, or a type and a nest. All throw an Error unless operands
+// and attributes fit together.
+#pragma once
+
+#include <fmt/format.h>
+
+#include <tenon/draft/builder.hpp>
+#include <tenon/draft/tensors.hpp>
+
+namespace tenon::nn::primitives {
+
+using namespace tensors;
+
+template <typename... Arguments>
+void require(bool holds, fmt::format_string<Arguments...> format, const Arguments&... arguments) {
+  if (!holds) throw Error(fmt::vformat(format, fmt::make_format_args(arguments...)));
+}
+
+// formulas.cpp: the definition of each of these is one `nn.tabulate`.
+Tensor define_map(op::Map node);
+Tensor define_extents(op::Extents node);
+Tensor define_transpose(op::Transpose node);
+Tensor define_slice(op::Slice node);
+Tensor define_fold(op::Fold node);
+Tensor define_product(op::Product node);
+
+// windows.cpp: likewise.
+Tensor define_convolve(op::Convolve node);
+Tensor define_pool(op::Pool node);
+
+// composites.cpp
+Tensor define_quantize(op::Quantize node);
+Tensor define_dequantize(op::Dequantize node);
+Tensor define_softmax(op::Softmax node);  // none if it is quantized
+Tensor define_layer_norm(op::LayerNorm node);
+Tensor define_gelu(op::Gelu node);
+Tensor define_attention(op::Attention node);
+
+// tabulate.cpp
+Node type_of_tabulate(op::Tabulate node);
+Node type_of_recur(op::Recur node);
+void write_tabulate(op::Tabulate node, const Nodes& buffers, builder::Nest& nest);
+void write_recur(op::Recur node, const Nodes& buffers, builder::Nest& nest);
+
+// Loops over a shape, whose iterations are independent or not, and calls `body` with the counters.
+void for_each_point(builder::Nest& nest, const Nodes& shape, bool are_independent,
+                    const std::function<void(const Nodes&)>& body);
+
+// copies.cpp
+Node type_of_concatenate(op::Concatenate node);
+Node type_of_scatter(op::Scatter node);
+Node type_of_sort(op::Sort node);
+void write_concatenate(op::Concatenate node, const Nodes& buffers, builder::Nest& nest);
+void write_scatter(op::Scatter node, const Nodes& buffers, builder::Nest& nest);
+void write_sort(op::Sort node, const Nodes& buffers, builder::Nest& nest);
+
+}  // namespace tenon::nn::primitives
