@@ -74,12 +74,14 @@ class Specializer {
     Shapes shapes;
     for (const auto& [input, example] : inputs_with_examples()) {
       const Node type = example.attr("type");
-      if (type.dtype() != element_of(input)) {
+      const bool is_quantized =
+          option("quantized_edges").integer() != 0 && type.dtype().is_integer();
+      if (type.dtype() != element_of(input) && !is_quantized) {
         throw Error({}, fmt::format("'{}' must be {}, but it is {}", label_of(input),
                                     element_of(input).name(), type.dtype().name()));
       }
       shapes.emplace_back(input, to_shape(type[0]));
-      matched_.emplace_back(label_of(input), example);
+      if (type.dtype() == element_of(input)) matched_.emplace_back(label_of(input), example);
     }
     edges_.adopt(Graph(with_shapes(edges_.graph(), shapes, false)));
     // State is for one stream. If that guess is wrong, the output will not fit it.

@@ -5,6 +5,22 @@
 #include <tenon/draft/kinds/nn.hpp>
 
 namespace tenon::tensors {
+namespace {
+
+// A model's tensor of the wrong type is bad input. Left to the kernel, it would be a plugin's
+// fault.
+void require_operand(TenonKind kind, DType dtype) {
+  const TenonKindInfo& info = *kind_info(kind);
+  const std::string_view accepts = from_abi(info.fields[0].accepts);
+  const bool fits = accepts == "real"      ? dtype.is_float()
+                    : accepts == "integer" ? dtype.is_integer()
+                    : accepts == "mask"    ? dtype.is_bool()
+                    : accepts == "bits"    ? !dtype.is_float()
+                                           : accepts != "number" || !dtype.is_bool();
+  if (!fits) throw Error(fmt::format("'{}' does not take {}", from_abi(info.name), dtype.name()));
+}
+
+}  // namespace
 
 Scalar Scalar::to(DType dtype) const {
   if (dtype.is_bool() && !node_.dtype().is_bool()) return apply(Ne::kKind, *this, 0);
@@ -27,10 +43,14 @@ DType common_dtype(Scalar a, Scalar b) {
   return own.bits >= other.bits ? own : other;
 }
 
-Scalar apply(TenonKind kind, Scalar a) { return Scalar(make(kind, {a.node()})); }
+Scalar apply(TenonKind kind, Scalar a) {
+  require_operand(kind, a.dtype());
+  return Scalar(make(kind, {a.node()}));
+}
 
 Scalar apply(TenonKind kind, Scalar a, Scalar b) {
   const DType dtype = common_dtype(a, b);
+  require_operand(kind, dtype);
   const Node left = a.to(dtype).node();
   const Node right = b.to(dtype).node();
   // These fold what is trivial in an index.
@@ -66,11 +86,13 @@ Scalar clamped(Scalar value, Scalar low, Scalar high) { return least(high, most(
 
 Scalar choose(Scalar condition, Scalar a, Scalar b) {
   const DType dtype = common_dtype(a, b);
+  require_operand(Select::kKind, condition.dtype());
   return Scalar(make(Select::kKind, {condition.node(), a.to(dtype).node(), b.to(dtype).node()}));
 }
 
 Scalar checked(Scalar index, const Extent& extent) {
   const DType dtype = common_dtype(index, extent);
+  if (!index.dtype().is_integer()) throw Error("an index cannot be " + index.dtype().name());
   return Scalar(
       kinds::nn::Checked::make({index.to(dtype).node(), Scalar(extent).to(dtype).node()}));
 }

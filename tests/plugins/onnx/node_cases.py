@@ -1,6 +1,6 @@
 """Runs the node tests that the `onnx` package generates. As a script, it prints the docs' table.
 
-    PYTHONPATH=tests/helpers python tests/plugins/onnx/node_cases.py host
+PYTHONPATH=tests/helpers python tests/plugins/onnx/node_cases.py host
 """
 
 import collections
@@ -79,7 +79,9 @@ def outcome(case, pipeline):
         environment = {**os.environ, "TENON_CACHE": str(folder / "cache")}
         done = subprocess.run(command, capture_output=True, text=True, env=environment, timeout=300)
         if done.returncode != 0:
-            return (REFUSED if done.returncode == 1 and LACKS in done.stderr else FAILED), done.stderr
+            return (
+                REFUSED if done.returncode == 1 and LACKS in done.stderr else FAILED
+            ), done.stderr
         actual = [np.load(path) for path in paths]
     fault = difference(actual, expected, case)
     # An expansion is given its operator's result, which its own operators may round away.

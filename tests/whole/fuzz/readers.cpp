@@ -38,6 +38,11 @@ void read_script(std::string_view bytes) { (void)read({.input = saved("in.py", b
 
 void read_tflite(std::string_view bytes) { read({.input = saved("in.tflite", bytes)}); }
 
+void read_onnx(std::string_view bytes) {
+  read({.input = saved("in.onnx", bytes),
+        .passes = {"specialize", "choose-layouts", "fuse-quantized"}});
+}
+
 void read_csv(std::string_view bytes) { read({.input = saved("in.csv", bytes)}); }
 
 void read_vela(std::string_view bytes) {
@@ -100,7 +105,7 @@ auto* chosen_reader() {
   const std::map<std::string_view, void (*)(std::string_view)> readers{
       {"tvmscript", read_script}, {"pipeline", read_pipeline}, {"tflite", read_tflite},
       {"vela", read_vela},        {"launch", read_launch},     {"csv", read_csv},
-      {"npy", read_arrays},       {"manifest", read_manifest}};
+      {"npy", read_arrays},       {"manifest", read_manifest}, {"onnx", read_onnx}};
   const char* const name = std::getenv("TENON_FUZZ_READER");
   return readers.at(name != nullptr ? name : "");
 }

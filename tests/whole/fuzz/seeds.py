@@ -1,6 +1,7 @@
 """Writes a reader's first inputs, from the project's tests and examples: seeds.py READER FOLDER."""
 
 import ast
+import copy
 import io
 import json
 import subprocess
@@ -11,14 +12,17 @@ from pathlib import Path
 
 TESTS = Path(__file__).resolve().parents[2]
 sys.path += [
-    str(TESTS / folder) for folder in ("helpers", "plugins/cuda", "plugins/ethosu_reorder")
+    str(TESTS / folder)
+    for folder in ("helpers", "plugins/cuda", "plugins/ethosu_reorder", "plugins/onnx")
 ]
 
 import ethosu_streams  # noqa: E402
 import harness  # noqa: E402
+import node_cases  # noqa: E402
 import numpy as np  # noqa: E402
 import random_graphs  # noqa: E402
 import test_launch  # noqa: E402
+from onnx import numpy_helper  # noqa: E402
 
 
 def files(*patterns):
@@ -38,15 +42,15 @@ def literals(pattern, mark):
 
 
 def tvmscript(_):
-    scripts = files("examples/programs/*.py", "tests/*/programs/*.py", "tests/*/cases/*.py")
+    scripts = files("examples/programs/*.py", "tests/**/programs/*.py", "tests/**/cases/*.py")
     yield from (script.partition(b"# EXPECT:")[0] for script in scripts)
-    for text in literals("tests/*/*.py", "def "):
+    for text in literals("tests/**/test_*.py", "def "):
         yield b"@T.prim_func\n" + text if text.startswith(b"def ") else text
 
 
 def pipeline(_):
     yield from files("pipelines/*.toml", "examples/**/*.toml")
-    yield from literals("tests/*/*.py", " = ")
+    yield from literals("tests/**/test_*.py", " = ")
     pools = b'extends = "pack"\n[[info.pools]]\nname = "sram"\nsize = "64 KiB"\n'
     yield pools + b"\0plan-pools.place_io=true"
     yield pools + b'[set]\ntvmscript.vscale = 2\n\0tvmscript.dialect=["a", 1.5]'
@@ -57,6 +61,19 @@ def tflite(folder):
         for name in random_graphs.operators_for(dtype):
             graph = random_graphs.RandomGraph(1, dtype).grow(1, [name], [1, 4, 4, 2])
             yield graph.model.write(folder / "seed").read_bytes()
+
+
+def onnx(_):
+    for case in node_cases.all_cases():
+        model = copy.deepcopy(case.model)
+        # Small inputs become weights, so that those which steer a shape are known.
+        for each, value in zip(model.graph.input, case.data_sets[0][0], strict=True):
+            if node_cases.is_ordinary(value) and value.size <= 8:
+                model.graph.initializer.append(
+                    numpy_helper.from_array(np.asarray(value), each.name)
+                )
+        if model.ByteSize() <= 2048:
+            yield model.SerializeToString()
 
 
 def vela(folder):

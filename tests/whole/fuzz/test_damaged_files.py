@@ -11,7 +11,7 @@ import harness
 import pytest
 import seeds
 
-READERS = ["tvmscript", "pipeline", "tflite", "vela", "launch", "csv", "npy", "manifest"]
+READERS = ["tvmscript", "pipeline", "tflite", "onnx", "vela", "launch", "csv", "npy", "manifest"]
 COUNT = int(os.environ.get("TENON_SEEDS", "400"))
 EXTREMES = [b"\0", b"\xff", b"\xff\xff\xff\x7f", b"\0\0\0\x80", b"-1", b"9" * 20, b"\n", b'"']
 

@@ -11,14 +11,16 @@ namespace {
 Extent slice_bound(Call& call, Extent given, const Extent& extent, const Extent& lowest,
                    const Extent& highest) {
   // Exporters write a huge number for "to the end".
-  if (given.lowest() >= INT32_MAX && !extent.constant()) {
-    call.assume_ordered(extent, least(given, int64_t{1} << 62), "an extent is too large");
-    return highest;
+  constexpr int64_t kFarthest = int64_t{1} << 48;
+  if (const auto number = given.constant()) given = std::clamp(*number, -kFarthest, kFarthest);
+  const bool is_huge = given.lowest() >= INT32_MAX || given.highest() <= -INT32_MAX;
+  if (is_huge && !extent.constant()) {
+    call.assume_ordered(extent, most(given, 0 - given) - 1, "an extent is too large");
+    return given.lowest() > 0 ? highest : lowest;
   }
-  if (given.highest() <= -INT32_MAX && !extent.constant()) return lowest;
   if (given.lowest() < 0 && given.highest() <= 0) {
     call.assume_ordered(given, -1, "a bound that counts from the end is 0");
-    given = most(given, -(int64_t{1} << 62)) + extent;
+    given = given + extent;
   } else {
     call.assume_ordered(0, given, "a bound that counts from the start is negative");
   }
