@@ -55,6 +55,7 @@ std::string includes(const Program& program) {
 
 std::string threads_test(const Program& program) {
   std::vector<std::string> tests;
+  tests.reserve(program.isa.thread_flags.size());
   for (const std::string& flag : program.isa.thread_flags) {
     tests.push_back(fmt::format("defined(__{}__)", Program::capitals(flag.substr(2))));
   }

@@ -362,8 +362,7 @@ Code FunctionPrinter::vector_operation(const c_printer::Operation& operation,
   const std::optional<Code> code = emitted_from(make(operation.kind, params, {}, type), names);
   if (!code) return CPrinter::vector_operation(operation, operands);
   return helper(operation, operands, [&] {
-    const std::string result =
-        fmt::format("  return ({}){};", value_type(operation.result), code->as());
+    std::string result = fmt::format("  return ({}){};", value_type(operation.result), code->as());
     if (program_.isa.emulated_header.empty()) return result;
     return fmt::format("#ifdef TENON_SIMDE\n{}\n#else\n{}\n#endif",
                        lane_by_lane(operation, operands.size()), result);

@@ -42,6 +42,7 @@ struct BlockUpdates {
       targets.push_back(load(each.buffer(), each.indices()));
     }
     std::vector<TenonKind> operations;
+    operations.reserve(stores.size());
     for (const Store each : stores) operations.push_back(add_term(block, each));
     for (const Nodes* side : {&targets, &terms}) {
       for (const Node value : *side) params.push_back(var("operand", value.dtype()));

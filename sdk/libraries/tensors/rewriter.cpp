@@ -68,7 +68,10 @@ Node Rewriter::take(Node statements, Node name) {
       if (!kept.is<Assert>() || asserted_.insert(kept[0]).second) statements_.push_back(kept);
       continue;
     }
-    if (depth_ == 0) uses_of_original_ = uses_[binding.var()];
+    if (depth_ == 0) {
+      uses_of_original_ = uses_[binding.var()];
+      name_of_original_ = label_of(binding.var());
+    }
     const size_t before = statements_.size();
     const Node value = values_[binding.var()] = emit(renamed(binding.value()), binding.var());
     const bool is_new = statements_.size() != before && statements_.back()[0] == value;
@@ -106,7 +109,11 @@ Node Rewriter::emit(Node node, Node name) {
 }
 
 Node Rewriter::bind(Node value, Node name) {
-  Node variable = name ? name : var("part", value.type());
+  // A step on the way to a tensor is named after it, so that a report leads back to the model.
+  constexpr std::string_view kPart = "_part";
+  const std::string part =
+      std::string(name_of_original_).append(name_of_original_.ends_with(kPart) ? "" : kPart);
+  Node variable = name ? name : var(part, value.type());
   if (is_outdated(variable.type(), value.type()) || producers_.contains(variable))
     variable = variable_like(variable, value.type());
   statements_.push_back(let(variable, value));

@@ -5,7 +5,7 @@ import numpy as np
 import onnx
 import pytest
 from onnx import TensorProto, helper
-from onnx_models import check, floats, parse, save, write
+from onnx_models import assert_close, check, floats, parse, save, session, with_output, write
 
 PRODUCT = "g (float[2,300] x) => (float[2,40] y) { y = MatMul(x, w) }"
 X = {"x": floats(2, 300)}
@@ -186,3 +186,11 @@ def test_an_index_out_of_range_ends_the_run(tmp_path):
     check(path, {"i": np.array([-5, 4])})
     flags = harness.input_flags([np.array([0, 5])], tmp_path)
     assert "out of range" in harness.tenon("run", path, *flags, status=1).stderr
+
+
+def test_an_intermediate_tensor_by_its_name(tmp_path):
+    text = "g (float[1,2,4,4] x) => (y) { a = Conv(x, w) b = Mul(a, k) y = Relu(b) }"
+    model = parse(text, w=floats(3, 2, 1, 1), k=floats(3, 1, 1))
+    inputs = {"x": floats(1, 2, 4, 4)}
+    actual = harness.run(save(tmp_path, model), inputs, outputs=["y", "a"])
+    assert_close(actual, session(save(tmp_path, with_output(model, "a"))).run(None, inputs))

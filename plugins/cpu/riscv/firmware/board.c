@@ -19,6 +19,7 @@ static uint64_t first, elapsed;
 
 static uint64_t retired(void) {
   uint32_t high, low, again;
+  // NOLINTNEXTLINE(bugprone-infinite-loop): the assembly writes both
   do {
     READ_REGISTER("minstreth", high);
     READ_REGISTER("minstret", low);

@@ -52,10 +52,14 @@ void fold_axes(Steps& steps, std::vector<Stride> axes, const Fold& fold,
     steps.lanewise(kept, true, [&](const Span& at) { partials.set(at, fold.start); });
     steps.walk(axes, 2, in_vectors, [&](const Steps::Spans& at) {
       Variable partial = steps.variable("partial", partials.at(at[1]), at[1].lanes);
-      steps.loop("j", inner.extent, [&](const Number& j) {
+      const auto add = [&](const Number& j) {
         const Number index = base[0].first + at[0].first + j * inner.steps[0];
         partial.set(fold.combine(partial.get(), input.at({index, at[0].lanes})));
-      });
+      };
+      // A short loop would cost a small core as much as its terms.
+      constexpr int64_t kMostWrittenOut = 8;
+      if (inner.extent > kMostWrittenOut) steps.loop("j", inner.extent, add);
+      for (int64_t j = 0; inner.extent <= kMostWrittenOut && j < inner.extent; ++j) add(j);
       partials.set(at[1], partial.get());
     });
     steps.lanewise(kept, true, [&](const Span& at) {

@@ -50,6 +50,7 @@ class Rewriter {
   std::set<Node, ByStructure> asserted_;
   Nodes statements_;
   Node original_;
+  std::string_view name_of_original_;
   int uses_of_original_ = 1;
   int depth_ = 0;
   bool has_changed_ = false;
