@@ -14,6 +14,8 @@
 namespace tenon::kernel {
 namespace {
 
+constexpr size_t kLargest = size_t{2} << 30;
+
 using File = std::unique_ptr<std::FILE, int (*)(std::FILE*)>;
 
 [[noreturn]] void fail_to(std::string_view verb, const std::string& path) {
@@ -22,8 +24,11 @@ using File = std::unique_ptr<std::FILE, int (*)(std::FILE*)>;
 
 }  // namespace
 
+void require_within_limit(const std::string& path, size_t bytes) {
+  if (bytes >= kLargest) fail({path}, "it has 2 GiB or more, which is past tenon's limit");
+}
+
 std::string read_file(const std::string& path) {
-  constexpr size_t kLargest = size_t{2} << 30;
   const File file(std::fopen(path.c_str(), "rbe"), std::fclose);
   if (!file) fail_to("read", path);
   struct stat status{};
@@ -33,8 +38,7 @@ std::string read_file(const std::string& path) {
   size_t used = 0;
   // Growing as it goes serves pipes too, and keeps the bytes on the heap, which aligns them.
   while (used == contents.size()) {
-    if (std::max(used, stated) >= kLargest)
-      fail({path}, "it has 2 GiB or more, which is past tenon's limit");
+    require_within_limit(path, std::max(used, stated));
     contents.resize(used == 0 ? std::max<size_t>(stated + 1, 32) : std::min(2 * used, kLargest));
     used += std::fread(contents.data() + used, 1, contents.size() - used, file.get());
   }

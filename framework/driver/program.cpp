@@ -161,6 +161,7 @@ void Program::compile(const Request& request) {
   const bool is_large = MappedFiles::is_worth_mapping(request.input);
   const std::string copy = is_large ? "" : read_file(request.input);
   const std::string_view contents = is_large ? compilation.ir.store.map_file(request.input) : copy;
+  require_within_limit(request.input, contents.size());
   module_ = announced(compilation, TENON_IMPORTER, pipeline.importer, [&] {
     return import_module(compilation, pipeline.importer, request.input, contents);
   });

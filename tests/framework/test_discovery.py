@@ -130,11 +130,11 @@ def test_a_crash_names_the_plugin(tmp_path):
 
 # What each job needs. Any other plugin may be deleted.
 JOBS = {
-    ("run", "model", "host"): "tflite nn loops c pool_planner allocators",
-    ("build", "model", "mcu"): "tflite nn loops c pool_planner lower_peak",
-    ("run", "script", "host"): "tvmscript loops c pool_planner allocators",
-    ("run", "model", "interpret"): "tflite nn interpreter",
-    ("run", "script", "interpret"): "tvmscript interpreter",
+    ("run", "model", "host"): "tflite graph nn loops c pool_planner allocators",
+    ("build", "model", "mcu"): "tflite graph nn loops c pool_planner lower_peak",
+    ("run", "script", "host"): "tvmscript graph loops c pool_planner allocators",
+    ("run", "model", "interpret"): "tflite graph nn interpreter",
+    ("run", "script", "interpret"): "tvmscript graph interpreter",
     ("opt", "script", None): "tvmscript",
 }
 

@@ -62,7 +62,9 @@ Node lower(Node module) {
       return tensors::without_transposed_factors(value, rewriter);
     });
   });
-  return tensors::with_plain_nests(expanded);
+  // `lower-nn` has a better nest for a softmax.
+  return tensors::with_plain_nests(expanded, {},
+                                   [](Node value) { return value.is<tensors::op::Softmax>(); });
 }
 
 }  // namespace

@@ -135,12 +135,7 @@ class ProductFinder {
   analysis::Bounds bounds_;
 };
 
-}  // namespace
-
-Node tile_products(Node module) {
-  const auto is_chosen = [takes_all = option("all").integer() != 0](Node function) {
-    return takes_all || function.attr("attrs").attr("reorders_sums");
-  };
+Node with_tiles(Node module, bool (*is_chosen)(Node function)) {
   if (std::ranges::none_of(module, is_chosen)) return module;
   analysis::Dependences dependences(module);
   return map_funcs(module, [&](Func function) -> Node {
@@ -148,6 +143,17 @@ Node tile_products(Node module) {
     if (!is_chosen(function) || !has_room_for_tiles(target)) return function;
     return ProductFinder(function, target, dependences).within(function);
   });
+}
+
+}  // namespace
+
+Node tile_products(Node module) {
+  return with_tiles(module, [](Node /*function*/) { return true; });
+}
+
+Node tile_marked_products(Node module) {
+  return with_tiles(
+      module, [](Node function) { return bool(function.attr("attrs").attr("reorders_sums")); });
 }
 
 }  // namespace tenon::loops

@@ -64,9 +64,9 @@ class NestWriter {
  public:
   NestWriter(Node module, const Override& override) : names_(module), override_(override) {}
 
-  Graph lower(Graph graph) {
+  Graph lower(Graph graph, bool (*stays)(Node)) {
     return rewriter_.rewrite(graph, [&](Node value) -> Node {
-      if (value.type().is<op::Unknown>()) return {};
+      if (value.type().is<op::Unknown>() || (stays != nullptr && stays(value))) return {};
       return has_service(value, TENON_LOWERING) ? call_for(value) : checked_definition(value);
     });
   }
@@ -102,7 +102,10 @@ class NestWriter {
     check(service->lower(service.call, value.handle(), list(params).handle(), &loops));
     const Node body = with_needed_marks(Node(loops), params);
     params.insert(params.end(), symbols.begin(), symbols.end());
-    const std::string_view kind = rewriter_.original().kind_name();
+    // A map is named after the last step of its formula.
+    Node named = rewriter_.original().is<op::Map>() ? value[0] : rewriter_.original();
+    if (named.is<Cast>() && !named[0].is<op::Element>()) named = named[0];
+    const std::string_view kind = named.kind_name();
     const std::string name =
         names_.fresh(fmt::format("{}_{}", kind.substr(kind.find('.') + 1), functions.size()));
     Func function(make(Func::kKind, {list(params), body}, {{"hidden", boolean(true)}}, {}, name));
@@ -157,10 +160,10 @@ Node checked_definition(Node value) {
   return body;
 }
 
-Node with_plain_nests(Node module, const Override& override) {
+Node with_plain_nests(Node module, const Override& override, bool (*stays)(Node)) {
   if (std::ranges::none_of(module, [](Node each) { return each.is<Graph>(); })) return module;
   NestWriter writer(module, override);
-  const Node lowered = map_graphs(module, [&](Graph graph) { return writer.lower(graph); });
+  const Node lowered = map_graphs(module, [&](Graph graph) { return writer.lower(graph, stays); });
   writer.functions.insert(writer.functions.end(), lowered.begin(), lowered.end());
   return lowered.with_operands(writer.functions);
 }

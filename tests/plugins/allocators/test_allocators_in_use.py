@@ -43,14 +43,14 @@ def test_no_device_allocation_after_warm_up(tmp_path, allocator):
 def test_a_cap_gives_a_clean_error(tmp_path):
     args = [harness.script(tmp_path, SOURCE), *harness.input_flags([X], tmp_path)]
     done = harness.tenon("run", *args, "--set", "best-fit.capacity=64k", status=1)
-    assert "program.py:7" in done.stderr and "memory" in done.stderr
+    assert "program.py:1" in done.stderr and "memory" in done.stderr
 
 
 def test_a_trace_is_recorded_packed_and_replayed(tmp_path):
     figures(tmp_path, f"best-fit.trace={tmp_path}/trace.csv")
     with open(tmp_path / "trace.csv") as file:
-        assert [int(row["size"]) for row in csv.DictReader(file)] == [X.nbytes] * 2
+        assert [int(row["size"]) for row in csv.DictReader(file)] == [2 * X.nbytes]
     harness.tenon("build", tmp_path / "trace.csv", "-o", tmp_path / "packed")
     planned = ["run.allocator=naive", f"naive.plan={tmp_path}/packed/plan.csv"]
     assert figures(tmp_path, *planned, repeat=20)["device_allocations"] == 1
-    assert figures(tmp_path, *planned, repeat=20, x=X[:77])["device_allocations"] == 40
+    assert figures(tmp_path, *planned, repeat=20, x=X[:77])["device_allocations"] == 20

@@ -87,7 +87,6 @@ Node read_model(std::string_view path, std::string_view contents) {
   const At at({str(path).handle(), 0, 0});
   require(!contents.starts_with("version https://git-lfs"),
           "this is a Git LFS pointer, and not the model: run `git lfs pull`");
-  require(contents.size() <= INT32_MAX, "a model of 2 GiB or more must keep its data external");
   try {
     return make(Module::kKind, {graph_of(Message(contents), path)});
   } catch (const protozero::exception& fault) {

@@ -1,4 +1,4 @@
-// Each operator is one function from its call to its results. docs/onnx.md shows how to add one.
+// Each operator is one function from its call to its results.
 #pragma once
 
 #include <span>

@@ -73,13 +73,13 @@ Node unmarked(Node body) {
 }
 
 // Zeros, and then a perfect nest that adds to them, with the result's last axis innermost. That is
-// quick as it is, and `tile-products` makes it quicker.
+// quick as it is, and `tile-marked-products` makes it quicker.
 Node product_by_rows(op::Product product, Func plain) {
   const Node result = plain.params()[2];
   Nodes extents = shape_of(result).operands();
   builder::Nest nest;
   for_each_point(nest, extents, false,
-                 [&](const Nodes& at) { nest.add(store(result, at, real(0, result.dtype()))); });
+                 [&](const Nodes& at) { nest.add(store(result, at, integer(0, result.dtype()))); });
   const Axes a_axes = product.a_axes().integers();
   const auto summed = std::ranges::find(a_axes, -1) - a_axes.begin();
   extents.insert(extents.end() - 1, shape_of(product.a())[summed]);
@@ -92,7 +92,7 @@ Node product_by_rows(op::Product product, Func plain) {
         const bool is_broadcast = shape_of(from)[indices.size()].constant() == 1;
         indices.push_back(is_broadcast ? integer(0) : axis < 0 ? level : at[axis]);
       }
-      return load(from, indices);
+      return cast(result.dtype(), load(from, indices));
     };
     const Node term =
         factor(plain.params()[0], product.a_axes()) * factor(plain.params()[1], product.b_axes());
@@ -101,14 +101,15 @@ Node product_by_rows(op::Product product, Func plain) {
   return nest.finish();
 }
 
-bool multiplies_float_matrices(op::Product product) {
+bool multiplies_matrices(op::Product product) {
   const auto sums_one_axis = [](Node axes) {
     const Axes numbers = axes.integers();
     return std::ranges::count(numbers, -1) == 1 && std::ranges::min(numbers) == -1;
   };
   const DType dtype = product.dtype();
-  return (dtype == kFloat32 || dtype == kFloat64) && shape_of(product).size() != 0 &&
-         product.a().dtype() == dtype && product.b().dtype() == dtype &&
+  const bool is_of_floats = (dtype == kFloat32 || dtype == kFloat64) &&
+                            product.a().dtype() == dtype && product.b().dtype() == dtype;
+  return (is_of_floats || dtype == kInt32) && shape_of(product).size() != 0 &&
          sums_one_axis(product.a_axes()) && sums_one_axis(product.b_axes());
 }
 
@@ -147,7 +148,7 @@ Node with_nests(Node module) {
     return with_plain_nests(module);
   // A CPU's passes choose threads and lanes by the amount of work, and a mark would force them.
   return with_plain_nests(module, [](Node value, Func plain) {
-    if (!multiplies_float_matrices(op::Product(value)))
+    if (!multiplies_matrices(op::Product(value)))
       return Func(plain.with_operand(Func::Slot::body, unmarked(plain.body())));
     return Func(plain.with_operand(Func::Slot::body, product_by_rows(op::Product(value), plain))
                     .with_attr("attrs", map({{"reorders_sums", boolean(true)}})));

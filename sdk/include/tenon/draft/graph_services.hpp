@@ -68,8 +68,9 @@ Node checked_definition(Node value);
 using Override = std::function<Func(Node value, Func plain)>;
 
 // Replaces each operator that has a lowering or a definition by `call_tir`s of new funcs. Equal
-// operators share one.
-Node with_plain_nests(Node module, const Override& override = {});
+// operators share one. Those for which `stays` holds are left for a later pass.
+Node with_plain_nests(Node module, const Override& override = {},
+                      bool (*stays)(Node value) = nullptr);
 
 // A module whose entry computes just this value. Its tensors, but for blobs, are parameters.
 Node module_of(Node value);
