@@ -132,9 +132,10 @@ def measure_growth(tenon: Path) -> None:
             seconds = time.perf_counter() - start
             inputs = {"x0": np.ones((1, width), np.float32)}
             actual, metrics = run_tenon(tenon, model, inputs, 1)
+            difference = distance(actual, run_peer(model, inputs, False)[0])
             print(
                 f"| {count * 3:,} | {count * width**2 * 4e-6:,.0f} | {seconds:.2f} | {peak:,.0f} "
-                f"| {metrics['seconds']:.1f} | {distance(actual, run_peer(model, inputs, False)[0]):.0e} |",
+                f"| {metrics['seconds']:.1f} | {difference:.0e} |",
                 flush=True,
             )
 

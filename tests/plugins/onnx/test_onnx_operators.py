@@ -19,7 +19,8 @@ def test_sequences_of_different_lengths(tmp_path, direction, operator, gates, at
     ways = 2 if direction == "bidirectional" else 1
     results = "y, h, c" if operator == "LSTM" else "y, h"
     text = f"""g (float[5,3,2] x, int32[3] n) => ({results}) {{
-        {results} = {operator}<hidden_size=4,direction="{direction}"{attributes}>(x, w, r, b, n, s) }}"""
+        {results} = {operator}<hidden_size=4,direction="{direction}"{attributes}>
+        (x, w, r, b, n, s) }}"""
     rows = gates * 4
     shapes = {"w": (rows, 2), "r": (rows, 4), "b": (2 * rows,), "s": (3, 4)}
     path = write(tmp_path, text, **{name: floats(ways, *shape) for name, shape in shapes.items()})

@@ -21,4 +21,7 @@ def test_on_each_back_end(tmp_path):
     for pipeline in ("interpret", "host", "cortex-m4", "cuda-emulate"):
         (y,) = harness.run(path, [x], "--plugin-path", plugin, pipeline=pipeline)
         np.testing.assert_array_equal(y, np.maximum.accumulate(abs(x)) - abs(x))
-    assert "operator com.example.Drawdown" in harness.tenon("build", path, "-o", tmp_path / "out", status=1).stderr
+    assert (
+        "operator com.example.Drawdown"
+        in harness.tenon("build", path, "-o", tmp_path / "out", status=1).stderr
+    )
