@@ -22,10 +22,6 @@ function(tenon_shipped_plugin name)
   # A plugin includes its own headers as "NAME/file.hpp".
   target_include_directories(${name}_plugin PRIVATE ..)
   target_link_libraries(${name}_plugin PRIVATE ${ARGN} tenon::fmt)
-  # These spend little time in their own code, and compile a third faster so.
-  if(name MATCHES "^(c|cuda.*|graph|onnx|relax|report|tflite)$" AND NOT TENON_SANITIZE AND NOT CMAKE_BUILD_TYPE)
-    target_compile_options(${name}_plugin PRIVATE -O1)
-  endif()
   add_dependencies(product ${name}_plugin)
   install(TARGETS ${name}_plugin LIBRARY DESTINATION lib/tenon)
 endfunction()
