@@ -39,7 +39,11 @@ Node body_of(const Operator& known, kinds::onnx::Operator node) {
     }
     return returning(call.checks, results);
   } catch (const Error& error) {
-    throw Error(fmt::format("{}: {}", call.description(), error.what()));
+    const bool has_free_axes =
+        std::ranges::any_of(node.inputs(), [](Tensor input) { return !input.count(); });
+    throw Error(fmt::format(
+        "{}: {}{}", call.description(), error.what(),
+        has_free_axes ? "\n  its inputs have free axes, which specialize.shapes can fix" : ""));
   }
 }
 

@@ -43,8 +43,9 @@ def test_a_pipeline_with_no_heap_says_what_to_fix(tmp_path):
     check(path, {"x": floats(5, 3), "z": floats(5, 3, seed=1)}, program=tmp_path / "built")
 
 
-def test_free_axes_that_must_agree_are_checked(tmp_path):
-    path = write(tmp_path, "g (float[a] x, float[b] z) => (y) { y = Add(x, z) }")
+@pytest.mark.parametrize("operator", ["Add", "MatMul", 'Einsum<equation="i,i">'])
+def test_free_axes_that_must_agree_are_checked(tmp_path, operator):
+    path = write(tmp_path, f"g (float[a] x, float[b] z) => (y) {{ y = {operator}(x, z) }}")
     harness.tenon("build", path, "-o", tmp_path / "built")
     check(path, {"x": floats(4), "z": floats(4, seed=1)}, program=tmp_path / "built")
     flags = harness.input_flags([floats(4), floats(5)], tmp_path)

@@ -163,6 +163,7 @@ def test_one_error_lists_all_that_is_lacking(tmp_path):
         ("y = Softmax<axis=2>(x)", "has no axis 2"),
         ("t = Transpose(x) y = Add(x, t)", "must be equal, but are"),
         ("y = And(x, x)", "And"),
+        ("y = ReduceSum<keepdims=2>(x)", "keepdims must be 0 or 1"),
     ],
 )
 def test_an_invalid_graph(tmp_path, body, message):

@@ -59,7 +59,9 @@ def test_fifty_steps_with_tied_state(tmp_path, name):
     onnx_models.assert_close(actual, [np.stack(expected)], 1e-3)
 
 
-@pytest.mark.parametrize("name", ["tiny_kws", "tiny_resnet", "tiny_ad", "micro_kws_qoperator"])
+@pytest.mark.parametrize(
+    "name", ["tiny_kws", "tiny_resnet", "tiny_vww", "tiny_ad", "micro_kws_qoperator"]
+)
 def test_each_quantized_layer_is_within_one_step(tmp_path, name):
     """Each layer is fed the peer's integers, so that no earlier step counts against it."""
     path, inputs = model_and_inputs(name)

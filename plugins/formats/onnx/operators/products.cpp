@@ -59,6 +59,19 @@ Tensor contracted(Tensor a, const std::string& a_labels, Tensor b, const std::st
                                     {op::Product::Key::out_dtype, str(a.dtype().name())}});
 }
 
+// Gives all axes of one label one extent, unless theirs is 1.
+void unify_extents(Call& call, const std::vector<std::string>& terms) {
+  std::map<char, Extent> extents;
+  for (size_t input = 0; input < terms.size(); ++input) {
+    Shape shape = call[input].shape();
+    for (size_t axis = 0; axis < shape.size(); ++axis) {
+      if (shape[axis] != 1)
+        shape[axis] = extents.emplace(terms[input][axis], shape[axis]).first->second;
+    }
+    call.inputs[input] = call.shaped(call[input], shape);
+  }
+}
+
 Tensor einsum(Call& call) {
   std::string equation(call.attribute("equation").text());
   std::erase(equation, ' ');
@@ -75,6 +88,7 @@ Tensor einsum(Call& call) {
     terms.push_back(labels_of(equation.substr(start, end - start), call[terms.size()].rank()));
     start = end + 1;
   }
+  unify_extents(call, terms);
   const std::string wanted = result_labels(stated, fmt::to_string(fmt::join(terms, "")));
   if (terms.size() == 1)
     return contracted(call[0], terms[0], constant({1}, {}, call[0].dtype()), "", wanted);

@@ -7,12 +7,19 @@ namespace {
 
 using Reducer = std::function<Tensor(Tensor, const Axes&)>;
 
+// Runtimes differ on what other numbers mean.
+bool keeps_axes(Call& call) {
+  const int64_t keeps = call.integer("keepdims", 1);
+  require(keeps == 0 || keeps == 1, "keepdims must be 0 or 1");
+  return keeps == 1;
+}
+
 Tensor reduced(Call& call, const Reducer& reducer) {
   const Tensor x = call[0];
   Axes axes = call.integers_or_input("axes", 1);
   if (!call.flag("noop_with_empty_axes") && axes.empty()) axes = all_axes(x.rank());
   const Tensor result = converted(reducer(x, axes), x.dtype());
-  return call.flag("keepdims", true) ? result : without_axes(result, axes);
+  return keeps_axes(call) ? result : without_axes(result, axes);
 }
 
 Tensor folded(Call& call, std::string_view function) {
@@ -58,7 +65,7 @@ Tensor arg_extreme(Call& call, std::string_view function) {
   const int64_t axis = call.integer("axis", 0);
   call.assume_ordered(1, call[0].extent(axis), "its axis is empty");
   const Tensor result = extreme_position(call[0], function, axis, call.flag("select_last_index"));
-  return call.flag("keepdims", true) ? result : without_axes(result, {axis});
+  return keeps_axes(call) ? result : without_axes(result, {axis});
 }
 
 // Before opset 13, all axes from the given one on count as one.
