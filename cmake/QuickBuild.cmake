@@ -1,5 +1,5 @@
-# What shortens the build, beside the unity builds of sdk/cmake: a compiler cache, and one set of
-# precompiled headers for the whole product.
+# What shortens the build, beside the unity builds of sdk/cmake: a compiler cache, one set of
+# precompiled headers for the whole product, and less optimization of cold code.
 find_program(TENON_CCACHE ccache)
 if(TENON_CCACHE AND PROJECT_IS_TOP_LEVEL AND NOT CMAKE_CXX_COMPILER_LAUNCHER)
   # Without these two settings, ccache keeps nothing that uses a precompiled header.
@@ -42,4 +42,17 @@ function(tenon_share_precompiled_headers)
   foreach(target IN LISTS targets)
     target_precompile_headers(${target} REUSE_FROM tenon_headers)
   endforeach()
+endfunction()
+
+# These spend little time in their own code, and compile a third faster so.
+function(tenon_optimize_cold_code_less)
+  if(NOT CMAKE_BUILD_TYPE AND NOT TENON_SANITIZE)
+    set(cold_plugins c cuda cuda_dyn_shared cuda_schedule graph loops lower_peak nn onnx relax report tflite)
+    list(TRANSFORM cold_plugins APPEND _plugin)
+    foreach(target IN LISTS cold_plugins ITEMS tenon_cli tenon_c_printer tenon_gpu tenon_tensors)
+      if(TARGET ${target})
+        target_compile_options(${target} PRIVATE -O1)
+      endif()
+    endforeach()
+  endif()
 endfunction()

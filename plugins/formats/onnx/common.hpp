@@ -1,9 +1,7 @@
-// What the reader and the operators share: element types, and the two ways to refuse.
+// What the reader and the operators share: limits, element types, and how to refuse.
 #pragma once
 
-#include <fmt/format.h>
-
-#include <tenon/draft/tensors.hpp>
+#include <tenon/draft/definitions.hpp>
 
 namespace tenon::onnx {
 
@@ -17,12 +15,6 @@ struct Lack {
   std::string what;
   Tensor wanted{};  // NOLINT(readability-redundant-member-init): an operand that is not known
 };
-
-// For what is not valid.
-template <typename... Arguments>
-void require(bool holds, fmt::format_string<Arguments...> format, const Arguments&... arguments) {
-  if (!holds) throw Error(fmt::vformat(format, fmt::make_format_args(arguments...)));
-}
 
 // Of a TensorProto.DataType. Throws a Lack.
 DType dtype_of(int64_t code);

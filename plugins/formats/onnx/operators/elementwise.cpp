@@ -98,8 +98,7 @@ Scalar integer_power(Scalar base, Scalar exponent) {
 
 Tensor power(Call& call) {
   const Tensors both = call.agreeing({call[0], call[1]});
-  if (known_float(both[1]) == 2 && both[1].rank() <= both[0].rank())
-    return elementwise(both[0], [](Scalar x) { return x * x; });
+  if (known_float(both[1]) == 2 && both[1].rank() <= both[0].rank()) return squared(both[0]);
   return elementwise(both, both[0].dtype(), [](const Scalars& x) {
     if (x[0].dtype().is_signed() && x[1].dtype().is_integer()) return integer_power(x[0], x[1]);
     const DType dtype = x[0].dtype().is_float() ? x[0].dtype() : kFloat64;

@@ -4,10 +4,6 @@
 namespace tenon::onnx {
 namespace {
 
-Tensor squared(Tensor x) {
-  return elementwise(x, [](Scalar each) { return each * each; });
-}
-
 Tensor root_of(Tensor variance, double epsilon) {
   return elementwise(variance, [&](Scalar each) { return apply(Sqrt::kKind, each + epsilon); });
 }

@@ -71,16 +71,4 @@ Scalar from_either_end(Scalar index, const Extent& extent);
 Scalar is_infinite(Scalar x);
 Scalar log1p(Scalar x);
 
-template <typename Item>
-std::vector<Item> part_of(const std::vector<Item>& items, size_t first, size_t last = SIZE_MAX) {
-  last = std::min(last, items.size());
-  return {items.begin() + std::min(first, last), items.begin() + last};
-}
-
-template <typename Item>
-std::vector<Item> joined(std::vector<Item> first, const std::vector<Item>& second) {
-  first.insert(first.end(), second.begin(), second.end());
-  return first;
-}
-
 }  // namespace tenon::onnx

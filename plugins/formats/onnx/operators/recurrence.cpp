@@ -2,8 +2,6 @@
 
 #include <algorithm>
 
-#include "onnx/operators/operators.hpp"
-
 namespace tenon::onnx {
 
 Tensor Recurrence::state(Tensor initial) {

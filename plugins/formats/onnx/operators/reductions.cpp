@@ -34,7 +34,7 @@ Tensor applied(TenonKind kind, Tensor x) {
 
 Tensor sum_of_squares(Tensor x, const Axes& axes) {
   const Tensor wide = converted(x, working_dtype(x.dtype()));
-  return fold("sum", elementwise(wide, [](Scalar each) { return each * each; }), axes);
+  return fold("sum", squared(wide), axes);
 }
 
 Tensor log_sum_exp(Tensor input, const Axes& axes) {

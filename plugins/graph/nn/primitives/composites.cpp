@@ -51,7 +51,7 @@ Tensor define_softmax(op::Softmax node) {
 Tensor define_layer_norm(op::LayerNorm node) {
   const Tensor input = working_floats(node.input());
   const Tensor centred = elementwise(Sub::kKind, input, fold("mean", input, {-1}));
-  const Tensor variance = fold("mean", elementwise(centred, [](Scalar x) { return x * x; }), {-1});
+  const Tensor variance = fold("mean", squared(centred), {-1});
   const Tensor deviation = elementwise(
       variance, [&](Scalar x) { return apply(Sqrt::kKind, x + node.epsilon().real()); });
   return elementwise({centred, deviation}, node.input().dtype(),

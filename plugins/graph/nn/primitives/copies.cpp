@@ -4,11 +4,6 @@
 namespace tenon::nn::primitives {
 namespace {
 
-Nodes followed_by(Nodes first, const Nodes& second) {
-  first.insert(first.end(), second.begin(), second.end());
-  return first;
-}
-
 // Merges neighbouring runs of `width` positions, from `order` into `merged`.
 void merge_runs(builder::Nest& nest, Buffer order, Buffer merged, Scalar width,
                 const std::function<Scalar(Node, Node)>& comes_before) {
@@ -88,15 +83,15 @@ void write_scatter(op::Scatter node, const Nodes& buffers, builder::Nest& nest) 
   for_each_point(nest, rows, false, [&](const Nodes& row) {
     Nodes place;
     for (const int64_t axis : all_axes(depth)) {
-      const Scalar given(nest.bind("index", load(buffers[1], followed_by(row, {integer(axis)}))));
+      const Scalar given(nest.bind("index", load(buffers[1], joined(row, {integer(axis)}))));
       const Extent extent(extents[axis]);
       const Scalar is_inside = given >= 0 - extent && given < extent;
       nest.add(make(Assert::kKind, {is_inside.node(), str("an index is out of range")}));
       place.push_back(nest.bind("place", choose(given < 0, given + extent, given).node()));
     }
     for_each_point(nest, extents.operands(depth), true, [&](const Nodes& inner) {
-      const Nodes to = followed_by(place, inner);
-      Scalar value(load(buffers[2], followed_by(row, inner)));
+      const Nodes to = joined(place, inner);
+      Scalar value(load(buffers[2], joined(row, inner)));
       if (node.function().text() != "replace")
         value = combined(node.function().text(), Scalar(load(result, to)), value);
       nest.add(store(result, to, value.node()));
@@ -120,8 +115,8 @@ void write_sort(op::Sort node, const Nodes& buffers, builder::Nest& nest) {
     const Buffer merged = buffer("merged", list({length}), kInt64);
     nest.add(seq({allocate_buffer(order), allocate_buffer(merged)}));
     const auto comes_before = [&](Node first, Node second) {
-      Scalar low(load(buffers[0], followed_by(row, {first})));
-      Scalar high(load(buffers[0], followed_by(row, {second})));
+      Scalar low(load(buffers[0], joined(row, {first})));
+      Scalar high(load(buffers[0], joined(row, {second})));
       if (node.descending().integer() != 0) std::swap(low, high);
       return low < high || (is_nan(high) && !is_nan(low));
     };
@@ -134,9 +129,8 @@ void write_sort(op::Sort node, const Nodes& buffers, builder::Nest& nest) {
         nest.loop("i", length, [&](Node i) { nest.add(store(order, {i}, load(merged, {i}))); });
       });
     });
-    nest.loop("i", length, [&](Node i) {
-      nest.add(store(buffers[1], followed_by(row, {i}), load(order, {i})));
-    });
+    nest.loop("i", length,
+              [&](Node i) { nest.add(store(buffers[1], joined(row, {i}), load(order, {i}))); });
   });
 }
 

@@ -2,19 +2,12 @@
 // and attributes fit together.
 #pragma once
 
-#include <fmt/format.h>
-
 #include <tenon/draft/builder.hpp>
-#include <tenon/draft/tensors.hpp>
+#include <tenon/draft/definitions.hpp>
 
 namespace tenon::nn::primitives {
 
 using namespace tensors;
-
-template <typename... Arguments>
-void require(bool holds, fmt::format_string<Arguments...> format, const Arguments&... arguments) {
-  if (!holds) throw Error(fmt::vformat(format, fmt::make_format_args(arguments...)));
-}
 
 // formulas.cpp: the definition of each of these is one `nn.tabulate`.
 Tensor define_map(op::Map node);

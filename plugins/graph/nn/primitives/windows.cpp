@@ -79,7 +79,7 @@ class Window {
     const Scalar last = overhangs ? walk.taps_below(here, walk.input) : walk.taps;
     return point.total(function, first, last, [&](Scalar tap) {
       const Scalar place = here * walk.stride + tap * walk.dilation - walk.before;
-      return total(point, function, term, with(places, place), with(taps, tap));
+      return total(point, function, term, joined(places, {place}), joined(taps, {tap}));
     });
   }
 
@@ -94,8 +94,8 @@ class Window {
     const Scalar last = least(floor_div(padded, walk.stride) + 1, walk.input);
     return point.total("sum", first, last, [&](Scalar place) {
       const Scalar offset = padded - place * walk.stride;
-      const Scalar sum = transposed_sum(point, term, with(places, place),
-                                        with(taps, floor_div(offset, walk.dilation)));
+      const Scalar sum = transposed_sum(point, term, joined(places, {place}),
+                                        joined(taps, {floor_div(offset, walk.dilation)}));
       return walk.dilation == 1 ? sum : choose(equals(floor_mod(offset, walk.dilation), 0), sum, 0);
     });
   }
@@ -104,11 +104,6 @@ class Window {
 
  private:
   static constexpr double kFarthest = 1 << 30;
-
-  static Scalars with(Scalars items, Scalar last) {
-    items.push_back(last);
-    return items;
-  }
 
   Shape input_;
   Shape extents_;
