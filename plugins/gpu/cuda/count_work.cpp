@@ -1,5 +1,5 @@
-// Counts launches and multiply-adds from the program's text. Both arms of a branch count, and so
-// does the padding of a tile.
+// Counts launches and multiply-adds from the program's text. Both arms of a branch count, unless
+// it parts the blocks, and so does the padding of a tile.
 #include <algorithm>
 #include <tenon/analysis/bounds.hpp>
 #include <tenon/draft/nests.hpp>
@@ -40,6 +40,8 @@ class WorkCounter {
       const double trips = most_trips(loop.start(), loop.stop());
       bounds_.enter(loop);
       count(loop.body(), times * trips);
+    } else if (const If branch{node}; Lt(branch.condition()).a() == block_ && block_) {
+      count_by_blocks(branch, times);
     } else if (node.is<Let>()) {
       bounds_.enter(node);
     } else if (node.is<Store>()) {
@@ -72,7 +74,25 @@ class WorkCounter {
     }
     if (threads > 0) launches_ += times;
     if (threads == 1) single_thread_launches_ += times;
+    block_ = kernel.axes[0].var();
+    first_block_ = 0;
+    blocks_ = most_trips(integer(0, kernel.extent(0).dtype()), kernel.extent(0));
     count(kernel.body, times * threads);
+  }
+
+  // `if block < border`, as in kernels that share a launch: each arm has its own blocks.
+  void count_by_blocks(If branch, double times) {
+    const auto stated = static_cast<double>(bounds_.range(branch.condition()[1]).hi);
+    const double first = first_block_;
+    const double all = blocks_;
+    const double below = std::clamp(stated - first, 0.0, all);
+    for (const bool holds : {true, false}) {
+      first_block_ = holds ? first : first + below;
+      blocks_ = holds ? below : all - below;
+      if (blocks_ > 0) count(holds ? branch.then() : branch.otherwise(), times * blocks_ / all);
+    }
+    first_block_ = first;
+    blocks_ = all;
   }
 
   double most_trips(Node start, Node stop) {
@@ -83,6 +103,9 @@ class WorkCounter {
   }
 
   analysis::Bounds bounds_;
+  Node block_;
+  double first_block_ = 0;  // of those that reach this point
+  double blocks_ = 0;
   double launches_ = 0;
   double single_thread_launches_ = 0;
   double on_tensor_cores_ = 0;

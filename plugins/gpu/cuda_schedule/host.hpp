@@ -40,6 +40,11 @@ class Host {
   // Maps the statements inside such a one, which stays on the host.
   Node map_within(Node statement);
 
+  // The same if the statement, of which this is the nest, has no independent loop; else it stays.
+  Node map_within_if_serial(Node statement, const PerfectNest& nest) {
+    return nest.counters.empty() && can_steer(statement) ? map_within(statement) : statement;
+  }
+
   // Its body may run for all values of the counters at once. No extent is negative.
   PerfectNest nest_of(Node statement);
 
@@ -69,5 +74,16 @@ class Host {
   NodeSet released_;
   Substitution promoted_;
 };
+
+// A mapper that needs no neighbours.
+template <Node (*Map)(Node, Host&)>
+Node one_by_one(Host& host, std::span<const Node> statements) {
+  Nodes done;
+  for (const Node statement : statements) {
+    const At at(statement.location());
+    done.push_back(Map(statement, host));
+  }
+  return seq(done);
+}
 
 }  // namespace tenon::cuda_schedule

@@ -3,9 +3,9 @@
 #include <fmt/core.h>
 
 #include <algorithm>
-#include <tenon/analysis/simplify.hpp>
 
 #include "cuda_schedule/mappings.hpp"
+#include "cuda_schedule/side_by_side.hpp"
 
 namespace tenon::cuda_schedule {
 namespace {
@@ -14,28 +14,6 @@ constexpr int64_t kPointThreads = 256;
 
 // With fewer points inside a serial loop, a launch for each iteration costs more than it gains.
 constexpr int64_t kFewestPointsToLaunch = 256;
-
-// Makes one counter of the innermost two, for as long as no index needs them apart.
-PerfectNest with_merged_counters(PerfectNest nest, Host& host) {
-  while (nest.counters.size() > 1) {
-    const Counters pair(nest.counters.end() - 2, nest.counters.end());
-    const DType dtype = index_type(pair);
-    const Counter merged{var(pair.back().var.text(), dtype), points_of(pair, dtype)};
-    const analysis::Bounds::Scope scope(host.bounds);
-    host.bounds.bind_counter(merged.var, integer(0, dtype), merged.extent);
-    const Node body =
-        analysis::simplify(substitute(nest.body, values_at(pair, merged.var)), host.bounds);
-    if (contains(body, [&](Node node) {
-          return node.is<FloorDiv, FloorMod>() && mentions(node, merged.var);
-        })) {
-      break;
-    }
-    nest.counters.pop_back();
-    nest.counters.back() = merged;
-    nest.body = body;
-  }
-  return nest;
-}
 
 // An array that a thread cannot have becomes a slice of a global one. Gives their allocations.
 Node slice_large_arrays(PerfectNest& nest, Host& host) {
@@ -76,11 +54,8 @@ std::optional<PerfectNest> fused_for_mapping(const PerfectNest& first, const Per
     const bool is_short = length.constant().value_or(INT64_MAX) <= kLongestHeldRow;
     return depth > 0 || is_short ? both : std::nullopt;
   }
-  const auto has_loops = [](const PerfectNest& nest) {
-    return contains(nest.body, [](Node node) { return node.is<For>(); });
-  };
   const bool loses_threads = depth != deepest || row_length(first, host) ||
-                             row_length(second, host) || (depth == 0 && has_loops(*both));
+                             row_length(second, host) || (depth == 0 && has_loops(both->body));
   return loses_threads ? std::nullopt : both;
 }
 
@@ -150,7 +125,7 @@ Node map_statements(Host& host, std::span<const Node> statements) {
     }
     kernels.push_back(map_nest(nest, host));
   }
-  return seq(kernels);
+  return side_by_side(seq(kernels), host);
 }
 
 }  // namespace
@@ -167,7 +142,7 @@ Node map_points(PerfectNest nest, Host& host) {
   // vectors.
   const int64_t to_fill_card = host.card.value_or(gpu::Card()).multiprocessors * kPointThreads;
   const bool are_few = points_of(counters, kInt64).constant().value_or(INT64_MAX) < to_fill_card;
-  if (are_few && contains(nest.body, [](Node node) { return node.is<For>(); })) lanes = 1;
+  if (are_few && has_loops(nest.body)) lanes = 1;
 
   const DType dtype = index_type(counters);
   const Node points = points_of(counters, dtype);

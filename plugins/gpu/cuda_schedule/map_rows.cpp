@@ -6,6 +6,7 @@
 #include <tenon/analysis/pools.hpp>
 
 #include "cuda_schedule/mappings.hpp"
+#include "cuda_schedule/reduction.hpp"
 
 namespace tenon::cuda_schedule {
 namespace {
@@ -15,22 +16,20 @@ constexpr int64_t kMostRowThreads = 512;
 constexpr int64_t kRowBlockThreads = 128;
 constexpr int64_t kMostRepeats = 4;
 
-// The operation of `s = s + x`, or of its like; nothing if the loop uses the scalar in any other
-// way.
-std::optional<TenonKind> reduction_of(const Storage& scalar) {
-  if (scalar.uses.size() != 2) return std::nullopt;
-  const std::optional<analysis::Update> update = analysis::update_of(scalar.uses.back().site);
-  // `and` and `or` skip terms, which a thread that has only its own share would evaluate.
-  if (!update || update->target.dtype().is_bool()) return std::nullopt;
-  return update->operation;
+// The fold of `s = s + x`, or of its like; nothing if the loop uses the scalar in any other way.
+std::optional<Fold> reduction_of(const Storage& scalar) {
+  const std::optional<FoldStep> step = fold_step_of(scalar.uses.back().site);
+  if (!step) return std::nullopt;
+  const size_t own_uses = step->fold.keeps_nan ? 5 : 2;
+  return scalar.uses.size() == own_uses ? std::optional(step->fold) : std::nullopt;
 }
 
-Node allreduce(TenonKind operation, Node share, Node thread) {
+Node allreduce(const Fold& fold, Node share, Node thread) {
   const Node a = var("a", share.type());
   const Node b = var("b", share.type());
-  const Node reducer = make(find_kind(gpu::kReducer),
-                            {list({a, b}), list({analysis::identity_of(operation, share.dtype())}),
-                             seq({evaluate(make(operation, {a, b}))})});
+  const Node reducer =
+      make(find_kind(gpu::kReducer),
+           {list({a, b}), list({fold.identity(share.dtype())}), seq({evaluate(fold(a, b))})});
   const Node call =
       make(find_kind(gpu::kAllreduce), {integer(1), share, boolean(true), share, thread});
   return make(Attr::kKind, {reducer, {}, call}, {{"key", str("reduce_scope")}});
@@ -272,15 +271,14 @@ class Rows {
     Nodes after;
     for (std::vector<Storage> scalars = scalars_written_by(loop_body);
          const Storage& scalar : scalars) {
-      const TenonKind operation = reduction_of(scalar).value();
+      const Fold fold = reduction_of(scalar).value();
       const Buffer share = local_buffer("share", 1, scalar.view.dtype());
       const Node part = load(share, {integer(0)});
       const Node total = load(scalar.view, {integer(0)});
-      before.insert(before.end(),
-                    {allocate_buffer(share),
-                     store(share, {integer(0)}, analysis::identity_of(operation, share.dtype()))});
-      after.insert(after.end(), {allreduce(operation, part, thread_),
-                                 store(scalar.view, {integer(0)}, make(operation, {total, part}))});
+      before.insert(before.end(), {allocate_buffer(share),
+                                   store(share, {integer(0)}, fold.identity(share.dtype()))});
+      after.insert(after.end(), {allreduce(fold, part, thread_),
+                                 store(scalar.view, {integer(0)}, fold(total, part))});
       loop_body = substitute(loop_body, {{scalar.view, share}});
     }
     const DType dtype = step_.dtype();

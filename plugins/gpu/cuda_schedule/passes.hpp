@@ -1,6 +1,8 @@
 // The passes, each from a module to a module, and the small things that they share.
 #pragma once
 
+#include <algorithm>
+#include <bit>
 #include <string_view>
 #include <tenon/sdk.hpp>
 
@@ -22,9 +24,20 @@ inline constexpr int64_t kVectorBytes = 16;
 // The annotation of a loop that gives its number of stages.
 inline constexpr std::string_view kStagesKey = "pipeline_stages";
 
+Node tile_attention(Node module);
+Node split_sums(Node module);
 Node tile_matmul(Node module);
 Node map_loops(Node module);
 Node pipeline_stages(Node module);
+
+inline bool has_loops(Node code) {
+  return contains(code, [](Node node) { return node.is<For, While>(); });
+}
+
+// The least power of two that holds the count, within these limits.
+inline int64_t fitted(int64_t count, int64_t least, int64_t most) {
+  return static_cast<int64_t>(std::bit_ceil<uint64_t>(std::clamp(count, least, most)));
+}
 
 inline Node launch(Node index, Node extent, std::string_view axis, Node body) {
   return make(LaunchThread::kKind, {index, extent, body}, {{"thread", str(axis)}});

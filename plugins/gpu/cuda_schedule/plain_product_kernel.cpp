@@ -1,14 +1,14 @@
 // A tiled product without tensor cores. Each step of the main loop brings a slice of each factor to
-// shared memory, and each thread adds it to a square of sums in its registers. A thread's lines are
-// spread over the tile, so that neighbouring threads read neighbouring banks and write neighbours.
+// shared memory, and each thread adds it to a rectangle of sums in its registers. A thread's lines
+// are spread over the tile, so that neighbouring threads read neighbouring banks and write
+// neighbours.
 #include <fmt/core.h>
 
-#include "cuda_schedule/product.hpp"
+#include "cuda_schedule/product_kernels.hpp"
 
 namespace tenon::cuda_schedule {
 namespace {
 
-constexpr int64_t kThreadLines = 4;
 constexpr int64_t kSliceDepth = 16;
 
 // A warp that copies along the depth writes two lines at 16 depths, which this spreads over all
@@ -17,35 +17,34 @@ constexpr int64_t kSlicePadding = 2;
 
 class PlainProductKernel {
  public:
-  PlainProductKernel(const Matmul& product, int64_t lines, Host& host)
+  PlainProductKernel(const Matmul& product, const PlainTile& tile, Host& host)
       : product_(product),
+        tile_(tile),
         host_(host),
-        lines_(lines),
-        threads_across_(lines / kThreadLines),
-        threads_(threads_across_ * threads_across_),
-        pitch_(lines + kSlicePadding),
+        threads_(tile.threads_across * tile.threads_across),
         dtype_(product.position_type()),
-        sums_(local_buffer("sums", kThreadLines * kThreadLines, product.sum.dtype())) {}
+        sums_(local_buffer("sums", tile.rows * tile.columns / threads_, product.sum.dtype())) {}
 
   Node build() {
     const Counter batch{var("batch", dtype_), points_of(product_.batch, dtype_)};
-    const Counter down{var("down", dtype_), ceil_div(points_of(product_.a.lines, dtype_), lines_)};
+    const Counter down{var("down", dtype_),
+                       ceil_div(points_of(product_.a.lines, dtype_), tile_.rows)};
     const Counter across{var("across", dtype_),
-                         ceil_div(points_of(product_.b.lines, dtype_), lines_)};
+                         ceil_div(points_of(product_.b.lines, dtype_), tile_.columns)};
     const Node block = var("block", dtype_);
     const Node blocks = points_of({batch, down, across}, dtype_);
     const Substitution place = values_at({batch, down, across}, block);
     batch_ = values_at(product_.batch, code_.bind("batch", place.at(batch.var)));
-    const Operand a =
-        operand("a", product_.a, place.at(down.var), quotient(thread_, threads_across_));
-    const Operand b =
-        operand("b", product_.b, place.at(across.var), modulo(thread_, threads_across_));
+    const Operand a = operand("a", product_.a, tile_.rows, place.at(down.var),
+                              quotient(thread_, tile_.threads_across));
+    const Operand b = operand("b", product_.b, tile_.columns, place.at(across.var),
+                              modulo(thread_, tile_.threads_across));
 
     code_.add(allocate_buffer(sums_));
     for_each_sum([&](Node /*i*/, Node /*j*/, Node slot) {
       code_.add(store(sums_, {slot}, integer(0, sums_.dtype())));
     });
-    const Node steps = ceil_div(cast(dtype_, product_.depth.extent), kSliceDepth);
+    const Node steps = ceil_div(points_of(product_.depth, dtype_), kSliceDepth);
     code_.loop("step", steps, [&](Node step) {
       fill(a, step);
       fill(b, step);
@@ -60,61 +59,59 @@ class PlainProductKernel {
   // A factor, as one thread sees it.
   struct Operand {
     const Factor& factor;
+    int64_t lines;  // of the block
+    bool lies_along_depth;
+    int64_t pitch;
     Node first;      // the block's first line
     Node own_first;  // the thread's, within the slice
     Buffer slice;    // [depth][line]
   };
 
-  Operand operand(std::string_view name, const Factor& factor, Node tile, Node own_first) {
-    const Buffer slice = buffer(fmt::format("{}_slice", name), integer_list({kSliceDepth * pitch_}),
+  Operand operand(std::string_view name, const Factor& factor, int64_t lines, Node tile,
+                  Node own_first) {
+    const bool is_along = stride_of(factor.index(), factor.depth.back().var, host_.bounds) == 1;
+    const int64_t pitch = lines + (is_along ? kSlicePadding : 0);
+    const Buffer slice = buffer(fmt::format("{}_slice", name), integer_list({kSliceDepth * pitch}),
                                 sums_.dtype(), "shared.dyn");
     code_.add(allocate_buffer(slice));
-    return {factor, code_.bind(fmt::format("{}_first", name), tile * lines_), own_first, slice};
+    const Node first = code_.bind(fmt::format("{}_first", name), tile * lines);
+    return {factor, lines, is_along, pitch, first, own_first, slice};
   }
 
   [[nodiscard]] Node own_line(const Operand& of, Node number) const {
-    return of.own_first + number * threads_across_;
+    return of.own_first + number * tile_.threads_across;
   }
 
   [[nodiscard]] Node and_has_line(Node condition, const Operand& of, Node line) const {
-    return and_within(condition, line, points_of(of.factor.lines, dtype_), lines_);
+    return and_within(condition, line, points_of(of.factor.lines, dtype_), of.lines);
   }
 
   void for_each_sum(const std::function<void(Node, Node, Node)>& body) {
-    code_.unrolled("i", kThreadLines, [&](Node i) {
-      code_.unrolled("j", kThreadLines, [&](Node j) { body(i, j, i * kThreadLines + j); });
+    const int64_t columns = tile_.columns / tile_.threads_across;
+    code_.unrolled("i", tile_.rows / tile_.threads_across, [&](Node i) {
+      code_.unrolled("j", columns, [&](Node j) { body(i, j, i * columns + j); });
     });
   }
 
-  // Neighbouring threads read neighbours in global memory. Past the factor's edges lie zeros.
+  // Neighbouring threads read neighbours in global memory.
   void fill(const Operand& to, Node step) {
-    const Factor& factor = to.factor;
-    const bool along_depth = stride_of(factor.index(), product_.depth.var, host_.bounds) == 1;
-    const int64_t run = along_depth ? kSliceDepth : lines_;
-    code_.unrolled("pass", lines_ * kSliceDepth / threads_, [&](Node pass) {
+    const TileOrigin origin{batch_, to.first, cast(dtype_, step) * kSliceDepth};
+    const int64_t run = to.lies_along_depth ? kSliceDepth : to.lines;
+    code_.unrolled("pass", to.lines * kSliceDepth / threads_, [&](Node pass) {
       const Node slow = pass * (threads_ / run) + quotient(thread_, run);
       const Node fast = modulo(thread_, run);
-      const Node line_in_slice = along_depth ? slow : fast;
-      const Node k_in_slice = along_depth ? fast : slow;
-      const Node line = to.first + cast(dtype_, line_in_slice);
-      const Node k = cast(dtype_, step) * kSliceDepth + cast(dtype_, k_in_slice);
-
-      Substitution values = values_at(factor.lines, line);
-      values.insert(batch_.begin(), batch_.end());
-      values[product_.depth.var] = cast(product_.depth.var.dtype(), k);
-      Node value = cast(sums_.dtype(), substitute(factor.element, values));
-      if (const Node is_inside =
-              and_within(and_has_line({}, to, line), k, factor.depth, kSliceDepth))
-        value = make(IfThenElse::kKind, {is_inside, value, integer(0, value.dtype())});
-      code_.add(store(to.slice, {k_in_slice * pitch_ + line_in_slice}, value));
+      const Node line = to.lies_along_depth ? slow : fast;
+      const Node level = to.lies_along_depth ? fast : slow;
+      const Node value = element_at(to.factor, origin, line, level, to.lines, kSliceDepth);
+      code_.add(store(to.slice, {level * to.pitch + line}, cast(sums_.dtype(), value)));
     });
   }
 
   Buffer in_registers(const Operand& from, Node k) {
-    const Buffer values = local_buffer("factors", kThreadLines, sums_.dtype());
-    code_.add(allocate_buffer(values));
-    code_.unrolled("line", kThreadLines, [&](Node line) {
-      code_.add(store(values, {line}, load(from.slice, {k * pitch_ + own_line(from, line)})));
+    const int64_t count = from.lines / tile_.threads_across;
+    const Buffer values = code_.local_array("factors", count, sums_.dtype());
+    code_.unrolled("line", count, [&](Node line) {
+      code_.add(store(values, {line}, load(from.slice, {k * from.pitch + own_line(from, line)})));
     });
     return values;
   }
@@ -140,11 +137,9 @@ class PlainProductKernel {
   }
 
   const Matmul& product_;
+  PlainTile tile_;
   Host& host_;
-  int64_t lines_;  // of each factor, in a block
-  int64_t threads_across_;
   int64_t threads_;
-  int64_t pitch_;
   DType dtype_;
   Buffer sums_;
   Node thread_ = var("thread");
@@ -154,8 +149,8 @@ class PlainProductKernel {
 
 }  // namespace
 
-Node plain_product_kernel(const Matmul& product, int64_t lines, Host& host) {
-  return PlainProductKernel(product, lines, host).build();
+Node plain_product_kernel(const Matmul& product, const PlainTile& tile, Host& host) {
+  return PlainProductKernel(product, tile, host).build();
 }
 
 }  // namespace tenon::cuda_schedule

@@ -1,63 +1,58 @@
-// A product of matrices, and the kernels that compute it in tiles.
+// A product of matrices, as it is found in plain loops. A convolution is one whose depth is a
+// window.
 #pragma once
 
-#include "cuda_schedule/uses.hpp"
+#include "cuda_schedule/reduction.hpp"
 
 namespace tenon::cuda_schedule {
 
-// The bytes along the depth in a tile: one line of the cache, and one row of the banks.
-inline constexpr int64_t kTileDepthBytes = 128;
-
-// The accumulators' rows are this many elements longer in shared memory, to spread them over banks.
-inline constexpr int64_t kSumPadding = 8;
-
-// A factor, as lines (the rows of A, or the columns of B) of `depth` elements.
+// A factor, as lines (the rows of A, or the columns of B) along the depth.
 struct Factor {
-  Load element;  // in terms of the counters
+  Load element;    // in terms of the counters
+  Node condition;  // or none. Where it fails, as in a convolution's padding, nothing is loaded
+  Node outside;    // the literal that stands there
   Counters lines;
-  Node depth;
-  bool is_depth_major = true;  // neighbours in memory lie along the depth, and not across lines
+  Counters depth;
+
+  bool is_depth_major = true;  // its tile's rows run along the depth, and not across lines
+  bool is_gathered = false;    // it does not lie in aligned vectors, and is read one by one
 
   [[nodiscard]] Node index() const { return last_index_of(element); }
   [[nodiscard]] int64_t vector() const { return kVectorBytes / element.dtype().bytes(); }
+  [[nodiscard]] bool follows(Node counter) const {
+    return mentions(index(), counter) || mentions(condition, counter);
+  }
+
+  // Whether neighbours along the counter fill aligned vectors.
+  bool lies_along(const Counter& counter, Host& host) const;
+
+  // So many neighbours in memory, where the counters have these values; zeros unless `is_inside`.
+  [[nodiscard]] Node read(const Substitution& values, int lanes, Node is_inside) const;
 };
 
 struct Matmul {
   Counters batch;
-  Counter depth;
+  Counters depth;
   Factor a;
   Factor b;
   Node sum;       // a variable, for the sum over the depth
   Node epilogue;  // all else that happens at a point
 
   // The dtype of positions in the whole product.
-  [[nodiscard]] DType position_type() const {
-    Counters all = batch;
-    for (const Factor* factor : {&a, &b})
-      all.insert(all.end(), factor->lines.begin(), factor->lines.end());
-    return index_type({depth}) == kInt32 ? index_type(all) : kInt64;
-  }
+  [[nodiscard]] DType position_type() const;
 };
 
-// Tests `position < count` as well, unless tiles of this size end with the count.
-inline Node and_within(Node condition, Node position, Node count, int64_t size) {
-  if (count.constant().value_or(1) % size == 0) return condition;
-  const Node test = binary<Lt>(position, cast(position.dtype(), count));
-  return condition ? binary<And>(condition, test) : test;
-}
+// The sum of products that is the nest's only loop. No counter is assigned to a factor yet.
+std::optional<Matmul> sum_of_products_in(const PerfectNest& nest, Host& host);
 
-struct Tile {
-  int64_t rows;
-  int64_t columns;
-  int64_t warp_rows;
-  int64_t warp_columns;
-  int64_t stages;
-};
+// The same, if each factor has lines of its own. B's are what the results lie along.
+std::optional<Matmul> product_in(const PerfectNest& nest, Host& host);
 
-// Both factors lie in aligned vectors. The loop over the depth is left to pipeline-stages.
-Node product_kernel(const Matmul& product, const Tile& tile, Host& host);
+// The number of points, or a guess if that is symbolic.
+int64_t expected(const Counters& counters, int64_t otherwise = 2048);
 
-// Without tensor cores, in square tiles of 32 or 64 lines. The factors may lie in any way.
-Node plain_product_kernel(const Matmul& product, int64_t lines, Host& host);
+bool uses_tensor_cores(const Matmul& product, const gpu::Card& card);
+bool is_worth_tiling(const Matmul& product, const gpu::Card& card);
+int64_t blocks_of(const Matmul& product, int64_t rows, int64_t columns);
 
 }  // namespace tenon::cuda_schedule

@@ -164,6 +164,27 @@ PerfectNest without_temporaries(PerfectNest nest, Host& host) {
   return {nest.counters, seq({seq(declarations), nest.body})};
 }
 
+PerfectNest with_merged_counters(PerfectNest nest, Host& host) {
+  while (nest.counters.size() > 1) {
+    const Counters pair(nest.counters.end() - 2, nest.counters.end());
+    const DType dtype = index_type(pair);
+    const Counter merged{var(pair.back().var.text(), dtype), points_of(pair, dtype)};
+    const analysis::Bounds::Scope scope(host.bounds);
+    host.bounds.bind_counter(merged.var, integer(0, dtype), merged.extent);
+    const Node body =
+        analysis::simplify(substitute(nest.body, values_at(pair, merged.var)), host.bounds);
+    if (contains(body, [&](Node node) {
+          return node.is<FloorDiv, FloorMod>() && mentions(node, merged.var);
+        })) {
+      break;
+    }
+    nest.counters.pop_back();
+    nest.counters.back() = merged;
+    nest.body = body;
+  }
+  return nest;
+}
+
 Node in_vectors(Node body, Node lane, int lanes, Host& host) {
   host.bounds.bind_counter(lane, integer(0), integer(lanes));
   body = analysis::simplify(seq({body}), host.bounds);

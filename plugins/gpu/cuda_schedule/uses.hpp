@@ -44,6 +44,9 @@ Node redirected(Node body, const std::vector<Use>& uses, Buffer to, Node index);
 // Storage that only passes a value within one iteration becomes a register.
 PerfectNest without_temporaries(PerfectNest nest, Host& host);
 
+// Makes one counter of the innermost two, for as long as no index needs them apart.
+PerfectNest with_merged_counters(PerfectNest nest, Host& host);
+
 // Runs the body for independent values of `lane` from 0 to `lanes`. What it reads or writes in
 // aligned runs passes through registers, with one access for all the lanes.
 Node in_vectors(Node body, Node lane, int lanes, Host& host);

@@ -120,7 +120,7 @@ Node as_float_layer(Node value, const Rewriter& graph) {
   if (value.dtype() != kFloat32) return {};
   if (const op::Map map{value}) return with_activation(map, graph);
   const op::Convolve convolution(value);
-  if (!convolution) return {};
+  if (!convolution || convolution.input().dtype() != kFloat32) return {};
   if (const Tensor product = pointwise_as_product(convolution)) return product;
   return convolution_layer(convolution, convolution.input(), convolution.filter(),
                            convolution.bias(), {});

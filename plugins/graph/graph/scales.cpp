@@ -40,8 +40,9 @@ Tensor with_constants_taken_in(Node value, const Rewriter& graph) {
   auto& [result, constants] = *operands;
   if (result.is<Blob>() && (kind == Add::kKind || kind == Mul::kKind)) std::swap(result, constants);
   const op::Convolve layer(graph.producer(result));
-  if (!layer.filter().is<Blob>() || (layer.bias() && !layer.bias().is<Blob>()) ||
-      !graph.has_one_use(result) || !constants.is<Blob>() || !is_by_channel(constants, result)) {
+  if (!layer.filter().is<Blob>() || layer.filter().dtype() != kFloat32 ||
+      (layer.bias() && !layer.bias().is<Blob>()) || !graph.has_one_use(result) ||
+      !constants.is<Blob>() || !is_by_channel(constants, result)) {
     return {};
   }
   if (kind == Add::kKind) return with_bias(layer, constants);

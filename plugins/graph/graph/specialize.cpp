@@ -7,6 +7,7 @@
 #include "graph/edges.hpp"
 #include "graph/inference.hpp"
 #include "graph/loops.hpp"
+#include "graph/precision.hpp"
 #include "graph/shapes.hpp"
 
 namespace tenon::graph {
@@ -148,9 +149,7 @@ class Specializer {
   std::vector<std::pair<std::string_view, Node>> matched_;  // the examples, by their inputs' names
 };
 
-}  // namespace
-
-Node specialize(Node module) {
+Node with_settled_types(Node module) {
   const Node entry = entry_of(module);
   const bool needs_types =
       entry.is<Graph>() && contains(entry, [](Node node) { return is_unknown(node.type()); });
@@ -170,6 +169,16 @@ Node specialize(Node module) {
       std::distance(module.begin(), std::find(module.begin(), module.end(), entry));
   functions.insert(functions.begin() + position, changed);
   return module.with_operands(functions);
+}
+
+}  // namespace
+
+Node specialize(Node module) {
+  const DType precision = DType::parse(option("precision").text()).value_or(kFloat32);
+  if (precision == kFloat32) return with_settled_types(module);
+  if (!entry_of(module).is<Graph>())
+    throw Error("specialize.precision needs a graph as the entry: loops state their own dtypes");
+  return with_precision(with_settled_types(module), precision);
 }
 
 }  // namespace tenon::graph

@@ -5,9 +5,11 @@ import textwrap
 
 import harness
 import numpy as np
+import onnx_models
 
 ON_GPU = os.environ.get("TENON_GPU") == "1"
 PIPELINE = "cuda" if ON_GPU else "cuda-emulate"
+HALF = ["--set", "specialize.precision=float16"]
 SUMS = {
     "float16": "float32",
     "bfloat16": "float32",
@@ -77,3 +79,14 @@ def source_of(path, *flags, warns=None):
 
 def kernels_in(path, *flags):
     return source_of(path, *flags).count("__global__")
+
+
+def check_model(path, inputs, *flags, tolerance=1e-4):
+    """Compares an ONNX model's one result with ONNX Runtime's, and gives the metrics."""
+    (expected,) = onnx_models.session(path).run(None, inputs)
+    return check(path, inputs, expected, *flags, tolerance=tolerance)
+
+
+def rounded(x):
+    """Numbers that lower precision leaves as they are."""
+    return x.astype("float16").astype("float32")

@@ -9,25 +9,27 @@ from scheduling import ON_GPU, built, check, exact_product, graph, product, rand
 LARGE_TILES = ["--set", "tile-matmul.multiprocessors=1"]
 
 
-def slices_bytes(lines):
-    return 2 * 16 * (lines + 2) * 4
+def slices_bytes(rows, columns, layout="nn"):
+    """A slice whose factor lies along the depth has two lines of padding."""
+    return 16 * (rows + columns + 2 * (layout[0] == "n") + 2 * (layout[1] == "t")) * 4
 
 
 @pytest.mark.parametrize(
-    ("layout", "m", "n", "k", "lines"),
+    ("layout", "m", "n", "k", "tile"),
     [
-        ("nt", 33, 40, 21, 32),
-        ("nn", 32, 9, 32, 32),
-        ("tn", 70, 35, 17, 64),
-        ("tt", 40, 64, 40, 64),
+        ("nt", 33, 40, 21, (32, 32)),
+        ("nn", 32, 9, 32, (32, 16)),
+        ("tn", 8, 20, 16, (8, 32)),
+        ("tn", 70, 35, 17, (64, 64)),
+        ("tt", 40, 64, 40, (64, 64)),
     ],
 )
-def test_float32_product(layout, m, n, k, lines, tmp_path):
+def test_float32_product(layout, m, n, k, tile, tmp_path):
     a, b = random("float32", m, k), random("float32", k, n, seed=1)
     stored = [x.T.copy() if t == "t" else x for x, t in zip((a, b), layout, strict=True)]
     path = product(tmp_path, *stored, layout, "float32")
-    metrics = check(path, stored, exact_product(a, b), *(LARGE_TILES if lines == 64 else []))
-    assert metrics["dyn_shared.bytes"] == slices_bytes(lines)
+    metrics = check(path, stored, exact_product(a, b), *(LARGE_TILES if 64 in tile else []))
+    assert metrics["dyn_shared.bytes"] == slices_bytes(*tile, layout)
     assert ON_GPU or metrics["interpreter.bank_conflicts"] == 0
 
 
@@ -37,7 +39,7 @@ def test_batches_and_symbolic_shapes(tmp_path):
     for m, n, k in [(9, 70, 21), (3, 4, 0)]:
         a, b = random("float32", 2, m, k), random("float32", 2, k, n)
         metrics = check(path, [a, b], exact_product(a, b))
-        assert metrics["dyn_shared.bytes"] == slices_bytes(64)
+        assert metrics["dyn_shared.bytes"] == slices_bytes(64, 64)
 
 
 def test_bias_and_activation_join_the_kernel(tmp_path):
@@ -45,7 +47,7 @@ def test_bias_and_activation_join_the_kernel(tmp_path):
     body = "return R.nn.relu(R.add(R.matmul(x, w), bias))"
     path = graph(tmp_path, {"x": x, "w": w, "bias": bias}, body)
     metrics = check(path, [x, w, bias], np.maximum(exact_product(x, w) + bias, 0), "--round-trip")
-    assert (metrics["cuda.launches"], metrics["dyn_shared.bytes"]) == (1, slices_bytes(32))
+    assert (metrics["cuda.launches"], metrics["dyn_shared.bytes"]) == (1, slices_bytes(32, 32))
 
 
 def test_the_emitted_kernel_runs_on_the_cpu(tmp_path):
@@ -61,7 +63,7 @@ def test_sm_75_does_without_tensor_cores(dtype, tmp_path):
     a, b = random(dtype, 20, 24), random(dtype, 24, 16, seed=1)
     path = product(tmp_path, a, b, "nn", dtype)
     metrics = check(path, [a, b], exact_product(a, b), "--set", "cuda.arch=sm_75")
-    assert (metrics["cuda.tensor_core_share"], metrics["dyn_shared.bytes"]) == (0, slices_bytes(32))
+    assert (metrics["cuda.tensor_core_share"], metrics["dyn_shared.bytes"]) == (0, slices_bytes(32, 16))
 
 
 def test_the_share_weighs_each_product_by_its_size(tmp_path):
@@ -85,11 +87,3 @@ def test_launches_in_a_loop_count_each_time(tmp_path):
         "build", harness.script(tmp_path, text), "-p", "cuda", "-o", tmp_path / "built"
     )
     assert (metrics["cuda.launches"], metrics["cuda.single_thread_launches"]) == (4 + 1, 1)
-
-
-@pytest.mark.parametrize("name", ["resnet8", "micro_speech"])
-def test_models_spread_their_last_layers_over_threads(name, tmp_path):
-    model = harness.data(f"models/{name}/model.tflite")
-    metrics = harness.metrics("build", model, "-p", "cuda", "-o", tmp_path / "built")
-    assert metrics["cuda.launches"] > 0
-    assert metrics["cuda.single_thread_launches"] == 0

@@ -26,7 +26,7 @@ def check_product(folder, dtype, layout, m, n, k, *flags):
     stored = [x.T.copy() if t == "t" else x for x, t in zip((a, b), layout, strict=True)]
     path = product(folder, *stored, layout, dtype)
     metrics = check(path, stored, exact_product(a, b), *flags, tolerance=1e-3)
-    assert metrics["dyn_shared.bytes"] >= 2 * (64 + 64) * 128  # two stages of the smallest tile
+    assert metrics["cuda.tensor_core_share"] == 1
     return metrics
 
 
@@ -43,6 +43,9 @@ def check_product(folder, dtype, layout, m, n, k, *flags):
         ("int8", "nt", 64, 64, 896, "64x64"),
         ("int8", "nn", 37, 50, 131, "64x64"),
         ("uint8", "nt", 5, 3, 16, "64x64"),
+        ("int8", "nt", 130, 20, 48, "128x32"),
+        ("float16", "tn", 40, 40, 16, "32x32"),
+        ("float16", "nn", 17, 72, 100, "16x64"),
     ],
 )
 def test_product_is_right_and_has_no_bank_conflict(dtype, layout, m, n, k, tile, tmp_path):
@@ -63,7 +66,7 @@ def test_random_products(seed, tmp_path):
 
 @pytest.mark.skipif(ON_GPU, reason="the emulator counts them")
 def test_unswizzled_tiles_have_bank_conflicts(tmp_path):
-    flags = ["--set", "pipeline-stages.swizzle=false"]
+    flags = ["--set", "pipeline-stages.swizzle=false", "--set", "tile-matmul.tile=64x64"]
     metrics = check_product(tmp_path, "float16", "nt", 64, 64, 64, *flags)
     # 4 warps load 4 slices with 4 ldmatrix of 4 matrices, whose 8 rows lie in the same banks.
     assert metrics["interpreter.bank_conflicts"] == 4 * 4 * 4 * 4 * 7

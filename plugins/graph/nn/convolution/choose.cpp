@@ -43,6 +43,7 @@ void apply_epilogue(const Convolution& conv, Kernel& kernel) {
 }  // namespace
 
 void lower(const Convolution& conv, Kernel& kernel) {
+  if (option("for_gpu").integer() != 0) return lower_for_gpu(conv, kernel);
   if (lower_by_patches(conv, kernel)) return;
   // A target with microkernels is firmware. Vector tiles would hold shared weights once for each
   // layer, and narrow ones widened.

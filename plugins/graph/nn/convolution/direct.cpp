@@ -13,12 +13,6 @@ namespace {
 // Sums that stay in registers on a 32-bit core, beside pointers and counters.
 constexpr int64_t kSums = 4;
 
-// A GPU's threads take loops' iterations, and with one pixel only the channels give any.
-int64_t channels_at_once(const Convolution& conv) {
-  const bool has_one_pixel = conv.batch * conv.rows.output * conv.columns.output == 1;
-  return has_one_pixel && option("spread_channels").integer() != 0 ? 1 : kSums;
-}
-
 class DirectConvolution {
  public:
   DirectConvolution(const Convolution& conv, Kernel& kernel)
@@ -27,7 +21,6 @@ class DirectConvolution {
         per_channel_(conv.is_depthwise()),
         groups_(per_channel_ ? 1 : conv.groups),
         group_channels_(conv.channels / groups_),
-        block_(channels_at_once(conv)),
         filter_size_(conv.rows.taps * conv.columns.taps * conv.depth),
         // Skipped taps must add nothing, so with padding the zero point cannot move to the bias.
         // Layers that share their weights can then share the bias too.
@@ -58,10 +51,10 @@ class DirectConvolution {
         nest_.loop("x", conv_.columns.output, [&](Node x) {
           nest_.loop("group", groups_, [&](Node group) {
             const Node first = group * group_channels_;
-            nest_.loop("block", group_channels_ / block_, [&](Node block) {
-              write_block({n, y, x}, group, first + block * block_, block_);
+            nest_.loop("block", group_channels_ / kSums, [&](Node block) {
+              write_block({n, y, x}, group, first + block * kSums, kSums);
             });
-            if (const int64_t rest = group_channels_ % block_; rest != 0) {
+            if (const int64_t rest = group_channels_ % kSums; rest != 0) {
               write_block({n, y, x}, group, first + (group_channels_ - rest), rest);
             }
           });
@@ -81,7 +74,7 @@ class DirectConvolution {
     const auto filter = elements_of<Element>(conv_.filter);
     std::vector<Element> packed;
     for (int64_t first = 0, width = 0; first < conv_.channels; first += width) {
-      width = std::min(block_, group_channels_ - first % group_channels_);
+      width = std::min(kSums, group_channels_ - first % group_channels_);
       for (int64_t term = 0; term < filter_size_; ++term) {
         const int64_t tap = term / conv_.depth;
         for (int64_t channel = first; channel < first + width; ++channel) {
@@ -147,7 +140,6 @@ class DirectConvolution {
   bool per_channel_;  // each output channel reads its own input channel
   int64_t groups_;
   int64_t group_channels_;
-  int64_t block_;  // channels that are summed together
   int64_t filter_size_;
   bool folds_zero_point_;
   Buffer input_;

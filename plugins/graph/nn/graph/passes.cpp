@@ -275,8 +275,9 @@ void evaluate_operator(Node node, Tensors operands, Tensors results) {
 }
 
 Node lower_operators(Node module) {
-  return primitives::with_nests(Lowerer(check_operators(module)).run(),
-                                option("splittable").integer() != 0);
+  const Node without_layers = Lowerer(check_operators(module)).run();
+  if (option("for_gpu").integer() != 0) return primitives::with_gpu_nests(without_layers);
+  return primitives::with_nests(without_layers, option("splittable").integer() != 0);
 }
 
 }  // namespace tenon::nn

@@ -27,6 +27,9 @@ void lower(const Addition& add, Kernel& kernel);
 // Scalar loops that read the input where it lies, and need no scratch.
 void lower_directly(const Convolution& conv, Kernel& kernel);
 
+// One sum of products for each result, which a GPU's passes tile.
+void lower_for_gpu(const Convolution& conv, Kernel& kernel);
+
 // The bias less `zero` times the sum of each channel's weights: what is left to add if the dot
 // products are taken over inputs in which `zero` stands for 0.
 std::vector<int32_t> folded_bias(const Convolution& conv, int32_t zero);

@@ -139,14 +139,9 @@ class AttentionWriter {
 }  // namespace
 
 bool suits_blocks(op::Attention node) {
-  const Tensor result = node;
-  const auto is_matrices = [](Tensor each) { return each.dtype() == kFloat32 && each.rank() >= 2; };
-  if (!node || !std::ranges::all_of(node.operands(),
-                                    [&](Tensor each) { return !each || is_matrices(each); }))
-    return false;
-  // A bias may not add rows or keys by broadcasting.
-  return result.extent(-2).highest() > 0 && Tensor(node.query()).extent(-2) == result.extent(-2) &&
-         Tensor(node.key()).extent(-2) == Tensor(node.values()).extent(-2);
+  const auto is_float32 = [](Node each) { return !each || each.dtype() == kFloat32; };
+  return has_plain_matrices(node) && !node.swapped() &&
+         std::ranges::all_of(node.operands(), is_float32);
 }
 
 void write_attention(op::Attention node, const Nodes& buffers, builder::Nest& nest, int64_t lanes) {

@@ -1,4 +1,5 @@
 // Operators that passes want to see whole, in terms of the primitives.
+#include <algorithm>
 #include <cmath>
 #include <numbers>
 
@@ -69,9 +70,25 @@ Tensor define_gelu(op::Gelu node) {
   });
 }
 
+Axes with_heads_swapped(int64_t rank) {
+  require(rank >= 3, "a swapped tensor needs three axes or more");
+  Axes axes = all_axes(rank);
+  std::swap(axes[rank - 3], axes[rank - 2]);
+  return axes;
+}
+
+bool is_swapped(op::Attention node, int64_t operand) {
+  return std::ranges::count(node.swapped().integers(), operand) != 0;
+}
+
+Tensor unswapped(op::Attention node, int64_t operand, Tensor tensor) {
+  return is_swapped(node, operand) ? transpose(tensor, with_heads_swapped(tensor.rank())) : tensor;
+}
+
 Tensor define_attention(op::Attention node) {
-  const Tensor query = node.query();
-  const Tensor key = node.key();
+  const Tensor query = unswapped(node, 0, node.query());
+  const Tensor key = unswapped(node, 1, node.key());
+  const Tensor values = unswapped(node, 2, node.values());
   const DType dtype = working_floats(query).dtype();
   const Tensor scores = matmul(query, move_axis(key, -1, -2), dtype);
   Tensors terms{scores};
@@ -80,8 +97,17 @@ Tensor define_attention(op::Attention node) {
     const Scalar scaled = x[0] * node.scale().real();
     return x.size() == 1 ? scaled : scaled + x[1];
   });
-  return converted(matmul(made<op::Softmax>({shifted}), converted(node.values(), dtype), dtype),
-                   query.dtype());
+  const Tensor result = matmul(made<op::Softmax>({shifted}), converted(values, dtype), dtype);
+  return unswapped(node, 3, converted(result, query.dtype()));
+}
+
+bool has_plain_matrices(op::Attention node) {
+  if (!node ||
+      !std::ranges::all_of(node.operands(), [](Tensor each) { return !each || each.rank() >= 2; }))
+    return false;
+  const Extent rows = unswapped(node, 3, node).extent(-2);
+  return rows.highest() > 0 && unswapped(node, 0, node.query()).extent(-2) == rows &&
+         unswapped(node, 1, node.key()).extent(-2) == unswapped(node, 2, node.values()).extent(-2);
 }
 
 }  // namespace tenon::nn::primitives

@@ -29,6 +29,14 @@ Tensor define_layer_norm(op::LayerNorm node);
 Tensor define_gelu(op::Gelu node);
 Tensor define_attention(op::Attention node);
 
+// Attention's operands count from 0, and its result is 3. Swapping twice changes nothing.
+Axes with_heads_swapped(int64_t rank);
+bool is_swapped(op::Attention node, int64_t operand);
+Tensor unswapped(op::Attention node, int64_t operand, Tensor tensor);
+
+// Whether it is attention of matrices, to which no bias adds rows or keys by broadcasting.
+bool has_plain_matrices(op::Attention node);
+
 // tabulate.cpp
 Node type_of_tabulate(op::Tabulate node);
 Node type_of_recur(op::Recur node);

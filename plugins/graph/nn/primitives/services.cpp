@@ -145,7 +145,7 @@ Node product_of_joined_rows(op::Product product, const Nodes& buffers) {
 
 bool is_dense_layer(op::Convolve layer) {
   return layer && Tensor(layer.filter()).rank() == 2 && layer.groups().integer() == 1 &&
-         layer.dtype() == kFloat32;
+         layer.input().dtype() == kFloat32;
 }
 
 // The same form as `product_by_rows`, starting from the bias.

@@ -13,4 +13,7 @@ tensors::Definition define(Node node);
 // views.
 Node with_nests(Node module, bool is_splittable);
 
+// The same for a GPU.
+Node with_gpu_nests(Node module);
+
 }  // namespace tenon::nn::primitives

@@ -126,10 +126,12 @@ Tensor define_convolve(op::Convolve node) {
           input.extent(-1).text());
   require(!bias || bias.shape() == Shape{sizes[0]}, "the bias must have {} elements",
           sizes[0].text());
-  require(!input.dtype().is_bool() && filter.dtype() == input.dtype() &&
-              (!bias || bias.dtype() == input.dtype()),
+  const std::string_view stated = node.out_dtype().text();
+  const DType dtype = stated.empty() ? input.dtype() : working_dtype(input.dtype());
+  require(stated.empty() || stated == dtype.name(), "its out_dtype can only be {}", dtype.name());
+  require(!dtype.is_bool() && filter.dtype() == input.dtype() && (!bias || bias.dtype() == dtype),
           "its operands must be numbers of one dtype");
-  return tabulate(window.result(sizes[0]), input.dtype(), [&](Point& point) {
+  return tabulate(window.result(sizes[0]), dtype, [&](Point& point) {
     const Scalar channel = point.at.back();
     const Scalar group = groups == 1 ? 0 : floor_div(channel, most(floor_div(sizes[0], groups), 1));
     const TapTerm term = [&](const Scalars& places, const Scalars& taps) {
