@@ -139,7 +139,7 @@ class Sinker {
     NodeSet pointers;
     visit(function.body(), [&](Node node) {
       const bool is_storage = node.is<Allocate>() && !scope_of(node[0]).starts_with("global") &&
-                              !on_host.contains(node[0]);
+                              !on_host.contains(node[0]) && !initial_state(node);
       if (is_storage || (node.is<DeclBuffer, MatchBuffer, Let>() && mentions(node, pointers))) {
         pointers.insert(node[0].is<Buffer>() ? data_of(node) : node[0]);
         moved_.push_back(node);
