@@ -3,6 +3,7 @@
 #include "pool_planner/planner/plan_symbolic.hpp"
 
 #include <algorithm>
+#include <bit>
 #include <numeric>
 #include <tenon/analysis/bounds.hpp>
 #include <tenon/analysis/layout.hpp>
@@ -14,7 +15,6 @@
 namespace tenon::pool_planner {
 namespace {
 
-constexpr int64_t kPieceAlignment = 64;
 constexpr int64_t kTypicalExtent = 32;
 
 struct Piece {
@@ -75,10 +75,10 @@ class SymbolicPlanner {
     });
   }
 
-  static Node bytes_of(const Piece& piece, DType dtype) {
-    Node bytes = integer(piece.allocation[0].type()[0].dtype().bytes(), dtype);
+  static Node bytes_of(const Piece& piece) {
+    Node bytes = integer(piece.allocation[0].type()[0].dtype().bytes(), kInt64);
     for (const Node extent : piece.allocation[1])
-      bytes = bytes * cast(dtype, extent.is<Int>() ? extent : binary<Max>(extent, 0));
+      bytes = bytes * cast(kInt64, extent.is<Int>() ? extent : binary<Max>(extent, 0));
     return bytes;
   }
 
@@ -88,7 +88,7 @@ class SymbolicPlanner {
     std::vector<packing::PackItem> items;
     for (const Piece& piece : pieces_) {
       const analysis::Wide bytes =
-          analysis::Bounds().range(substitute(bytes_of(piece, kInt64), typical)).hi;
+          analysis::Bounds().range(substitute(bytes_of(piece), typical)).hi;
       items.push_back(
           {static_cast<int64_t>(std::clamp<analysis::Wide>(bytes, 1, INT32_MAX)), 1, {}});
       if (piece.first <= piece.last) items.back().lifetimes = {{piece.first, piece.last + 1}};
@@ -104,13 +104,32 @@ class SymbolicPlanner {
     return head_.emplace_back(let(var(name, value.dtype()), value))[0];
   }
 
+  // No piece is so large that the sum of all could overflow. Dividing cannot overflow itself.
+  void check_sizes() {
+    const int64_t most = (int64_t{1} << 62) / std::ssize(pieces_);
+    Nodes claims;
+    for (const Piece& piece : pieces_) {
+      Node room = integer(most / piece.allocation[0].type()[0].dtype().bytes(), kInt64);
+      Node least = integer(1, kInt64);
+      for (const Node extent : piece.allocation[1]) {
+        const Node wide = cast(kInt64, extent);
+        room = binary<FloorDiv>(room, binary<Max>(wide, 1));
+        if (wide.constant().value_or(0) <= 0) least = binary<Min>(least, wide);
+      }
+      const Node claim = binary<Ge>(room, least);
+      if (std::ranges::any_of(claims, [&](Node known) { return equal(known, claim); })) continue;
+      claims.push_back(claim);
+      head_.push_back(
+          make(Assert::kKind, {claim, str("the tensors are too large for any memory")}));
+    }
+  }
+
   // Gives the bytes of all.
   Node place_pieces() {
-    Node rough_total = real(0, kFloat64);
-    for (const Piece& piece : pieces_)
-      rough_total = bound("rough_total", rough_total + bytes_of(piece, kFloat64));
-    head_.push_back(make(Assert::kKind, {binary<Lt>(rough_total, real(0x1p62, kFloat64)),
-                                         str("the tensors are too large for any memory")}));
+    const int64_t alignment = option("alignment").integer();
+    if (!std::has_single_bit(static_cast<uint64_t>(alignment)) || alignment < 64 || alignment > 256)
+      throw Error({}, "plan-symbolic.alignment must be 64, 128 or 256");
+    check_sizes();
     starts_.resize(pieces_.size());
     std::vector<std::pair<size_t, Node>> ends;
     Node top = integer(0, kInt64);
@@ -121,8 +140,8 @@ class SymbolicPlanner {
         start = start.is<Int>() ? end : bound("start", binary<Max>(start, end));
       }
       starts_[number] = start;
-      const Node padded = bytes_of(pieces_[number], kInt64) + (kPieceAlignment - 1);
-      const Node end = bound("end", start + binary<BitAnd>(padded, -kPieceAlignment));
+      const Node padded = bytes_of(pieces_[number]) + (alignment - 1);
+      const Node end = bound("end", start + binary<BitAnd>(padded, -alignment));
       ends.emplace_back(number, end);
       top = bound("top", binary<Max>(top, end));
     }
