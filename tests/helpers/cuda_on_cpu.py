@@ -40,16 +40,18 @@ class OnCpu:
         self.library.model_workspace_bytes.restype = ctypes.c_int64
         self.library.model_last_error.restype = ctypes.c_char_p
         self.symbols = re.findall(
-            r"_t (\w+)[,)]", re.search(r"_bytes\(.*", (folder / "model.h").read_text())[0]
+            r"_t (\w+)[,)]", re.search(r"workspace_bytes\(.*", (folder / "model.h").read_text())[0]
         )
 
-    def launch(self, arrays, **extents):
+    def launch(self, arrays, state=None, **extents):
         """Gives the status and the last tensor."""
         scalars = [ctypes.c_int64(extents[name]) for name in self.symbols]
         workspace = np.zeros(max(self.library.model_workspace_bytes(*scalars), 0), np.uint8)
         tensors = [aligned(array) for array in (*arrays, workspace)]
         pointers = [ctypes.c_void_p(each.ctypes.data if each.size else 0) for each in tensors]
-        return self.library.model_launch(*pointers[:-1], *scalars, pointers[-1], None), tensors[-2]
+        kept = [] if state is None else [ctypes.c_void_p(state.ctypes.data)]
+        status = self.library.model_launch(*pointers[:-1], *scalars, *kept, pointers[-1], None)
+        return status, tensors[-2]
 
 
 def aligned(array):

@@ -22,6 +22,7 @@ constexpr int64_t kTensorAlignment = 256;
 Device::Device(Node artifact, const TenonMemory* /*memory*/) try : plan_(artifact.attr("opencl")) {
   if (!plan_) throw Error({}, "the device 'opencl' runs only what the generator 'opencl' made");
   const Node files = artifact.attr("files");
+  state_ = gpu::initial_state(plan_);
   context_ = cl::Context(CL_DEVICE_TYPE_DEFAULT);
   device_ = context_.getInfo<CL_CONTEXT_DEVICES>().at(0);
   queue_ = cl::CommandQueue(context_, device_);
@@ -40,16 +41,21 @@ cl::Buffer Device::buffer_of(std::string contents) {
 }
 
 void Device::run(const TenonArguments& arguments) try {
-  // The workspace and the tensors share one buffer, so that any address is a plain offset.
+  // The workspace, the state and the tensors share one buffer, so that any address is a plain
+  // offset.
   const std::span tensors(arguments.tensors, arguments.tensor_count);
-  gpu::HostValues values{arguments, {}};
+  gpu::HostValues values{arguments, {}, {}};
   gpu::Addresses offsets;
-  int64_t end = values.evaluate(plan_.attr("workspace_bytes"));
+  int64_t end = values.workspace_bytes(plan_);
+  offsets.state = end;
+  end += std::ssize(state_);
   for (const DLTensor& tensor : tensors) {
     offsets.tensors.push_back(end);
     end += round_up(std::max<int64_t>(gpu::bytes_of(tensor), 1), kTensorAlignment);
   }
   const cl::Buffer memory(context_, CL_MEM_READ_WRITE, std::max<int64_t>(end, 1));
+  if (!state_.empty())
+    queue_.enqueueWriteBuffer(memory, CL_TRUE, *offsets.state, state_.size(), state_.data());
   for (size_t index = 0; index < tensors.size(); ++index) {
     const size_t bytes = gpu::bytes_of(tensors[index]);
     if (bytes == 0 || arguments.filled[index] == 0) continue;
@@ -65,6 +71,8 @@ void Device::run(const TenonArguments& arguments) try {
     if (code != 0) throw Error({}, std::string(plan_.attr("failures")[code - 1].text()));
   });
 
+  if (!state_.empty())
+    queue_.enqueueReadBuffer(memory, CL_TRUE, *offsets.state, state_.size(), state_.data());
   for (const size_t index : plan_.attr("outputs").integers()) {
     const size_t bytes = index < tensors.size() ? gpu::bytes_of(tensors[index]) : 0;
     if (bytes == 0) continue;

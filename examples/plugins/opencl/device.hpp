@@ -26,6 +26,7 @@ class Device {
   cl::CommandQueue queue_;
   cl::Program program_;
   cl::Buffer constants_;
+  std::string state_;  // between runs
 };
 
 }  // namespace opencl

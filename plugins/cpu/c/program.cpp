@@ -3,7 +3,6 @@
 #include <fmt/core.h>
 
 #include <algorithm>
-#include <tenon/draft/large_files.hpp>
 #include <tenon/draft/search.hpp>
 #include <tenon/draft/staging.hpp>
 
@@ -141,18 +140,6 @@ std::string Program::add_constant(AllocateConst node, const std::function<std::s
   if (!data->is_addressable) return "";
   return fmt::format("((const char*){}{} + {})", data->file.empty() ? "&" : memory() + "->",
                      data->name, place->offset);
-}
-
-Node ConstantData::image() const {
-  Nodes pieces;
-  int64_t end = 0;
-  for (const auto& [offset, blob] : contents) {
-    if (offset < end) throw Error(fmt::format("two constants overlap in the pool '{}'", pool));
-    pieces.insert(pieces.end(), {str(std::string(offset - end, '\0')), blob});
-    end = offset + std::ssize(blob.text());
-  }
-  pieces.push_back(str(std::string(bytes - end, '\0')));
-  return joined_text(pieces);
 }
 
 }  // namespace tenon::c

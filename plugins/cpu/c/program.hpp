@@ -12,6 +12,7 @@
 #include <vector>
 
 #include <tenon/draft/c_unit.hpp>
+#include <tenon/draft/pool_image.hpp>
 
 #include "c/targets.hpp"
 
@@ -53,7 +54,7 @@ struct ConstantData {
   [[nodiscard]] bool is_mapped() const { return is_addressable && !file.empty(); }
 
   // All its bytes, as one `str`.
-  [[nodiscard]] Node image() const;
+  [[nodiscard]] Node image() const { return pool_image(contents, bytes); }
 };
 
 // What puts a definition in a linker section, or nothing.

@@ -114,12 +114,14 @@ Node generate(Node module) {
   if (const Node compiled = module.attr("attrs").attr(kCompiledKey))
     return pass_through(module, prefix, read_binary(compiled.text()));
 
+  const Constants constants = set_constants_apart(module);
+  module = constants.module;
   const std::string language(option("language").text());
   const bool is_hip = language == "hip";
   c_printer::CUnit unit(module, language, "cuda", 0);
   for (const std::string_view word :
        {"threadIdx", "blockIdx", "blockDim", "gridDim", "warpSize", "half", "wmma", "nvcuda",
-        "workspace", "stream", "arguments", "sizes", "buffers", "status"}) {
+        "workspace", "state", "stream", "arguments", "sizes", "buffers", "status"}) {
     unit.names().reserve(word);
   }
   std::unordered_map<std::string_view, std::string> names;
@@ -139,10 +141,10 @@ Node generate(Node module) {
   };
   const Func entry(entry_of(module));
   const gpu::Workspace workspace(module);
-  Node host = gpu::describe_host(entry, workspace, kernel_name);
+  Node host = gpu::describe_host(entry, workspace, kernel_name, constants.pointer);
   if (const std::optional<gpu::Card> card = gpu::card_of(module))
     host = host.with_attr("arch", integer(card->arch));
-  const Launcher launcher = print_launcher(unit, module, workspace, prefix, kernel_name);
+  const Launcher launcher = print_launcher(unit, constants, workspace, prefix, kernel_name);
 
   std::string includes;
   for (const std::string& header : unit.includes()) {
@@ -158,11 +160,15 @@ Node generate(Node module) {
       fmt::format("{}\n{}#ifndef __CUDACC_RTC__\n{}#endif\n", unit.declarations(), kernels,
                   launcher.source);
   const std::string format = is_hip ? "hip" : "cu";
-  const std::string files[] = {prefix + "." + format, prefix + ".h", prefix + ".tvm_meta.json"};
+  const std::string files[] = {prefix + "." + format, prefix + ".h", prefix + ".tvm_meta.json",
+                               prefix + "_constants.bin"};
+  if (constants.image)
+    host = host.with_attr("constants_bytes", integer(std::ssize(constants.image.text()), kInt64));
   return artifact(prefix, format,
                   {{files[0], str(source)},
                    {files[1], str(launcher.header)},
-                   {files[2], str(write_json(in_chosen_layout(infos)))}},
+                   {files[2], str(write_json(in_chosen_layout(infos)))},
+                   {files[3], constants.image}},
                   host.with_attr("layout", option("layout")))
       .with_attr("pools", analysis::describe_pools(module));
 }

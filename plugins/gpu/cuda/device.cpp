@@ -10,6 +10,7 @@
 
 #include <tenon/draft/gpu_card.hpp>
 #include <tenon/draft/gpu_kernels.hpp>
+#include <tenon/draft/large_files.hpp>
 #include "cuda/metadata.hpp"
 #include "cuda/nvrtc.hpp"
 
@@ -96,6 +97,32 @@ void* load_module(const Gpu& gpu, Node artifact, Node plan) {
   return loaded;
 }
 
+// A copy from pageable memory may return before it arrives, and other streams do not wait for it.
+void finish_uploads(const Gpu& gpu) { gpu.driver.call(cuStreamSynchronize, nullptr); }
+
+std::shared_ptr<void> upload_constants(const Gpu& gpu, Node artifact, Node plan) {
+  const auto needed = static_cast<size_t>(plan.attr("constants_bytes").integer());
+  if (needed == 0) return nullptr;
+  const std::string name = fmt::format("{}_constants.bin", plan.attr("prefix").text());
+  const std::string_view bytes = artifact.attr("files").attr(name).text();
+  if (bytes.size() != needed) {
+    throw Error(
+        {}, fmt::format("'{}' has {} bytes, but the code needs {}", name, bytes.size(), needed));
+  }
+  const TenonMemory* const memory = gpu_memory();
+  char* next = static_cast<char*>(memory->allocate(memory->self, needed, kTensorAlignment));
+  if (next == nullptr)
+    throw Error({}, fmt::format("the GPU has no memory for {} bytes of weights", needed));
+  std::shared_ptr<void> constants(next,
+                                  [memory](void* all) { memory->release(memory->self, all); });
+  read_in_pieces(bytes, [&](std::string_view piece) {
+    gpu.driver.call(cuMemcpyHtoD_v2, next, piece.data(), piece.size());
+    next += piece.size();
+  });
+  finish_uploads(gpu);
+  return constants;
+}
+
 std::string architecture_to_precompile(Node plan) {
   if (const std::string_view given = option("architecture").text(); !given.empty())
     return std::string(given);
@@ -116,6 +143,7 @@ CudaCode::CudaCode(Node artifact) : plan(plan_for_flags(artifact)) {
     void* popped = nullptr;
     gpu.driver.status_of(cuCtxPopCurrent_v2, &popped);
   });
+  constants = upload_constants(gpu, artifact, plan);
 }
 
 CudaInstance::CudaInstance(std::shared_ptr<const CudaCode> code, const TenonMemory* memory)
@@ -123,7 +151,19 @@ CudaInstance::CudaInstance(std::shared_ptr<const CudaCode> code, const TenonMemo
       memory_(*memory),
       gpu_(Gpu::open()),
       driver_(gpu_.driver),
-      shared_limit_(gpu_.attribute(kSharedOptInLimit)) {}
+      shared_limit_(gpu_.attribute(kSharedOptInLimit)) {
+  reset_state();
+}
+
+void CudaInstance::reset_state() {
+  const std::string initial = gpu::initial_state(code_->plan);
+  if (initial.empty()) return;
+  const InContext entered(gpu_);
+  wait_for_last_run();
+  reserve(state_, initial.size());
+  driver_.call(cuMemcpyHtoD_v2, state_.owner.get(), initial.data(), initial.size());
+  finish_uploads(gpu_);
+}
 
 Node CudaInstance::precompile(Node artifact) {
   const Node plan = plan_of(artifact);
@@ -182,13 +222,23 @@ void CudaInstance::run(const TenonArguments& arguments) {
   last_run_ = events.record(nullptr, stream_);
 }
 
+gpu::HostValues CudaInstance::reserve_workspace(const TenonArguments& arguments) {
+  const std::span extents(arguments.extents, arguments.extent_count);
+  gpu::HostValues values{arguments, {}, {}};
+  if (std::ranges::equal(extents, extents_)) values.sizes = sizes_;
+  reserve(workspace_, values.workspace_bytes(code_->plan));
+  extents_.assign(extents.begin(), extents.end());
+  sizes_ = values.sizes;
+  return values;
+}
+
 void CudaInstance::enqueue(const TenonArguments& arguments) {
   const Node plan = code_->plan;
   const std::span given(arguments.tensors, arguments.tensor_count);
-  gpu::HostValues values{arguments, {}};
-  reserve(workspace_, values.evaluate(plan.attr("workspace_bytes")));
+  gpu::HostValues values = reserve_workspace(arguments);
   tensors_.resize(given.size());
-  gpu::Addresses addresses{{}, workspace_.address};
+  gpu::Addresses addresses{{}, workspace_.address, state_.address, {}};
+  if (code_->constants) addresses.constants = reinterpret_cast<Address>(code_->constants.get());
   for (size_t index = 0; index < given.size(); ++index) {
     const DLTensor& tensor = given[index];
     if (is_used_in_place(tensor)) {

@@ -11,12 +11,13 @@
 
 namespace tenon::cuda {
 
-// The module on the GPU, which all instances of a program share.
+// The module and the weights on the GPU, which all instances of a program share.
 struct CudaCode {
   explicit CudaCode(Node artifact);
 
   Node plan;
   std::shared_ptr<void> module;
+  std::shared_ptr<void> constants;  // null if the kernels hold their own
 
   // For each kernel, the dynamic shared bytes that a launch may ask for. It only grows.
   mutable std::map<void*, int64_t> granted;
@@ -34,6 +35,7 @@ class CudaInstance {
   ~CudaInstance() { wait_for_last_run(); }
 
   void run(const TenonArguments& arguments);
+  void reset_state();
 
   static const TenonMemory* raw_memory() { return gpu_memory(); }
   static Node precompile(Node artifact);
@@ -54,6 +56,7 @@ class CudaInstance {
     int64_t granted = 0;  // as far as this instance knows
   };
 
+  gpu::HostValues reserve_workspace(const TenonArguments& arguments);
   void enqueue(const TenonArguments& arguments);
   void wait_for_last_run();
   void reserve(Allocation& allocation, size_t bytes);
@@ -69,6 +72,9 @@ class CudaInstance {
   std::map<std::string_view, Function> functions_;
   std::vector<Allocation> tensors_;
   Allocation workspace_;
+  Allocation state_;
+  std::vector<int64_t> extents_;  // of the last run
+  std::vector<int64_t> sizes_;    // that followed from them
   TenonStream stream_ = nullptr;
   void* last_run_ = nullptr;  // an event, if that run may still use the memory above
 };

@@ -3,6 +3,7 @@
 
 #include <tenon/draft/c_unit.hpp>
 #include <tenon/draft/launch_plan.hpp>
+#include "cuda/constants.hpp"
 
 namespace tenon::cuda {
 
@@ -11,8 +12,12 @@ struct Launcher {
   std::string source;
 };
 
-Launcher print_launcher(c_printer::CUnit& unit, Node module, const gpu::Workspace& workspace,
-                        const std::string& prefix,
+Launcher print_launcher(c_printer::CUnit& unit, const Constants& constants,
+                        const gpu::Workspace& workspace, const std::string& prefix,
                         const std::function<std::string(Node)>& kernel_name);
+
+// Parts of it, which are empty if there is no such memory: launcher_memory.cpp.
+Launcher print_constants(Node image, std::string_view isa, const std::string& prefix);
+Launcher print_state(const gpu::State& state, std::string_view isa, const std::string& prefix);
 
 }  // namespace tenon::cuda

@@ -68,7 +68,8 @@ class KernelPrinter : public DialectPrinter {
       if (axis >= gpu::kFirstThreadAxis) threads = threads * cast(kInt64, kernel.extent(axis));
     }
     body(kernel.body);
-    if (region().can_fail) fill(status, fmt::format("int {}[1] = {{0}};", region().fault));
+    if (region().can_fail)
+      fill(status, fmt::format("[[maybe_unused]] int {}[1] = {{0}};", region().fault));
     return fmt::format(
         "extern \"C\" __global__ void {}{}({}) {{\n{}}}\n\n",
         threads.constant() > 0 ? fmt::format("__launch_bounds__({}) ", threads.integer()) : "",

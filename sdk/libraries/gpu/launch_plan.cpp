@@ -12,8 +12,6 @@
 namespace tenon::gpu {
 namespace {
 
-constexpr int64_t kAllocationAlignment = 256;
-
 Node tagged(std::string_view tag, size_t number) {
   return list({str(tag), integer(static_cast<int64_t>(number))});
 }
@@ -21,7 +19,7 @@ Node tagged(std::string_view tag, size_t number) {
 class Describer {
  public:
   Describer(Func entry, const Workspace& workspace,
-            const std::function<std::string(Node)>& kernel_name)
+            const std::function<std::string(Node)>& kernel_name, Node constants)
       : kernel_name_(kernel_name) {
     const Nodes symbols = symbols_of(entry.params().operands());
     for (size_t index = 0; index < symbols.size(); ++index)
@@ -31,9 +29,19 @@ class Describer {
       known_[param.is<Buffer>() ? param[0] : param] =
           tagged(param.is<Buffer>() ? "tensor" : "scalar", index);
     }
+    for (size_t count = 0; const Node statement : workspace.sizes) {
+      const At at(statement.location());
+      sizes.push_back(statement.is<Let>() ? map({{"size", value(statement[1])}}) : step(statement));
+      if (statement.is<Let>()) known_[statement[0]] = tagged("size", count++);
+    }
     for (const auto& [pointer, offset] : workspace.offsets)
       known_[pointer] = list({str("workspace"), value(offset)});
+    for (const State::Piece& piece : workspace.state.pieces)
+      known_[piece.pointer] = tagged("state", piece.offset);
+    if (constants) known_[constants] = tagged("constants", 0);
   }
+
+  Nodes sizes;
 
   Node value(Node node) {
     if (node.is<Int>()) return integer(node.integer());
@@ -152,9 +160,44 @@ Launch launch_of(Node step, const HostValues& values) {
 uint64_t cell_of(Node argument, const HostValues& values, const Addresses& addresses) {
   const std::string_view source = argument[0].text();
   if (source == "workspace") return addresses.workspace + values.evaluate(argument[1]);
+  if (source == "state" || source == "constants") {
+    const std::optional<uint64_t> start = source == "state" ? addresses.state : addresses.constants;
+    if (!start) throw Error({}, fmt::format("this device keeps no {} between calls", source));
+    return *start + values.evaluate(argument[1]);
+  }
   if (source == "tensor" && static_cast<size_t>(argument[1].integer()) < addresses.tensors.size())
     return addresses.tensors[argument[1].integer()];
   return values.evaluate(argument);
+}
+
+// A piece whose bytes are all the same has only one of them in "repeats".
+Node describe_state(const State& state) {
+  if (state.pieces.empty()) return {};
+  Nodes pieces;
+  for (const State::Piece& piece : state.pieces) {
+    std::vector<int64_t> repeats;
+    for (const char byte : piece.initial.substr(0, piece.is_uniform() ? 1 : std::string::npos))
+      repeats.push_back(static_cast<uint8_t>(byte));
+    pieces.push_back(map({{"offset", integer(piece.offset, kInt64)},
+                          {"bytes", integer(std::ssize(piece.initial), kInt64)},
+                          {"repeats", integer_list(repeats)}}));
+  }
+  return map({{"bytes", integer(state.bytes, kInt64)}, {"pieces", list(pieces)}});
+}
+
+Nodes opening_sizes(Func entry) {
+  const Nodes symbols = symbols_of(entry.params().operands());
+  NodeSet known(symbols.begin(), symbols.end());
+  Nodes sizes;
+  for (const Node statement : entry.body()) {
+    if (!statement.is<Assert>() && !(statement.is<Let>() && statement[0].dtype().is_integer()))
+      break;
+    if (statement.is<Let>()) known.insert(statement[0]);
+    if (contains(statement, [&](Node node) { return node.is<Var>() && !known.contains(node); }))
+      break;
+    sizes.push_back(statement);
+  }
+  return sizes;
 }
 
 }  // namespace
@@ -177,20 +220,45 @@ int meaning_of_tag(std::string_view tag) {
   throw Error(fmt::format("the launch parameter '{}' is not supported", tag));
 }
 
-Workspace::Workspace(Node module) : bytes(integer(0, kInt64)) {
+Workspace::Workspace(Node module)
+    : sizes(opening_sizes(Func(entry_of(module)))), bytes(integer(0, kInt64)) {
   std::unordered_map<std::string, Node> starts;
+  std::unordered_map<std::string, int64_t> state_starts;
   for (const analysis::Pool& pool : analysis::planned_pools(module)) {
     if (pool.is_constant) continue;
-    starts[pool.name] = bytes;
-    bytes = bytes + ceil_div(pool.bytes, kAllocationAlignment) * kAllocationAlignment;
+    const int64_t padded = round_up(pool.bytes, kAllocationAlignment);
+    if (pool.is_persistent) {
+      state_starts[pool.name] = std::exchange(state.bytes, state.bytes + padded);
+    } else {
+      starts[pool.name] = std::exchange(bytes, bytes + padded);
+    }
+  }
+  NodeSet named;
+  for (const Node statement : sizes) {
+    if (statement.is<Let>()) named.insert(statement[0]);
   }
   Substitution values;
-  visit(Func(entry_of(module)).body(), [&](Node node) {
-    if (node.is<Let>()) values[node[0]] = substitute(node[1], values);
+  visit(seq(Func(entry_of(module)).body().operands(sizes.size())), [&](Node node) {
+    if (node.is<Let>()) {
+      values[node[0]] = substitute(node[1], values);
+      const AddressOf place(node[1]);
+      const Buffer arena(place.buffer());
+      if (arena && arena.dtype() == kUInt8 && arena.shape().size() == 1 && !arena.elem_offset() &&
+          offsets.contains(arena.data()) &&
+          (place.indices()[0].is<Int>() || named.contains(place.indices()[0]))) {
+        offsets[node[0]] = offsets.at(arena.data()) + cast(kInt64, place.indices()[0]);
+      }
+    }
     if (!node.is<Allocate>()) return;
-    if (analysis::initial_state(node))
-      throw Error(node.location(), "GPU code cannot keep state between calls");
-    if (const std::optional<analysis::Placement> place = analysis::placement_of(node)) {
+    const std::optional<analysis::Placement> place = analysis::placement_of(node);
+    if (const Node initial = analysis::initial_state(node)) {
+      const auto start = place ? state_starts.find(std::string(place->pool)) : state_starts.end();
+      if (start == state_starts.end())
+        throw Error(node.location(), "state must lie in a persistent pool: run plan-pools first");
+      state.pieces.push_back({node[0], start->second + place->offset, initial.text()});
+      return;
+    }
+    if (place) {
       const auto start = starts.find(std::string(place->pool));
       if (start == starts.end())
         throw Error(node.location(), fmt::format("there is no planned pool '{}'", place->pool));
@@ -209,11 +277,32 @@ Workspace::Workspace(Node module) : bytes(integer(0, kInt64)) {
 }
 
 Node describe_host(Func entry, const Workspace& workspace,
-                   const std::function<std::string(Node)>& kernel_name) {
-  Describer describer(entry, workspace, kernel_name);
-  return map({{"workspace_bytes", describer.value(workspace.bytes)},
-              {"steps", describer.steps(entry.body())},
+                   const std::function<std::string(Node)>& kernel_name, Node constants) {
+  Describer describer(entry, workspace, kernel_name, constants);
+  return map({{"sizes", describer.sizes.empty() ? Node() : list(describer.sizes)},
+              {"workspace_bytes", describer.value(workspace.bytes)},
+              {"state", describe_state(workspace.state)},
+              {"steps", describer.steps(seq(entry.body().operands(workspace.sizes.size())))},
               {"outputs", entry.outputs()}});
+}
+
+std::string initial_state(Node plan) {
+  std::string bytes(std::max<int64_t>(plan.attr("state").attr("bytes").integer(), 0), '\0');
+  for (const Node piece : plan.attr("state").attr("pieces")) {
+    const int64_t offset = piece.attr("offset").integer();
+    const int64_t count = piece.attr("bytes").integer();
+    const std::vector<int64_t> repeats = piece.attr("repeats").integers();
+    if (offset < 0 || count > std::ssize(bytes) - offset || (count > 0 && repeats.empty()))
+      throw Error({}, "the launch plan in the manifest is damaged");
+    for (int64_t at = 0; at < count; ++at)
+      bytes[offset + at] = static_cast<char>(repeats[at % repeats.size()]);
+  }
+  return bytes;
+}
+
+int64_t HostValues::workspace_bytes(Node plan) {
+  if (sizes.empty()) follow(plan.attr("sizes"), {}, [](const Launch& /*none*/) {});
+  return evaluate(plan.attr("workspace_bytes"));
 }
 
 int64_t HostValues::evaluate(Node integer) const {
@@ -221,6 +310,7 @@ int64_t HostValues::evaluate(Node integer) const {
   const std::string_view kind = integer[0].text();
   const auto index = static_cast<uint64_t>(integer[1].integer());
   if (kind == "extent" && index < arguments.extent_count) return arguments.extents[index];
+  if (kind == "size" && index < sizes.size()) return sizes[index];
   if (kind == "counter" && index < counters.size()) return counters[index];
   if (kind == "scalar" && index < arguments.tensor_count && arguments.tensors[index].ndim == 0) {
     const DLTensor& scalar = arguments.tensors[index];
@@ -245,6 +335,8 @@ void HostValues::follow(Node steps, const Addresses& addresses,
       counters.pop_back();
     } else if (const Node condition = step.attr("if")) {
       follow(step.attr(evaluate(condition) != 0 ? "then" : "else"), addresses, launch);
+    } else if (const Node size = step.attr("size")) {
+      sizes.push_back(evaluate(size));
     } else if (const Node claim = step.attr("assert")) {
       if (evaluate(claim) == 0)
         throw Error({}, fmt::format("assertion failed: {}", step.attr("message").text()));

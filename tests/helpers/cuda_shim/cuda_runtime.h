@@ -71,6 +71,7 @@ Value __shfl_xor_sync(unsigned, Value own, int bits, int) {
 
 enum cudaError_t { cudaSuccess, cudaErrorInvalidValue };
 enum { cudaDevAttrMaxSharedMemoryPerBlockOptin, cudaFuncAttributeMaxDynamicSharedMemorySize };
+enum { cudaMemcpyHostToDevice };
 using cudaStream_t = void*;
 struct cudaFuncAttributes {
   size_t sharedSizeBytes;
@@ -81,6 +82,15 @@ inline const char* cudaGetErrorString(cudaError_t) { return "invalid argument"; 
 inline cudaError_t cudaGetDevice(int* device) { return *device = 0, cudaSuccess; }
 inline cudaError_t cudaDeviceGetAttribute(int* value, int, int) {
   return *value = shim::kLimit, cudaSuccess;
+}
+cudaError_t cudaGetSymbolAddress(void** address, auto& symbol) {
+  return *address = &symbol, cudaSuccess;
+}
+inline cudaError_t cudaMemsetAsync(void* to, int byte, size_t bytes, cudaStream_t) {
+  return memset(to, byte, bytes), cudaSuccess;
+}
+inline cudaError_t cudaMemcpyAsync(void* to, const void* from, size_t bytes, int, cudaStream_t) {
+  return memcpy(to, from, bytes), cudaSuccess;
 }
 cudaError_t cudaFuncGetAttributes(cudaFuncAttributes* to, auto*) {
   return *to = {0, shim::granted}, cudaSuccess;

@@ -1,6 +1,8 @@
 // Stands in for libcuda: writes each call to the file $DRIVER_LOG, and refuses a launch that the
 // real one would. $DRIVER_ARGS has a letter for each kernel argument (p, i, l or f), and
 // $DRIVER_STATIC the kernel's static shared bytes. A pointer is logged as the bytes copied to it.
+// With v in the place of p, it is logged as the float that it points to, which then grows by one.
+// $DRIVER_UPLOADS has blocking copies to the GPU logged too.
 // It is an sm_86 unless $DRIVER_ARCH says otherwise, and loads only cubins if $DRIVER_REFUSES_PTX.
 #include <sys/mman.h>
 
@@ -134,6 +136,7 @@ int cuMemcpyAsync(void* to, const void* from, size_t bytes, void* stream) {
 }
 
 int cuMemcpyHtoD_v2(void* to, const void* from, size_t bytes) {
+  if (!setting("DRIVER_UPLOADS").empty()) record("upload " + std::to_string(bytes));
   return cuMemcpyAsync(to, from, bytes, nullptr);
 }
 int cuMemcpyDtoH_v2(void* to, const void* from, size_t bytes) {
@@ -161,6 +164,7 @@ int cuLaunchKernel(Function* function, unsigned gx, unsigned gy, unsigned gz, un
     const void* const at = *arguments++;
     line.append(" ").append(1, letter);
     if (letter == 'p') line += std::to_string(uploads[*static_cast<void* const*>(at)]);
+    if (letter == 'v') line += std::to_string((**static_cast<float* const*>(at))++);
     if (letter == 'i') line += std::to_string(*static_cast<const int32_t*>(at));
     if (letter == 'l') line += std::to_string(*static_cast<const int64_t*>(at));
     if (letter == 'f') line += std::to_string(*static_cast<const float*>(at));

@@ -11,7 +11,9 @@ import subprocess
 import gpu_programs
 import harness
 import numpy as np
+import onnx_models
 import pytest
+from cuda.test_lasting_memory import ACCUMULATOR, AS_STATE, symbolic_chain
 from cuda_dyn_shared.random_kernels import EXTENTS, Kernel
 
 EXAMPLE = harness.ROOT / "examples" / "plugins" / "opencl"
@@ -228,3 +230,15 @@ def test_tensor_cores_are_refused(opencl, tmp_path, name):
     program = harness.PROGRAMS / f"{name}.py"
     said = opencl.tenon("build", program, "-o", tmp_path / "built", status=1).stderr
     assert re.search(rf"{name}\.py:\d+:.*needs a warp", said)
+
+
+def test_state_lasts_between_runs(opencl, tmp_path):
+    terms = onnx_models.floats(4, 300)
+    sums = opencl.run(onnx_models.write(tmp_path, ACCUMULATOR), [terms], *AS_STATE, "--sequence")
+    np.testing.assert_allclose(sums, terms.cumsum(axis=0), atol=1e-6)
+
+
+def test_buffers_of_symbolic_size_share_the_workspace(opencl, tmp_path):
+    path, reference = symbolic_chain(tmp_path)
+    x = onnx_models.floats(37, 8) / 2
+    onnx_models.assert_close([opencl.run(path, [x])], [reference(x).astype(np.float32)])

@@ -1,12 +1,15 @@
 // The host's part of a program as data for manifest.json, which the device follows.
 //
-// An integer is a literal, or a list: ["extent", i], ["scalar", i], ["counter", depth], or a kind's
-// name, its dtype and its operands. A step is a map with "launch", "for", "if" or "assert".
+// An integer is a literal, or a list: ["extent", i], ["scalar", i], ["counter", depth], ["size",
+// i], or a kind's name, its dtype and its operands. A pointer is ["tensor", i], or "workspace",
+// "state" or "constants" with an offset. A step is a map with "launch", "for", "if", "assert" or
+// "size".
 #pragma once
 
 #include <tenon/device.h>
 
 #include <functional>
+#include <optional>
 #include <string>
 #include <tenon/draft/gpu_kernels.hpp>
 #include <tenon/sdk.hpp>
@@ -23,18 +26,45 @@ inline constexpr int kCooperative = 7;  // this and the next take no value
 inline constexpr int kOverlapping = 8;
 int meaning_of_tag(std::string_view tag);
 
+inline constexpr int64_t kAllocationAlignment = 256;
+
+// What an instance keeps from one call to the next: the persistent pools, one after another.
+struct State {
+  struct Piece {
+    Node pointer;
+    int64_t offset = 0;
+    std::string_view initial;
+
+    [[nodiscard]] bool is_uniform() const {
+      return initial.find_first_not_of(initial.substr(0, 1)) == std::string_view::npos;
+    }
+  };
+
+  std::vector<Piece> pieces;
+  int64_t bytes = 0;
+};
+
 // The workspace holds the planned pools, then the entry's other global allocations one after
-// another.
+// another. A pointer that the entry derives from an array of bytes, as plan-symbolic has it do, has
+// an offset too.
 struct Workspace {
   explicit Workspace(Node module);
 
-  Substitution offsets;  // by pointer; they use only the entry's parameters
+  // The integers and assertions that open the entry, and depend only on the tensors' extents.
+  Nodes sizes;
+
+  Substitution offsets;  // by pointer; they use only the entry's parameters and those integers
   Node bytes;
+  State state;
 };
 
-// The plan: a map of "workspace_bytes", "steps", and the positions of the "outputs".
+// The plan: a map of "sizes", "workspace_bytes", "state", "steps", and the positions of the
+// "outputs". `constants` is a pointer that launches may pass, and that the entry does not bind.
 Node describe_host(Func entry, const Workspace& workspace,
-                   const std::function<std::string(Node)>& kernel_name);
+                   const std::function<std::string(Node)>& kernel_name, Node constants = {});
+
+// The bytes that a plan's state starts from; none if it has no state.
+std::string initial_state(Node plan);
 
 size_t bytes_of(const DLTensor& tensor);
 
@@ -42,6 +72,8 @@ size_t bytes_of(const DLTensor& tensor);
 struct Addresses {
   std::vector<uint64_t> tensors;  // for each of the entry's parameters
   uint64_t workspace = 0;
+  std::optional<uint64_t> state;
+  std::optional<uint64_t> constants;
 };
 
 // One launch of a kernel. No extent is below 1.
@@ -57,6 +89,10 @@ struct Launch {
 struct HostValues {
   const TenonArguments& arguments;
   std::vector<int64_t> counters;
+  std::vector<int64_t> sizes;
+
+  // Call it first. It works out `sizes`, unless they are kept from a run with the same extents.
+  int64_t workspace_bytes(Node plan);
 
   [[nodiscard]] int64_t evaluate(Node integer) const;
 
