@@ -142,6 +142,7 @@ class Aligner {
 Node bind_threads(Node module) {
   const Func entry(entry_of(module));
   if (!entry) throw Error("the entry must be a func: run lower-graph first");
+  check_cpu_functions(module);
   const Func gathered = gpu::gather_kernels(Func(inline_calls(module, entry, 0)));
   visit(gathered, [](Node node) {
     if (!node.is<Call>()) return;
