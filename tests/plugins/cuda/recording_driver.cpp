@@ -3,7 +3,8 @@
 // $DRIVER_STATIC the kernel's static shared bytes. A pointer is logged as the bytes copied to it.
 // With v in the place of p, it is logged as the float that it points to, which then grows by one.
 // $DRIVER_UPLOADS has blocking copies to the GPU logged too.
-// It is an sm_86 unless $DRIVER_ARCH says otherwise, and loads only cubins if $DRIVER_REFUSES_PTX.
+// It is an sm_86 unless $DRIVER_ARCH and $DRIVER_SHARED say otherwise, and loads only cubins if
+// $DRIVER_REFUSES_PTX.
 #include <sys/mman.h>
 
 #include <cstdint>
@@ -16,7 +17,6 @@
 namespace {
 
 constexpr int kInvalidValue = 1;
-constexpr int kLimit = 101'376;
 
 std::map<void*, size_t> uploads;
 std::map<std::string, int> granted;
@@ -29,6 +29,10 @@ std::string setting(const char* name) {
 }
 
 int static_bytes() { return std::stoi("0" + setting("DRIVER_STATIC")); }
+
+int shared_limit() {
+  return setting("DRIVER_SHARED").empty() ? 101'376 : std::stoi(setting("DRIVER_SHARED"));
+}
 
 size_t page_bytes() { return size_t{setting("DRIVER_LARGE_PAGES").empty() ? 2U : 32U} << 20; }
 
@@ -57,6 +61,13 @@ extern "C" {
 
 int cuInit(unsigned /*flags*/) { return 0; }
 int cuDeviceGet(int* device, int ordinal) { return *device = ordinal; }
+int cuDeviceGetCount(int* count) { return *count = 1, 0; }
+int cuDriverGetVersion(int* version) { return *version = 13'000, 0; }
+int cuDeviceGetName(char* name, int most, int /*device*/) {
+  return std::snprintf(name, most, "No GPU: a stand-in that computes nothing"), 0;
+}
+int cuDevicePrimaryCtxRelease_v2(int /*device*/) { return 0; }
+int cuCtxSetCurrent(void* /*context*/) { return 0; }
 int cuDevicePrimaryCtxRetain(void** context, int /*device*/) { return *context = &granted, 0; }
 int cuCtxPushCurrent_v2(void* /*context*/) { return ++contexts, 0; }
 int cuCtxPopCurrent_v2(void** /*context*/) { return contexts-- > 0 ? 0 : kInvalidValue; }
@@ -70,7 +81,7 @@ int cuGetErrorString(int /*status*/, const char** text) { return *text = "invali
 
 int cuDeviceGetAttribute(int* value, int attribute, int /*device*/) {
   const int arch = setting("DRIVER_ARCH").empty() ? 86 : std::stoi(setting("DRIVER_ARCH"));
-  const std::map<int, int> known{{16, 84}, {75, arch / 10}, {76, arch % 10}, {97, kLimit}};
+  const std::map<int, int> known{{16, 84}, {75, arch / 10}, {76, arch % 10}, {97, shared_limit()}};
   return known.contains(attribute) ? (*value = known.at(attribute), 0) : kInvalidValue;
 }
 
@@ -90,7 +101,7 @@ int cuFuncGetAttribute(int* value, int attribute, Function* /*function*/) {
 }
 
 int cuFuncSetAttribute(Function* function, int attribute, int value) {
-  if (attribute != 8 || value + static_bytes() > kLimit) return kInvalidValue;
+  if (attribute != 8 || value + static_bytes() > shared_limit()) return kInvalidValue;
   function->second = value;
   return record("opt-in " + std::to_string(value));
 }
@@ -99,6 +110,10 @@ int cuMemAlloc_v2(void** address, size_t bytes) {
   return bytes == 0 ? kInvalidValue : posix_memalign(address, 256, bytes);
 }
 int cuMemFree_v2(void* address) { return std::free(address), 0; }
+int cuMemHostAlloc(void** address, size_t bytes, unsigned /*flags*/) {
+  return cuMemAlloc_v2(address, bytes);
+}
+int cuMemFreeHost(void* address) { return cuMemFree_v2(address); }
 
 // A page that is not mapped, or not yet accessible, faults.
 int cuMemAddressReserve(char** start, size_t bytes, size_t alignment, uint64_t /*hint*/,
@@ -148,6 +163,7 @@ int cuStreamSynchronize(void* stream) { return record_on(stream, "wait"); }
 // An event is the stream that it was recorded on.
 int cuEventCreate(void*** event, unsigned /*flags*/) { return *event = new void*(), 0; }
 int cuEventRecord(void** event, void* stream) { return *event = stream, 0; }
+int cuEventQuery(void** /*event*/) { return 0; }
 int cuEventSynchronize(void** event) { return record_on(*event, "wait for an event"); }
 int cuEventDestroy_v2(void** event) { return delete event, 0; }
 

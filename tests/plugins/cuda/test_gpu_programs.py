@@ -1,16 +1,13 @@
-"""TENON_GPU=1 runs these on a GPU instead of the emulator: see scripts/check-gpu."""
+"""The example kernels under the emulator. scripts/gpu-kit takes the same ones to a GPU."""
 
-import os
 import subprocess
 
 import gpu_programs
 import harness
 import numpy as np
 import pytest
-from cuda_dyn_shared.random_kernels import EXTENTS, Kernel
 
-ON_GPU = os.environ.get("TENON_GPU") == "1"
-PIPELINE = "cuda" if ON_GPU else "cuda-emulate"
+PIPELINE = "cuda-emulate"
 
 
 @pytest.mark.parametrize("has_barriers", [True, False], ids=["as_written", "barriers_deleted"])
@@ -31,12 +28,3 @@ def test_size_grows_in_one_process(has_barriers, tmp_path):
     printed = subprocess.run(command, capture_output=True, text=True, check=True).stdout
     rows = [np.arange(n) % 5 - 1 for n in (100, 20000)]
     assert [float(word) for word in printed.split()] == [row @ row[::-1] for row in rows]
-
-
-@pytest.mark.skipif(not ON_GPU, reason="needs a GPU, and TENON_GPU=1")
-@pytest.mark.parametrize("seed", range(20 if ON_GPU else 1))
-def test_gpu_agrees_with_emulator(seed, tmp_path):
-    kernel = Kernel(seed)
-    path, inputs = harness.script(tmp_path, kernel.text), kernel.inputs(EXTENTS[-1])
-    results = [harness.run(path, inputs, pipeline=each) for each in ("cuda", "cuda-emulate")]
-    np.testing.assert_array_equal(*results)

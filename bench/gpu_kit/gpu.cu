@@ -1,36 +1,19 @@
-// Times tenon's kernels beside cuBLAS, cuSPARSE and a device-to-device copy, in one process.
-// scripts/bench-gpu builds the folder that this reads: a library for each line of cases.txt.
+// gpu LIBRARY KIND SIZE...: times one of tenon's kernels beside cuBLAS, cuSPARSE or a
+// device-to-device copy, and prints both times in microseconds.
 #include <cublas_v2.h>
 #include <cuda_fp16.h>
-#include <cuda_runtime.h>
 #include <cusparse.h>
-#include <dlfcn.h>
 
-#include <algorithm>
-#include <cmath>
-#include <cstdint>
-#include <cstdio>
-#include <fstream>
-#include <functional>
-#include <map>
 #include <random>
-#include <stdexcept>
-#include <string>
 #include <type_traits>
-#include <vector>
+
+#include "on_device.cuh"
 
 namespace {
 
 constexpr int kWarmUps = 10;
 constexpr int kRounds = 9;
 constexpr int kLaunchesPerRound = 20;
-
-// All these libraries give 0 for success.
-#define CHECK(call)                                                      \
-  do {                                                                   \
-    if (const int status = static_cast<int>(call))                       \
-      throw std::runtime_error(#call " gave " + std::to_string(status)); \
-  } while (false)
 
 std::mt19937 generator(1);
 
@@ -47,77 +30,6 @@ std::vector<Element> random_values(size_t count) {
   }
   return values;
 }
-
-template <typename Element>
-class OnDevice {
- public:
-  // All ones is NaN or -1, so a result that is never written fails its check.
-  explicit OnDevice(size_t count) : count_(count) {
-    CHECK(cudaMalloc(&data, std::max<size_t>(bytes(), 1)));
-    CHECK(cudaMemset(data, 0xff, bytes()));
-  }
-  explicit OnDevice(const std::vector<Element>& values) : OnDevice(values.size()) {
-    CHECK(cudaMemcpy(data, values.data(), bytes(), cudaMemcpyHostToDevice));
-  }
-  OnDevice(const OnDevice&) = delete;
-  OnDevice& operator=(const OnDevice&) = delete;
-  ~OnDevice() { cudaFree(data); }
-
-  size_t bytes() const { return count_ * sizeof(Element); }
-  std::vector<Element> fetch() const {
-    std::vector<Element> values(count_);
-    CHECK(cudaMemcpy(values.data(), data, bytes(), cudaMemcpyDeviceToHost));
-    return values;
-  }
-
-  Element* data = nullptr;
-
- private:
-  size_t count_;
-};
-
-template <typename Element>
-void require_close(const std::vector<Element>& ours, const std::vector<Element>& theirs,
-                   double tolerance) {
-  for (size_t index = 0; index < ours.size(); ++index) {
-    if (std::abs(double(ours[index]) - double(theirs[index])) <= tolerance) continue;
-    throw std::runtime_error("element " + std::to_string(index) + " is " +
-                             std::to_string(ours[index]) + ", not " +
-                             std::to_string(theirs[index]));
-  }
-}
-
-// What `tenon build` wrote, compiled.
-class Model {
- public:
-  explicit Model(const std::string& path) : library_(dlopen(path.c_str(), RTLD_NOW | RTLD_LOCAL)) {
-    if (library_ == nullptr) throw std::runtime_error(dlerror());
-  }
-
-  template <typename... Extents>
-  size_t workspace_bytes(Extents... extents) const {
-    return function<int64_t(Extents...)>("model_workspace_bytes")(extents...);
-  }
-
-  // The arguments end with the workspace; the stream is the default one.
-  template <typename... Arguments>
-  std::function<void()> launcher(Arguments... arguments) const {
-    return [=, launch = function<int(Arguments..., void*)>("model_launch"),
-            error = function<const char*()>("model_last_error")] {
-      if (launch(arguments..., nullptr) != 0) throw std::runtime_error(error());
-    };
-  }
-
- private:
-  template <typename Signature>
-  Signature* function(const char* name) const {
-    void* const found = dlsym(library_, name);
-    if (found == nullptr) throw std::runtime_error(dlerror());
-    return reinterpret_cast<Signature*>(found);
-  }
-
-  void* library_;
-};
 
 struct Times {
   double ours;
@@ -168,7 +80,7 @@ Times product(const Model& model, int m, int n, int k) {
                        kIsInteger ? CUBLAS_COMPUTE_32I : CUBLAS_COMPUTE_32F, CUBLAS_GEMM_DEFAULT));
   };
   ours(), theirs();
-  require_close(c.fetch(), reference.fetch(), kIsInteger ? 0 : 2e-4 * std::sqrt(k));
+  expect_close("the result", c.fetch(), reference.fetch(), kIsInteger ? 0 : 2e-4 * std::sqrt(k));
   const Times times = race(ours, theirs);
   CHECK(cublasDestroy(cublas));
   return times;
@@ -196,7 +108,7 @@ Times streaming(const Model& model, bool is_softmax, int rows, int length) {
   }
   const auto ours = model.launcher(x.data, y.data, workspace.data);
   ours();
-  require_close(y.fetch(), values, is_softmax ? 1e-4 / length : 1e-6);
+  expect_close("the result", y.fetch(), values, is_softmax ? 1e-4 / length : 1e-6);
   return race(ours,
               [&] { CHECK(cudaMemcpyAsync(y.data, x.data, x.bytes(), cudaMemcpyDeviceToDevice)); });
 }
@@ -245,7 +157,7 @@ Times sparse_product(const Model& model, int32_t rows, int width, int per_row) {
   call(cusparseSpMM_preprocess, scratch.data);
   const auto theirs = [&] { call(cusparseSpMM, scratch.data); };
   ours(), theirs();
-  require_close(y.fetch(), reference.fetch(), 1e-4);
+  expect_close("the result", y.fetch(), reference.fetch(), 1e-4);
   const Times times = race(ours, theirs);
   CHECK(cusparseDestroyDnMat(c));
   CHECK(cusparseDestroyDnMat(b));
@@ -262,42 +174,13 @@ Times measure(const Model& model, const std::string& kind, int m, int n, int k) 
   throw std::runtime_error("there is no benchmark '" + kind + "'");
 }
 
-void run(const std::string& folder) {
-  std::ifstream cases(folder + "/cases.txt");
-  if (!cases) throw std::runtime_error("cannot read " + folder + "/cases.txt");
-  cudaDeviceProp gpu{};
-  CHECK(cudaGetDeviceProperties(&gpu, 0));
-  std::printf("%s\n%-28s %12s %12s %12s\n", gpu.name, "case", "tenon, us", "peer, us",
-              "peer / tenon");
-  std::map<std::string, std::vector<double>> ratios;
-  std::string name;
-  std::string kind;
-  for (int m = 0, n = 0, k = 0; cases >> name >> kind >> m >> n >> k;) {
-    std::printf("%-28s ", name.c_str());
-    const Times times = measure(Model(folder + "/" + name + "/model.so"), kind, m, n, k);
-    std::printf("%12.1f %12.1f %12.3f\n", times.ours, times.theirs, times.theirs / times.ours);
-    ratios[kind].push_back(times.theirs / times.ours);
-  }
-  if (!cases.eof() || ratios.empty()) throw std::runtime_error("cases.txt is damaged or empty");
-  for (const auto& [group, each] : ratios) {
-    double logarithms = 0;
-    for (const double ratio : each) logarithms += std::log(ratio);
-    std::printf("%-54s %12.3f\n", ("geometric mean, " + group).c_str(),
-                std::exp(logarithms / each.size()));
-  }
-}
-
 }  // namespace
 
 int main(int count, char** words) {
-  if (count != 2) {
-    std::fprintf(stderr, "usage: gpu_bench FOLDER\n");
-    return 2;
-  }
-  try {
-    run(words[1]);
-  } catch (const std::exception& error) {
-    std::fprintf(stderr, "gpu_bench: %s\n", error.what());
-    return 1;
-  }
+  return exit_status_of([&] {
+    if (count < 5) throw std::runtime_error("usage: gpu LIBRARY KIND SIZE SIZE [SIZE]");
+    const auto size = [&](int at) { return at < count ? std::stoi(words[at]) : 0; };
+    const Times times = measure(Model(words[1]), words[2], size(3), size(4), size(5));
+    std::printf("figures: %f %f\n", times.ours, times.theirs);
+  });
 }

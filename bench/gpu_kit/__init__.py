@@ -1,0 +1,1 @@
+"""The checks and benchmarks that need a GPU. scripts/gpu-kit packs them with a tenon."""
