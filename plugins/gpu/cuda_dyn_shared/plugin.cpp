@@ -243,7 +243,7 @@ Node merge_shared(Node module) {
   metric("dyn_shared.bytes", totals.bytes);
   metric("dyn_shared.barriers", totals.barriers);
   metric("dyn_shared.barriers_inserted", totals.inserted);
-  return result;
+  return gpu::marked_as_lacking_barriers(result, false);
 }
 
 }  // namespace

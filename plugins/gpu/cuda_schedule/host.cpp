@@ -124,8 +124,12 @@ Node Host::map() {
       return seq();
     return promoted_.contains(original) ? promoted_.at(original) : node;
   });
-  return map_operands(module_,
-                      [&](Node function) { return function == entry_ ? result : function; });
+  const Node module =
+      map_operands(module_, [&](Node function) { return function == entry_ ? result : function; });
+  const bool shares_memory = contains(result, [](Node node) {
+    return node.is<Allocate>() && gpu::is_shared(analysis::scope_of(node[0]));
+  });
+  return shares_memory ? gpu::marked_as_lacking_barriers(module, true) : module;
 }
 
 bool Host::can_steer(Node statement) {

@@ -75,15 +75,4 @@ class Host {
   Substitution promoted_;
 };
 
-// A mapper that needs no neighbours.
-template <Node (*Map)(Node, Host&)>
-Node one_by_one(Host& host, std::span<const Node> statements) {
-  Nodes done;
-  for (const Node statement : statements) {
-    const At at(statement.location());
-    done.push_back(Map(statement, host));
-  }
-  return seq(done);
-}
-
 }  // namespace tenon::cuda_schedule

@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "cuda_schedule/mappings.hpp"
+#include "cuda_schedule/reduction.hpp"
 #include "cuda_schedule/side_by_side.hpp"
 
 namespace tenon::cuda_schedule {
@@ -46,7 +47,9 @@ Node slice_large_arrays(PerfectNest& nest, Host& host) {
 std::optional<PerfectNest> fused_for_mapping(const PerfectNest& first, const PerfectNest& second,
                                              Host& host) {
   const auto [depth, deepest] = std::minmax({first.counters.size(), second.counters.size()});
-  if (deepest > depth + 1) return std::nullopt;
+  const PerfectNest& deeper = first.counters.size() == deepest ? first : second;
+  // Points that each run a loop want more threads than a row has.
+  if (deepest > depth + 1 || (deepest > depth && has_loops(deeper.body))) return std::nullopt;
   std::optional<PerfectNest> both = host.fused(first.outer(depth), second.outer(depth));
   if (!both) return std::nullopt;
   if (const Node length = row_length(*both, host)) {
@@ -95,10 +98,20 @@ Node with_unaligned_vectors_split(Node body, Host& host) {
   });
 }
 
+// A few short sums gain nothing from more threads, and one thread each keeps their order.
+bool is_tiny_sum(const PerfectNest& nest, Host& host) {
+  constexpr int64_t kMostTerms = 64;
+  constexpr int64_t kMostSums = 256;
+  const int64_t sums = points_of(nest.counters, kInt64).constant().value_or(INT64_MAX);
+  const std::optional<Reduction> sum =
+      sums > 1 && sums <= kMostSums ? reduction_in(nest, host) : std::nullopt;
+  return sum && points_of(sum->counters, kInt64).constant().value_or(INT64_MAX) <= kMostTerms;
+}
+
 Node map_nest(PerfectNest nest, Host& host) {
   nest.body = with_unaligned_vectors_split(nest.body, host);
   const TenonLocation where = current_location();
-  if (row_length(nest, host)) {
+  if (row_length(nest, host) && !is_tiny_sum(nest, host)) {
     remark(where, "the threads of a group share each row of this nest");
     return map_rows(nest, host);
   }

@@ -142,14 +142,15 @@ std::optional<FoldStep> fold_step_of(Node statement) {
 }
 
 Nodes with_names_opened(Node statements) {
-  Substitution values;
-  size_t next = 0;
-  for (; next < kMostOpenedNames && statements[next].is<Let>(); ++next) {
-    const Let binding(statements[next]);
-    if (binding.var().dtype().is_handle()) break;
-    values[binding.var()] = substitute(binding.value(), values);
+  Nodes kept = statements.operands();
+  if (kept.empty() || !kept.back().is<Store>()) return kept;
+  for (size_t count = 0; count < kMostOpenedNames && kept.size() > 1; ++count) {
+    const Let binding(kept[kept.size() - 2]);
+    if (!binding || binding.var().dtype().is_handle()) break;
+    kept.back() = substitute(kept.back(), {{binding.var(), binding.value()}});
+    kept.erase(kept.end() - 2);
   }
-  return substitute(seq(statements.operands(next)), values).operands();
+  return kept;
 }
 
 Node Reduction::with_steps(Node steps) const {

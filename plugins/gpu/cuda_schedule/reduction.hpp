@@ -31,7 +31,7 @@ struct FoldStep {
 
 std::optional<FoldStep> fold_step_of(Node statement);
 
-// The statements with values in place of the names that they bind, if no store comes before a name.
+// If the statements end with names and then a store, that gets their values instead.
 Nodes with_names_opened(Node statements);
 
 // A nest's body, around a rectangle of loops that only take such a step. The term reads nothing

@@ -54,7 +54,8 @@ Split wanted_split(const Reduction& sum, const PerfectNest& nest, Host& host) {
   }
   const int64_t results = std::max<int64_t>(expected(nest.counters, INT32_MAX), 1);
   if (reads_along_terms(sum, nest, host)) {
-    if (terms <= kLongestHeldRow || results > card.multiprocessors / 2) return {};
+    const int64_t longest_whole = kLongestHeldRow * (nest.counters.empty() ? 1 : 4);
+    if (terms <= longest_whole || results > card.multiprocessors / 2) return {};
     return {std::min(4 * card.multiprocessors / results, terms / kShortestRowPart)};
   }
   // One thread walks a part, and then another walks the partial results.
@@ -97,38 +98,54 @@ Node in_parts(const Reduction& sum, const PerfectNest& nest, Split split) {
   share.add(PerfectNest{counters, seq({step})}.as_loops());
   share.add(store(partial, {slot}, own.get()));
 
-  const Node combine =
-      PerfectNest{{part}, seq({sum.step.taking(load(partial, {slot}))})}.as_loops();
+  Node combine = sum.step.taking(load(partial, {slot}));
+  if (sum.has_terms) combine = if_then(sum.has_terms, combine);
+  const Node rest = seq({sum.before, PerfectNest{{part}, seq({combine})}.as_loops(), sum.after});
   remark(current_location(), fmt::format("this sum is taken in {} parts", split.parts));
   return seq({allocate_buffer(partial), clone(PerfectNest{all, share.finish()}.as_loops()),
-              PerfectNest{nest.counters, sum.with_steps(combine)}.as_loops()});
+              PerfectNest{nest.counters, rest}.as_loops()});
 }
 
-Node split_statement(Node statement, Host& host) {
-  const PerfectNest nest = host.nest_of(statement);
+// None if the nest is to stay as it is.
+Node split_nest(const PerfectNest& nest, Host& host) {
   std::optional<Reduction> sum = reduction_in(nest, host);
-  if (!sum) return host.map_within_if_serial(statement, nest);
+  if (!sum) return {};
   // Narrow floats would round in other places.
   const DType element = sum->step.target.dtype();
   if ((element.is_float() && element.bits < 32) || sum->step.fold.depends_on_order(element))
-    return statement;
+    return {};
   const size_t loops = sum->counters.size();
   const PerfectNest merged =
       with_merged_counters({sum->counters, seq({sum->step.taking(sum->step.term)})}, host);
   const std::optional<FoldStep> step = fold_step_of(merged.body[0]);
-  if (!step) return statement;
+  if (!step) return {};
   sum->counters = merged.counters;
   sum->step.term = step->term;
   if (const Split split = wanted_split(*sum, nest, host); split.parts > 1) {
     if (const Node parts = in_parts(*sum, nest, split)) return parts;
   }
   // Threads share a row only if it is one loop.
-  if (loops == 1 || merged.counters.size() > 1) return statement;
+  if (loops == 1 || merged.counters.size() > 1) return {};
   return PerfectNest{nest.counters, seq({sum->before, merged.as_loops(), sum->after})}.as_loops();
+}
+
+Node split_statements(Host& host, std::span<const Node> statements) {
+  Nodes done;
+  for (const Node statement : statements) {
+    const At at(statement.location());
+    const PerfectNest nest = host.nest_of(statement);
+    // The store that starts a lone sum belongs with its second nest, and needs no launch.
+    const bool has_start = nest.counters.empty() && !done.empty() && done.back().is<Store>();
+    const Node parts =
+        split_nest(has_start ? PerfectNest{{}, seq({done.back(), nest.body})} : nest, host);
+    if (parts && has_start) done.pop_back();
+    done.push_back(parts ? parts : host.map_within_if_serial(statement, nest));
+  }
+  return seq(done);
 }
 
 }  // namespace
 
-Node split_sums(Node module) { return Host(module, one_by_one<split_statement>).map(); }
+Node split_sums(Node module) { return Host(module, split_statements).map(); }
 
 }  // namespace tenon::cuda_schedule

@@ -91,18 +91,19 @@ class AttentionReader {
     const For maximum(steps_[2]);
     const For powers(steps_[4]);
     const Nodes first = with_names_opened(maximum.body());
-    const Nodes second = with_names_opened(powers.body());
+    const Node second = powers.body();
     largest_ = set_to(steps_[1], -HUGE_VAL);
     sum_ = set_to(steps_[3], 0);
-    if (!largest_ || !sum_ || first.size() != 1 || second.size() != 2) return false;
+    if (!largest_ || !sum_ || first.size() != 1 || second.size() != 3) return false;
     const FoldStep grows{{.operation = Max::kKind, .keeps_nan = true}, largest_, {}};
     const FoldStep adds{{.operation = Add::kKind}, sum_, {}};
-    const Node power = make(Exp::kKind, {load(scores_, {powers.var()}) - largest_});
-    weights_ = Buffer(Store(second[1]).buffer());
-    return weights_ && weights_.dtype().is_float() && weights_.dtype().lanes == 1 &&
+    const Let power(second[0]);
+    weights_ = Buffer(Store(second[2]).buffer());
+    return power && weights_.dtype().is_float() && weights_.dtype().lanes == 1 &&
            equal(first[0], grows.taking(load(scores_, {maximum.var()}))) &&
-           equal(second[0], adds.taking(power)) &&
-           equal(second[1], store(weights_, {powers.var()}, cast(weights_.dtype(), power)));
+           equal(power.value(), make(Exp::kKind, {load(scores_, {powers.var()}) - largest_})) &&
+           equal(second[1], adds.taking(power.var())) &&
+           equal(second[2], store(weights_, {powers.var()}, cast(weights_.dtype(), power.var())));
   }
 
   bool read_results(Matmul& results) const {
@@ -159,8 +160,17 @@ Node attend_in_tiles(Node statement, Host& host) {
   return kernel ? kernel : statement;
 }
 
+Node tile_attentions(Host& host, std::span<const Node> statements) {
+  Nodes done;
+  for (const Node statement : statements) {
+    const At at(statement.location());
+    done.push_back(attend_in_tiles(statement, host));
+  }
+  return seq(done);
+}
+
 }  // namespace
 
-Node tile_attention(Node module) { return Host(module, one_by_one<attend_in_tiles>).map(); }
+Node tile_attention(Node module) { return Host(module, tile_attentions).map(); }
 
 }  // namespace tenon::cuda_schedule

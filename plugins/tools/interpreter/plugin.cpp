@@ -1,6 +1,7 @@
 // The reference device. It runs a module at any stage, and defines what the core kinds mean.
 #include <algorithm>
 #include <tenon/device.hpp>
+#include <tenon/draft/gpu_kernels.hpp>
 #include <tenon/draft/graph_services.hpp>
 
 #include "interpreter/translator.hpp"
@@ -14,6 +15,8 @@ class Interpreter {
       : library_(tensors::with_plain_nests(module)),
         entry_(entry_of(library_.module())),
         values_(tensors_of(entry_)) {
+    if (gpu::lacks_barriers(module))
+      throw Error({}, "the kernels lack their barriers until merge-shared has run");
     Translator(library_, launcher_).translate_launcher(entry_);
   }
 

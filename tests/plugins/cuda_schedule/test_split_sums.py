@@ -12,7 +12,7 @@ from scheduling import check, check_model, exact_product, graph, product, random
     ("dtype", "layout", "m", "n", "k", "launches"),
     [
         ("float32", "nn", 1, 20, 1000, 2),
-        ("float32", "nt", 1, 3, 20001, 2),
+        ("float32", "nt", 1, 3, 70001, 2),
         ("float32", "nt", 8, 9, 2048, 2),
         ("int8", "nt", 5, 8, 2048, 2),
         ("float32", "nt", 1, 20, 1000, 1),

@@ -78,6 +78,21 @@ inline bool is_block_barrier(Node statement) {
   return statement.is<StorageSync>() && is_shared(statement[0].text());
 }
 
+// A pass may leave the barriers of its kernels to `merge-shared`. Till then the module says so, and
+// no device runs it.
+inline constexpr std::string_view kLacksBarriersKey = "gpu.lacks_barriers";
+
+inline bool lacks_barriers(Node module) {
+  return bool(module.attr("attrs").attr(kLacksBarriersKey));
+}
+
+inline Node marked_as_lacking_barriers(Node module, bool lacks) {
+  if (lacks == lacks_barriers(module)) return module;
+  const Node before = module.attr("attrs") ? module.attr("attrs") : map({});
+  const Node attrs = before.with_attr(kLacksBarriersKey, lacks ? boolean(true) : Node());
+  return module.with_attr("attrs", equal(attrs, map({})) ? Node() : attrs);
+}
+
 // What a GPU needs the address of this load or store to be a multiple of.
 int64_t access_alignment(Node access);
 
