@@ -50,3 +50,27 @@ def peer_session(
 def distance(actual: Arrays, expected: Arrays) -> float:
     pairs = zip(actual, expected, strict=True)
     return max(float(np.linalg.norm(a - b) / np.linalg.norm(b)) for a, b in pairs)
+
+
+def find_model(entry: dict[str, Any], folders: list[Path]) -> Path:
+    """The entry is one of models.json, which lies in the first folder."""
+    named = (folder / f"{entry['name']}.onnx" for folder in folders)
+    return next(path for path in (folders[0] / entry["path"], *named) if path.exists())
+
+
+def seeded_inputs(entry: dict[str, Any]) -> Inputs:
+    random = np.random.default_rng(0)
+    return {
+        name: np.asarray(random.uniform(form["range"][0], form["range"][1], form["shape"])).astype(
+            form["dtype"]
+        )
+        for name, form in entry["inputs"].items()
+    }
+
+
+def fixed_by(inputs: Inputs) -> list[str]:
+    """The options with which `tenon build` takes what `tenon run` takes from its files."""
+    shapes = [f"{name}={'x'.join(map(str, x.shape))}" for name, x in inputs.items() if x.ndim]
+    values = [f"{name}={x}" for name, x in inputs.items() if not x.ndim]
+    options = {"shapes": shapes, "values": values}
+    return [f"--set=specialize.{key}={json.dumps(each)}" for key, each in options.items() if each]

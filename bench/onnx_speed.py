@@ -25,7 +25,16 @@ from typing import Any
 import numpy as np
 import tenon
 from onnx import TensorProto, helper
-from onnx_runs import Arrays, Inputs, distance, peer_session, run_tenon
+from onnx_runs import (
+    Arrays,
+    Inputs,
+    distance,
+    find_model,
+    fixed_by,
+    peer_session,
+    run_tenon,
+    seeded_inputs,
+)
 from timing import seconds_per_call
 
 ROUNDS = 25
@@ -133,24 +142,6 @@ def plain_run(model: Path, inputs: Inputs, folder: Path) -> tuple[Arrays, int]:
     return results, sum(multiply_adds(event.get("args", {})) for event in events)
 
 
-def seeded_inputs(entry: dict[str, Any]) -> Inputs:
-    random = np.random.default_rng(0)
-    return {
-        name: np.asarray(random.uniform(form["range"][0], form["range"][1], form["shape"])).astype(
-            form["dtype"]
-        )
-        for name, form in entry["inputs"].items()
-    }
-
-
-def fixed_by(inputs: Inputs) -> list[str]:
-    """The options with which `tenon build` takes what `tenon run` takes from its files."""
-    shapes = [f"{name}={'x'.join(map(str, x.shape))}" for name, x in inputs.items() if x.ndim]
-    values = [f"{name}={x}" for name, x in inputs.items() if not x.ndim]
-    options = {"shapes": shapes, "values": values}
-    return [f"--set=specialize.{key}={json.dumps(each)}" for key, each in options.items() if each]
-
-
 def start_seconds(tenon: Path, model: Path, inputs: Inputs, flags: list[str]) -> list[float]:
     """Of `tenon run` with an empty cache, and of the same again."""
     with tempfile.TemporaryDirectory() as cache:
@@ -162,8 +153,7 @@ def compare(
     args: argparse.Namespace, entry: dict[str, Any], peaks: dict[str, float]
 ) -> list[float]:
     """Prints a row. Gives tenon's seconds, and the ratios of time and of memory."""
-    named = (folder / f"{entry['name']}.onnx" for folder in args.folders)
-    model = next(path for path in (args.folders[0] / entry["path"], *named) if path.exists())
+    model = find_model(entry, args.folders)
     inputs = seeded_inputs(entry)
     flags = [word for setting in args.set for word in ("--set", setting)]
     with tempfile.TemporaryDirectory() as scratch:

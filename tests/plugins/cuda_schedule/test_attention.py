@@ -38,7 +38,8 @@ def inputs(**sizes):
         "mask": (1, 1, rows, keys),
     }
     return {
-        name: rounded(floats(*shape, seed=seed)) for seed, (name, shape) in enumerate(shapes.items())
+        name: rounded(floats(*shape, seed=seed))
+        for seed, (name, shape) in enumerate(shapes.items())
     }
 
 

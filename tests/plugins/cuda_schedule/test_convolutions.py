@@ -52,7 +52,7 @@ def test_the_loops_that_tvm_writes(tmp_path):
                 f, y, x, c, i, j = T.axis.remap("SSSRRR", [f0, y0, x0, c0, i0, j0])
                 with T.init():
                     Y[f, y, x] = 0
-                Y[f, y, x] += T.Cast("int32", X[c, y + i, x + j]) * T.Cast("int32", W[f, c, i, j])"""
+                Y[f, y, x] += T.int32(X[c, y + i, x + j]) * T.int32(W[f, c, i, j])"""
     x, w = random("int8", 4, 7, 7), random("int8", 9, 4, 3, 3)
     windows = np.lib.stride_tricks.sliding_window_view(x, (3, 3), (1, 2))
     expected = np.einsum("cyxij,fcij->fyx", windows.astype(int), w.astype(int))

@@ -63,7 +63,10 @@ def test_sm_75_does_without_tensor_cores(dtype, tmp_path):
     a, b = random(dtype, 20, 24), random(dtype, 24, 16, seed=1)
     path = product(tmp_path, a, b, "nn", dtype)
     metrics = check(path, [a, b], exact_product(a, b), "--set", "cuda.arch=sm_75")
-    assert (metrics["cuda.tensor_core_share"], metrics["dyn_shared.bytes"]) == (0, slices_bytes(32, 16))
+    assert (metrics["cuda.tensor_core_share"], metrics["dyn_shared.bytes"]) == (
+        0,
+        slices_bytes(32, 16),
+    )
 
 
 def test_the_share_weighs_each_product_by_its_size(tmp_path):
