@@ -1,6 +1,7 @@
 #include "cuda_schedule/host.hpp"
 
 #include <algorithm>
+#include <ranges>
 #include <tenon/analysis/pools.hpp>
 #include <tenon/analysis/simplify.hpp>
 #include <tenon/draft/access_parts.hpp>
@@ -39,6 +40,39 @@ bool must_stay_on_host(Node statement) {
 
 bool is_declaration(Node statement) {
   return statement.is<Let, Allocate, AllocateConst, DeclBuffer>();
+}
+
+// A name that is read from memory would keep all the loops after it in one thread. It becomes an
+// element in memory, unless something that needs a name has it.
+Node with_loaded_names_stored(Node module) {
+  const Func entry(entry_of(module));
+  const Nodes statements = entry.body().operands();
+  const auto last_loop = std::ranges::find_if(std::views::reverse(statements), has_loops).base();
+  NodeSet needed;
+  visit(entry.body(), [&](Node node) {
+    const bool needs_names = node.is<Allocate, DeclBuffer, LaunchThread, CallExtern>();
+    visit(needs_names ? node : Node(), [&](Node part) { needed.insert(part); });
+    return !needs_names;
+  });
+  Substitution elements;
+  Nodes done;
+  for (auto each = statements.begin(); each != statements.end(); ++each) {
+    const Node statement = elements.empty() ? *each : substitute(*each, elements);
+    const Node name = Let(statement).var();
+    if (!name || each >= last_loop || needed.contains(name) || name.dtype().is_handle() ||
+        name.dtype().lanes != 1 || !touches_memory(statement)) {
+      done.push_back(statement);
+      continue;
+    }
+    const At at(statement.location());
+    const Buffer element = buffer(name.text(), integer_list({1}), name.dtype());
+    done.push_back(seq({allocate_buffer(element), store(element, {integer(0)}, statement[1])}));
+    elements[name] = load(element, {integer(0)});
+  }
+  if (elements.empty()) return module;
+  const Node changed = entry.with_operand(Func::Slot::body, seq(done));
+  return map_operands(module,
+                      [&](Node function) { return function == entry ? changed : function; });
 }
 
 // Puts short integers in place of their names, so that indices are sums of counters.
@@ -104,13 +138,10 @@ Node in_scope(Node pointer, std::string_view scope) {
 }
 
 Host::Host(Node module, Mapper mapper)
-    : effects(module),
-      bounds(Func(entry_of(module))),
-      card(gpu::card_of(module)),
-      module_(module),
-      entry_(entry_of(module)),
+    : module_(with_loaded_names_stored(module)),
+      entry_(entry_of(module_)),
       mapper_(std::move(mapper)),
-      dependences_(module),
+      dependences_(module_),
       mentions_(count_mentions(entry_.body())) {}
 
 Node Host::map() {

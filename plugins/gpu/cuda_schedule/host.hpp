@@ -57,10 +57,6 @@ class Host {
   // The allocation is dropped, once nothing uses it.
   void release(Node pointer) { released_.insert(pointer); }
 
-  Effects effects;
-  analysis::Bounds bounds;
-  std::optional<gpu::Card> card;  // none if the module names none
-
  private:
   Node map_sequence(Node statements);
   bool is_independent(Node loop);
@@ -73,6 +69,11 @@ class Host {
   NodeSet allocated_here_;
   NodeSet released_;
   Substitution promoted_;
+
+ public:
+  Effects effects{module_};
+  analysis::Bounds bounds{entry_};
+  std::optional<gpu::Card> card = gpu::card_of(module_);  // none if the module names none
 };
 
 }  // namespace tenon::cuda_schedule

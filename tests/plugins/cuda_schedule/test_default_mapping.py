@@ -187,3 +187,15 @@ def test_a_marked_loop_gets_stages_if_that_is_safe(reads_result, tmp_path):
     metrics = check(path, [x], 0.5 ** np.arange(20)[::-1] @ x[:, t % 4 * 32 + 31 - t], warns=warns)
     assert metrics["dyn_shared.bytes"] == 512 * (1 if reads_result else 3)
     assert ("cp.async" in source_of(path, warns=warns)) != reads_result
+
+
+def test_a_loaded_scalar_does_not_hold_up_the_loops_after_it(tmp_path):
+    text = """
+    def main(X: T.Buffer((40, 50), "float32"), Y: T.Buffer((40, 50), "float32")):
+        first: T.float32 = X[0, 0]
+        scale: T.float32 = first * T.float32(2)
+        for i, j in T.grid(40, 50):
+            Y[i, j] = X[i, j] * scale + first"""
+    x = random("float32", 40, 50)
+    metrics = check(harness.script(tmp_path, text), [x], x * x[0, 0] * 2 + x[0, 0])
+    assert (metrics["cuda.launches"], metrics["cuda.single_thread_launches"]) == (2, 1)
