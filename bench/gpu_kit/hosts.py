@@ -61,7 +61,7 @@ def find_nccl(job: Job) -> Path:
     """The system's, or the one that pip installs beside PyTorch."""
     if job.machine.mode is Mode.REHEARSAL:
         return STAND_INS / "libtoolkit.so"
-    folders = [
+    folders: list[str | Path] = [
         *job.machine.environment["LD_LIBRARY_PATH"].split(":"),
         *Path("/usr/lib").glob("*-linux-gnu"),
         "/usr/lib64",
@@ -80,7 +80,12 @@ def nccl(pipeline: str, job: Job) -> None:
     (job.folder / "program.py").write_text(ONE_RANK)
     x = random("float32", 6, 40)
     case = Case(job.folder / "program.py", [x], x + x)
-    flags = ["--set=mesh.collectives=nccl", f"--set=nccl.library={find_nccl(job)}"]
+    settings = [
+        "mesh.collectives=nccl",
+        f"nccl.library={find_nccl(job)}",
+        "nccl.rendezvous=meeting",
+    ]
+    flags = [f"--set={setting}" for setting in settings]
     job.tenon("run", case.program, "-p", pipeline, *flags, *file_flags(job, case))
     judge_output(job, case)
 

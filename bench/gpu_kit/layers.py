@@ -1,7 +1,9 @@
 """Single layers, against NumPy. To add one, write a function that gives a Case, and list it."""
 
+from collections.abc import Callable
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -25,7 +27,7 @@ def quantized_convolution(size: int, inputs: int, outputs: int, folder: Path) ->
     x, w = random("int8", 1, inputs, size, size + 2), random("int8", outputs, inputs, 3, 3)
     bias, scale = random("int32", outputs) * 100, np.float32(400 * np.sqrt(inputs))
     one, zero = np.array(1, np.float32), np.array(0, np.int8)
-    quantization = [one, zero - 7, w, one, zero, np.array(scale), zero + 3, bias]
+    quantization: list[Any] = [one, zero - 7, w, one, zero, np.array(scale), zero + 3, bias]
     model = OnnxWriter()
     y = model.node("QLinearConv", model.input("x", x), *quantization, pads=[1] * 4, strides=[2, 2])
     sums = NumpyLayers().convolve(x + 7.0, w.astype(np.float64), bias, 2)
@@ -35,8 +37,8 @@ def quantized_convolution(size: int, inputs: int, outputs: int, folder: Path) ->
 
 def attention(dtype: str, tokens: int, heads: int, size: int, folder: Path) -> Case:
     q, k, v = (random(dtype, 2, tokens, heads, size, seed=seed) for seed in range(3))
-    merged = [each.reshape(2, tokens, -1).astype(np.float64) for each in (q, k, v)]
-    expected = NumpyLayers().attend(*merged, np.zeros(1), heads, size).reshape(q.shape)
+    query, key, value = (each.reshape(2, tokens, -1).astype(np.float64) for each in (q, k, v))
+    expected = NumpyLayers().attend(query, key, value, np.zeros(1), heads, size).reshape(q.shape)
     program = relax(folder, "return R.nn.attention(q, k, v)", q=q, k=k, v=v)
     return Case(program, [q, k, v], expected.astype(dtype), 1e-2 if dtype == "float16" else 1e-4)
 
@@ -66,7 +68,7 @@ def elementwise(folder: Path) -> Case:
     return Case(program, [a, b], np.maximum(a - b, 0) * a, 1e-3)
 
 
-SMALL = {
+SMALL: dict[str, Callable[[Path], Case]] = {
     "convolution_float32": partial(convolution, "float32", 9, 16, 24),
     "convolution_float16": partial(convolution, "float16", 9, 16, 24),
     "convolution_int8": partial(convolution, "int8", 9, 16, 24),

@@ -15,6 +15,8 @@ from .machine import Failed, Job, LeftOut, Machine, Mode, OutOfTime
 
 # So that one kernel that hangs does not take its group's whole time.
 MOST_SECONDS_FOR_A_STEP = 120
+# Each may hold a context, which takes hundreds of MiB of the GPU's memory.
+MOST_STEPS_AT_ONCE = 32
 
 
 @dataclass
@@ -90,7 +92,7 @@ def run_groups(machine: Machine, groups: list[Group], budget: float, results: Re
         results.add(verdict, step.name, note)
         return None
 
-    pool = ThreadPoolExecutor(len(os.sched_getaffinity(0)))
+    pool = ThreadPoolExecutor(min(len(os.sched_getaffinity(0)), MOST_STEPS_AT_ONCE))
     try:
         started = [
             (step, pool.submit(begin, step, group.ends_by))

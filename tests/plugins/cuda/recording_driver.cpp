@@ -158,6 +158,13 @@ int cuMemcpyDtoH_v2(void* to, const void* from, size_t bytes) {
   return cuMemcpyAsync(to, from, bytes, nullptr);
 }
 
+int cuMemcpy3DAsync_v2(const void* /*copy*/, void* stream) {
+  return record_on(stream, "copy rows");
+}
+
+int cuStreamCreate(const char** stream, unsigned /*flags*/) { return *stream = "its own", 0; }
+int cuStreamDestroy_v2(void* /*stream*/) { return 0; }
+int cuStreamWaitEvent(void* /*stream*/, void** /*event*/, unsigned /*flags*/) { return 0; }
 int cuStreamSynchronize(void* stream) { return record_on(stream, "wait"); }
 
 // An event is the stream that it was recorded on.

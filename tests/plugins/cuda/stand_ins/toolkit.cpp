@@ -1,5 +1,6 @@
 // For a rehearsal of the GPU kit: stands in for CUDA's runtime, cuBLAS and cuSPARSE, ahead of which
 // it is preloaded, and for NCCL with one rank. Memory is the host's, and nothing is computed.
+#include <array>
 #include <cstddef>
 #include <cstdlib>
 #include <cstring>
@@ -8,10 +9,20 @@ namespace {
 
 char name[] = "a stream";  // the stand-in driver takes a stream for its name
 
+// With one rank, each collective is a copy. The ranks tell each other of failures that way.
+int deliver(void* from, void* to, size_t count, int type) {
+  constexpr std::array<size_t, 10> kBytes{1, 1, 4, 4, 8, 8, 2, 4, 8, 2};  // by ncclDataType_t
+  return std::memmove(to, from, count * kBytes.at(type)), 0;
+}
+
 }  // namespace
 
 #define TENON_SUCCEEDS(function) \
   int function() { return 0; }
+#define TENON_DELIVERS(function)                               \
+  int function(void* from, void* to, size_t count, int type) { \
+    return deliver(from, to, count, type);                     \
+  }
 
 // NOLINTBEGIN(readability-identifier-naming, bugprone-reserved-identifier): NVIDIA's names
 extern "C" {
@@ -72,9 +83,9 @@ TENON_SUCCEEDS(ncclGroupStart)
 TENON_SUCCEEDS(ncclGroupEnd)
 TENON_SUCCEEDS(ncclSend)
 TENON_SUCCEEDS(ncclRecv)
-TENON_SUCCEEDS(ncclAllGather)
-TENON_SUCCEEDS(ncclAllReduce)
-TENON_SUCCEEDS(ncclReduce)
-TENON_SUCCEEDS(ncclReduceScatter)
+TENON_DELIVERS(ncclAllGather)
+TENON_DELIVERS(ncclAllReduce)
+TENON_DELIVERS(ncclReduce)
+TENON_DELIVERS(ncclReduceScatter)
 }
 // NOLINTEND(readability-identifier-naming, bugprone-reserved-identifier)

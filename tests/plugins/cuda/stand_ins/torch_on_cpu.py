@@ -16,6 +16,8 @@ class OnCpu(torch.overrides.TorchFunctionMode):
             return "cpu" if isinstance(value, str) and value == "cuda" else value
 
         named = {key: moved(value) for key, value in (kwargs or {}).items()}
+        if function is torch.Tensor.to:
+            named["copy"] = True
         return function(*map(moved, args), **named)
 
 
