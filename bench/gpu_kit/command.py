@@ -21,9 +21,9 @@ def all_groups(precision: str) -> list[Group]:
         Group(0.35, [compared(check) for check in products.CHECKS]),
         Group(0.40, [compared(check) for check in layers.CHECKS]),
         Group(0.50, [compared(check) for check in whole]),
-        Group(0.65, [sanitized(check) for check in everything if check.is_small]),
-        Group(0.75, hosts.STEPS),
-        Group(0.87, benchmarks.steps(precision)),
+        Group(0.60, [sanitized(check) for check in everything if check.is_small]),
+        Group(0.70, hosts.STEPS),
+        Group(0.80, benchmarks.steps(precision)),
     ]
 
 

@@ -1,4 +1,4 @@
-// Weights, which lie in a file beside the kernels, since compilers take seconds for each MiB.
+// Weights, which lie in a file beside the kernels, so that no compiler has to read them.
 #pragma once
 
 #include <tenon/sdk.hpp>
