@@ -6,12 +6,15 @@
 namespace tenon::cuda {
 namespace {
 
-// "llvm" for TVM's "llvm -mcpu=native", or for its {"kind": "llvm"}. Empty if it names none.
-std::string_view kind_of_target(Node module, Node function) {
-  if (function.attr("target")) return target_of(module, function).codegen().text();
-  const Node target = function.attr("attrs").attr("target");
+// "llvm" for TVM's "llvm -mcpu=native", or for its {"kind": "llvm"}. Empty for none.
+std::string_view kind_of(Node target) {
   const std::string_view text = (target.is<Map>() ? target.attr("kind") : target).text();
   return text.substr(0, text.find(' '));
+}
+
+std::string_view kind_of_target(Node module, Node function) {
+  if (function.attr("target")) return target_of(module, function).codegen().text();
+  return kind_of(function.attr("attrs").attr("target"));
 }
 
 bool is_cpu(std::string_view kind) { return kind == "llvm" || kind == "c"; }
@@ -43,6 +46,14 @@ Nodes functions_in_use(Node module) {
 }  // namespace
 
 void check_cpu_functions(Node module) {
+  for (const Node device : global_infos(module, "vdevice")) {
+    if (const std::string_view kind = kind_of(device.attr("target")); is_cpu(kind)) {
+      warn(device.location(),
+           fmt::format("this virtual device has the target '{}', but the pipeline is for a GPU, "
+                       "so its tensors lie there too",
+                       kind));
+    }
+  }
   const Nodes used = functions_in_use(module);
   const auto first =
       std::ranges::find_if(used, [&](Node each) { return computes_on_cpu(module, each); });

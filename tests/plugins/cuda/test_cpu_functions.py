@@ -43,3 +43,16 @@ def test_otherwise_it_runs(loop, target, warning, tmp_path):
     x = np.arange(64, dtype=np.int32)
     [y] = harness.run(path, [x], pipeline="cuda-emulate", warns=warning)
     np.testing.assert_array_equal(y, 2 * x.cumsum())
+
+
+def test_a_virtual_device_for_the_cpu_gets_a_warning(tmp_path):
+    text = """
+    @I.ir_module
+    class Module:
+        I.module_global_infos({"vdevice": [I.vdevice("cuda"), I.vdevice("llvm")]})
+
+        @R.function
+        def main(x: R.Tensor((64,), "float32", "cuda")):
+            y = R.to_vdevice(R.add(x, x), "llvm")
+            return R.multiply(y, y)"""
+    harness.tenon("opt", harness.script(tmp_path, text), "-p", "cuda", warns="the target 'llvm'")

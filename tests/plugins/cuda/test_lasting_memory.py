@@ -137,10 +137,10 @@ def test_buffers_of_symbolic_size_share_bytes(tmp_path):
     path, reference = symbolic_chain(tmp_path)
     program = OnCpu(built(path))
     workspace_bytes = program.library.model_workspace_bytes
-    assert workspace_bytes(ctypes.c_int64(1024)) <= 2.1 * 4 * 1024**2
+    assert 2 <= workspace_bytes(ctypes.c_int64(1024)) / (4 * 1024**2) <= 2.1
     assert workspace_bytes(ctypes.c_int64(2**32)) == -1
-    x = onnx_models.floats(19, 8) / 2
-    status, y = program.launch([x, x], n=19)
+    x = onnx_models.floats(41, 8) / 2
+    status, y = program.launch([x, x], n=41)
     assert status == 0
     [emulated] = harness.run(path, [x], "--round-trip", pipeline="cuda-emulate")
     onnx_models.assert_close([y, emulated], [reference(x).astype(np.float32)] * 2)
