@@ -293,7 +293,10 @@ Node attention_kernel(const Attention& attention, const gpu::Card& card) {
   if (warps > 2 &&
       expected(scores.batch, 1) * ceil_div(queries, warps * kMmaRows) < card.multiprocessors)
     warps = 2;
-  for (int64_t keys = fitted(expected(scores.b.lines), kMmaRows, has_tensor_cores ? 64 : 32);
+  // Plain products, and the addresses of single elements, leave registers for fewer scores.
+  const bool has_room =
+      has_tensor_cores && !scores.b.is_gathered && !attention.results.b.is_gathered;
+  for (int64_t keys = fitted(expected(scores.b.lines), kMmaRows, has_room ? 64 : 32);
        keys >= kMmaRows; keys /= 2) {
     for (int64_t fewer = warps; fewer >= (keys == kMmaRows ? 1 : warps); fewer /= 2) {
       AttentionKernel kernel(attention, {fewer, keys, has_tensor_cores});

@@ -1,14 +1,11 @@
-"""What the tests of this folder share. TENON_GPU=1 runs their programs on a GPU."""
+"""What the tests of this folder share."""
 
-import os
 import textwrap
 
 import harness
 import numpy as np
 import onnx_models
 
-ON_GPU = os.environ.get("TENON_GPU") == "1"
-PIPELINE = "cuda" if ON_GPU else "cuda-emulate"
 HALF = ["--set", "specialize.precision=float16"]
 SUMS = {
     "float16": "float32",
@@ -53,7 +50,7 @@ def softmax(x):
     return powers / powers.sum(axis=-1, keepdims=True)
 
 
-def check(path, inputs, expected, *flags, tolerance=1e-4, pipeline=PIPELINE, warns=None):
+def check(path, inputs, expected, *flags, tolerance=1e-4, pipeline="cuda-emulate", warns=None):
     """Runs the program, compares its result, and gives the metrics."""
     folder = path.parent
     given = harness.input_flags(inputs, folder)

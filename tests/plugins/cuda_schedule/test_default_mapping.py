@@ -5,7 +5,7 @@ import re
 import harness
 import numpy as np
 import pytest
-from scheduling import PIPELINE, check, graph, kernels_in, random, softmax, source_of
+from scheduling import check, graph, kernels_in, random, softmax, source_of
 
 SOFTMAX = """
 def main(X: T.Buffer((ROWS, LENGTH), "float32"), Y: T.Buffer((ROWS, LENGTH), "float32")):
@@ -162,7 +162,7 @@ def test_each_iteration_keeps_its_own_scratch(length, scope, is_sliced, tmp_path
 )
 def test_examples_agree_with_the_interpreter(name, shapes):
     path, inputs = harness.PROGRAMS / f"{name}.py", [random("float32", *each) for each in shapes]
-    results = [harness.run(path, inputs, pipeline=each)[0] for each in (PIPELINE, "interpret")]
+    results = [harness.run(path, inputs, pipeline=each)[0] for each in ("cuda-emulate", "interpret")]
     np.testing.assert_allclose(*results, rtol=1e-4, atol=1e-4)
 
 

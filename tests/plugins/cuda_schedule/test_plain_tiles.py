@@ -4,7 +4,7 @@ import harness
 import numpy as np
 import pytest
 from cuda_on_cpu import OnCpu
-from scheduling import ON_GPU, built, check, exact_product, graph, product, random
+from scheduling import built, check, exact_product, graph, product, random
 
 LARGE_TILES = ["--set", "tile-matmul.multiprocessors=1"]
 
@@ -30,7 +30,7 @@ def test_float32_product(layout, m, n, k, tile, tmp_path):
     path = product(tmp_path, *stored, layout, "float32")
     metrics = check(path, stored, exact_product(a, b), *(LARGE_TILES if 64 in tile else []))
     assert metrics["dyn_shared.bytes"] == slices_bytes(*tile, layout)
-    assert ON_GPU or metrics["interpreter.bank_conflicts"] == 0
+    assert metrics["interpreter.bank_conflicts"] == 0
 
 
 def test_batches_and_symbolic_shapes(tmp_path):

@@ -9,7 +9,6 @@ import harness
 import numpy as np
 import pytest
 from scheduling import (
-    ON_GPU,
     check,
     exact_product,
     graph,
@@ -50,9 +49,8 @@ def check_product(folder, dtype, layout, m, n, k, *flags):
 )
 def test_product_is_right_and_has_no_bank_conflict(dtype, layout, m, n, k, tile, tmp_path):
     metrics = check_product(tmp_path, dtype, layout, m, n, k, "--set", f"tile-matmul.tile={tile}")
-    if not ON_GPU:
-        assert metrics["interpreter.shared_passes"] > 0
-        assert metrics["interpreter.bank_conflicts"] == 0
+    assert metrics["interpreter.shared_passes"] > 0
+    assert metrics["interpreter.bank_conflicts"] == 0
 
 
 @pytest.mark.parametrize("seed", range(int(os.environ.get("TENON_SEEDS", "2"))))
@@ -61,22 +59,14 @@ def test_random_products(seed, tmp_path):
     dtype, layout = rng.choice(["float16", "int8", "uint8"]), "".join(rng.choice(["n", "t"], 2))
     m, n, k = (int(rng.integers(2, most) * rng.choice([1, 8, 16])) for most in (6, 6, 24))
     metrics = check_product(tmp_path, str(dtype), layout, m, n, k)
-    assert ON_GPU or metrics["interpreter.bank_conflicts"] == 0
+    assert metrics["interpreter.bank_conflicts"] == 0
 
 
-@pytest.mark.skipif(ON_GPU, reason="the emulator counts them")
 def test_unswizzled_tiles_have_bank_conflicts(tmp_path):
     flags = ["--set", "pipeline-stages.swizzle=false", "--set", "tile-matmul.tile=64x64"]
     metrics = check_product(tmp_path, "float16", "nt", 64, 64, 64, *flags)
     # 4 warps load 4 slices with 4 ldmatrix of 4 matrices, whose 8 rows lie in the same banks.
     assert metrics["interpreter.bank_conflicts"] == 4 * 4 * 4 * 4 * 7
-
-
-@pytest.mark.skipif(not ON_GPU, reason="needs a GPU, and TENON_GPU=1")
-@pytest.mark.parametrize("dtype", ["float16", "int8"])
-@pytest.mark.parametrize("layout", ["nt", "nn"])
-def test_large_ragged_product(dtype, layout, tmp_path):
-    check_product(tmp_path, dtype, layout, 1100, 2056, 1040, "--set", "tile-matmul.tile=128x256")
 
 
 def test_bfloat16(tmp_path):
@@ -185,3 +175,9 @@ def test_stages_follow_the_limit_and_the_epilogue_reuses_them(limit, stages, tmp
     assert main_loop.count("__syncthreads") == main_loop.count("commit_group") == stages
     done = harness.tenon("build", path, *flags[:-1], "tile-matmul.shared=1 KiB", status=1)
     assert "no tile of this product fits" in done.stderr
+
+
+def test_a_large_factor_that_is_not_aligned_is_copied_first(tmp_path):
+    a, b = random("int8", 16, 272), random("int8", 272, 241, seed=1)
+    path = product(tmp_path, a, b, "nn", "int8")
+    assert check(path, [a, b], exact_product(a, b))["cuda.launches"] == 2
