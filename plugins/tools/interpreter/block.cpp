@@ -52,6 +52,7 @@ void ThreadBlock::run(GlobalBytes& global) {
       try {
         member.thread.run();
         global.settle();
+        settle_repeats();
       } catch (const Error& error) {
         if (has_race) throw;
         if (!first_error) first_error.emplace(error.where(), error.what());
@@ -115,17 +116,18 @@ bool ThreadBlock::release_group(size_t member) {
 }
 
 bool ThreadBlock::release_barrier() {
-  if (first_error) throw Error(first_error->where(), first_error->what());
+  if (first_error) throw PlacedError(first_error->where(), first_error->what());
   banks_.settle(memory_.shared_passes, memory_.bank_conflicts);
   const auto waiting = std::find_if(members_.begin(), members_.end(),
                                     [](const Member& each) { return each.state != State::kEnded; });
   for (size_t other = 0; waiting != members_.end() && other < members_.size(); ++other) {
     const Member& each = members_[other];
     if (each.state != State::kEnded && each.waits_at == waiting->waits_at) continue;
-    throw Error(waiting->waits_at->location,
-                fmt::format("divergent {}: {}, but {}",
-                            waiting->state == State::kAtBarrier ? "barrier" : "warp operation",
-                            whereabouts(waiting - members_.begin()), whereabouts(other)));
+    throw PlacedError(
+        waiting->waits_at->location,
+        fmt::format("divergent {}: {}, but {}",
+                    waiting->state == State::kAtBarrier ? "barrier" : "warp operation",
+                    whereabouts(waiting - members_.begin()), whereabouts(other)));
   }
   if (waiting == members_.end()) return false;
   for (Member& member : members_) member.state = State::kReady;

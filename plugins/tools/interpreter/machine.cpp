@@ -35,8 +35,10 @@ void Thread::run() {
       current = &code[next++];
       current->run(*this);
     }
+  } catch (const PlacedError&) {
+    throw;
   } catch (const Error& error) {
-    throw Error(current->location, error.what());
+    throw PlacedError(current->location, error.what());
   }
 }
 

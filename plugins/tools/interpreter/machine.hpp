@@ -24,6 +24,11 @@ using Slots = std::vector<Slot>;
 struct Thread;
 class ThreadBlock;
 
+// It has its line already, which the launch around a GPU thread must not replace with its own.
+struct PlacedError : Error {
+  using Error::Error;
+};
+
 struct Instruction {
   std::function<void(Thread&)> run;
   TenonLocation location;

@@ -157,7 +157,7 @@ char* Memory::write(Pointer pointer, int64_t bytes) {
   if (storage.is_constant)
     throw Error(fmt::format("this writes '{}', which is read-only", label_of(storage.owner)));
   note_uses(storage, offset, bytes, true);
-  if (storage.watcher != nullptr) storage.watcher->write(offset, bytes);
+  if (storage.watcher != nullptr) storage.watcher->write(offset, bytes, storage.data);
   if (storage.launch != nullptr)
     storage.launch->write({storage.owner, storage.data, offset, bytes});
   if (!storage.is_written.empty()) std::fill_n(storage.is_written.begin() + offset, bytes, 1);
@@ -166,11 +166,11 @@ char* Memory::write(Pointer pointer, int64_t bytes) {
   return storage.data + offset;
 }
 
-void Memory::check_aligned(Pointer pointer, int64_t alignment) {
+void Memory::check_aligned(Pointer pointer, int64_t alignment, std::string_view what) {
   if (offset_of(pointer) % alignment == 0) return;
-  throw Error(fmt::format("misaligned access: byte {} of '{}' is not at a multiple of {}",
+  throw Error(fmt::format("misaligned access: byte {} of '{}' is not at a multiple of {}{}{}",
                           offset_of(pointer), label_of(checked(pointer, 0, "reads").owner),
-                          alignment));
+                          alignment, what.empty() ? "" : ", in ", what));
 }
 
 std::optional<int64_t> Memory::shared_offset(Pointer pointer) {

@@ -71,7 +71,7 @@ class Memory {
   }
 
   // Every storage starts at an address that suits any access.
-  void check_aligned(Pointer pointer, int64_t alignment);
+  void check_aligned(Pointer pointer, int64_t alignment, std::string_view what);
   void set_pending(Pointer pointer, int64_t bytes, bool is_pending);
 
   // The bytes from a pointer to the end of its storage, unchecked.

@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <utility>
 
 #include <tenon/draft/gpu_kernels.hpp>
 
@@ -32,6 +33,12 @@ void Witness::report_race(Node owner, int64_t at, const Touch& earlier, std::str
                                                                 : "and nothing orders two blocks"));
 }
 
+void Witness::settle_repeats() {
+  for (const auto& [owner, data, at, before, earlier, now] : std::exchange(repeats, {})) {
+    if (data[at] != before) report_race(owner, at, earlier, "writes", now, "writes");
+  }
+}
+
 void SharedBytes::check(const Touch& earlier, const Touch& now, int64_t at, std::string_view did,
                         std::string_view does) const {
   if (!are_ordered(earlier, now)) witness_.report_race(owner_, at, earlier, did, now, does);
@@ -51,6 +58,7 @@ void SharedBytes::read(int64_t offset, int64_t count) {
     History& history = bytes_[at];
     check_arrived(at, now, "reads");
     check(history.write, now, at, "writes", "reads");
+    check(history.repeated, now, at, "writes", "reads");
     if (history.write.thread < 0 && !witness_.first_error) {
       witness_.first_error.emplace(
           now.where, fmt::format("uninitialised read: nothing has written byte {} of '{}'", at,
@@ -64,12 +72,17 @@ void SharedBytes::read(int64_t offset, int64_t count) {
   }
 }
 
-void SharedBytes::write(int64_t offset, int64_t count) {
+void SharedBytes::write(int64_t offset, int64_t count, const char* data) {
   const Touch now = witness_.now();
   for (int64_t at = offset; at < offset + count; ++at) {
     History& history = bytes_[at];
     check_arrived(at, now, "writes");
-    check(history.write, now, at, "writes", "writes");
+    for (const Touch& earlier : {history.repeated, history.write}) {
+      if (are_ordered(earlier, now)) continue;
+      if (earlier.where.line != now.where.line) check(earlier, now, at, "writes", "writes");
+      witness_.repeats.push_back({owner_, data, at, data[at], earlier, now});
+      history.repeated = earlier;
+    }
     for (const Touch& earlier : history.reads) check(earlier, now, at, "reads", "writes");
     history.write = now;
   }

@@ -38,6 +38,18 @@ class Witness {
   // Reported at the next barrier, unless a race turns up first, which may be its cause.
   std::optional<Error> first_error;
   bool has_race = false;
+
+  // Threads may repeat one store, if it changes nothing. That is known once the thread has run.
+  struct Repeat {
+    Node owner;
+    const char* data;
+    int64_t at;
+    char before;
+    Touch earlier;
+    Touch now;
+  };
+  std::vector<Repeat> repeats;
+  void settle_repeats();
 };
 
 class SharedBytes {
@@ -46,7 +58,7 @@ class SharedBytes {
       : witness_(witness), owner_(owner), bytes_(bytes) {}
 
   void read(int64_t offset, int64_t count);
-  void write(int64_t offset, int64_t count);
+  void write(int64_t offset, int64_t count, const char* data);
   void set_pending(int64_t offset, int64_t count, bool is_pending);
 
   // Adds its size to each phase in which it was touched, or held a value that was read later.
@@ -55,6 +67,7 @@ class SharedBytes {
  private:
   struct History {
     Touch write;
+    Touch repeated;              // the write that the last one repeated
     std::array<Touch, 3> reads;  // the last; the last by another thread; and by another warp
     bool is_pending = false;
   };

@@ -72,9 +72,10 @@ void Translator::barrier(StorageSync node) {
   }
 }
 
-void Translator::require_alignment(Slot pointer, int64_t alignment) {
+void Translator::require_alignment(Slot pointer, int64_t alignment, Node what) {
   emit([=](Thread& thread) {
-    if (thread.block != nullptr) thread.memory.check_aligned(thread.integer(pointer), alignment);
+    if (thread.block != nullptr)
+      thread.memory.check_aligned(thread.integer(pointer), alignment, what.text());
   });
 }
 
@@ -129,7 +130,7 @@ std::optional<Slot> Translator::thread_primitive(Node node) {
     };
     emit([=](Thread& thread) { block_of(thread).wait_for_warp(0, count); });
   } else if (kind == simt::kAligned) {
-    require_alignment(value(node[0]), std::max<int64_t>(node[1].integer(), 1));
+    require_alignment(value(node[0]), std::max<int64_t>(node[1].integer(), 1), node.attr("what"));
   } else if (kind == simt::kCopy) {
     const int64_t size = node[2].integer();
     if (size < 1 || size > UINT16_MAX) throw Error("a copy has 1 to 65,535 bytes");

@@ -109,7 +109,7 @@ class Translator {
   // threads.cpp
   void launch(Node node);
   void barrier(StorageSync node);
-  void require_alignment(Slot pointer, int64_t alignment);
+  void require_alignment(Slot pointer, int64_t alignment, Node what = {});
   void use_banks(Node access, Slot pointers);
   Slot exchange(Node node);
   std::optional<Slot> thread_primitive(Node node);
