@@ -5,6 +5,7 @@
 #include <tenon/analysis/bounds.hpp>
 #include <tenon/analysis/layout.hpp>
 
+#include <tenon/draft/divisors.hpp>
 #include "cuda/kinds.hpp"
 #include "cuda/passes.hpp"
 
@@ -125,11 +126,9 @@ class Aligner {
     const AddressOf element(pointer);
     if (!element) return 1;
     const Buffer view(element.buffer());
-    const analysis::Affine index =
-        bounds_.through_lets(bounds_.affine(analysis::flat_index(view, element.indices())));
-    analysis::Wide bits = index.constant | kVectorBytes;
-    for (const analysis::Term& term : index.terms) bits |= term.factor;
-    const int64_t bytes = static_cast<int64_t>(bits & -bits) * view.dtype().bytes();
+    const Node index = analysis::flat_index(view, element.indices());
+    const int64_t bytes =
+        analysis::known_divisor(index, kVectorBytes, bounds_) * view.dtype().bytes();
     return std::min(bytes & -bytes, alignment_of(view.data()));
   }
 

@@ -6,6 +6,7 @@
 #include <tenon/analysis/layout.hpp>
 #include <tenon/analysis/simplify.hpp>
 #include <tenon/draft/access_parts.hpp>
+#include <tenon/draft/divisors.hpp>
 #include <tenon/draft/kinds/cuda.hpp>
 
 namespace tenon::cuda_schedule {
@@ -78,10 +79,7 @@ class Swizzler {
 }  // namespace
 
 bool is_multiple(Node index, int64_t count, analysis::Bounds& bounds) {
-  const analysis::Affine form = bounds.through_lets(bounds.affine(index));
-  return form.constant % count == 0 &&
-         std::all_of(form.terms.begin(), form.terms.end(),
-                     [&](const analysis::Term& term) { return term.factor % count == 0; });
+  return analysis::known_divisor(index, count, bounds) == count;
 }
 
 Node swizzled(Node code, Allocate tile, analysis::Bounds& bounds) {

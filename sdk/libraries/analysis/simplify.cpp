@@ -2,6 +2,8 @@
 #include <tenon/analysis/simplify.hpp>
 #include <unordered_set>
 
+#include <tenon/draft/divisors.hpp>
+
 namespace tenon::analysis {
 namespace {
 
@@ -116,6 +118,7 @@ class Simplifier {
     }
     const Bounds::Scope scope(bounds_);
     bounds_.bind_counter(node.var(), start, stop);
+    if (node.mode().text() == "vectorized") lanes_.insert(node.var());
     const Node body = (*this)(node.body());
     if (may_go && body.size() == 0) return seq();
     return node.with_operands({node.var(), start, stop, body});
@@ -193,6 +196,28 @@ class Simplifier {
 
   static bool by_rank(const Term& a, const Term& b) { return a.rank < b.rank; }
 
+  // What depends on the coarse part alone is the same in all lanes of a vector.
+  std::optional<SplitForm> split_off_lanes(const Affine& form, int64_t multiple) {
+    return split_form(form, multiple, bounds_,
+                      [&](const Term& term) { return lanes_.contains(term.atom); });
+  }
+
+  // With 4 lanes, `i * 4 + lane < 64` is `i * 4 < 64`.
+  Node comparison(Node node) {
+    const DType dtype = node[0].dtype();
+    for (const size_t side : {0, 1}) {
+      const Affine value = bounds_.exact(node[side]);
+      Affine excess = value.plus(bounds_.exact(node[1 - side]), -1);
+      if (node.is<Le, Gt>() == (side == 0)) --excess.constant;  // the answer now turns at 0
+      const std::optional<SplitForm> split = split_off_lanes(excess, 0);
+      if (!split) continue;
+      const Affine first_lane = value.plus(split->fine, -1);
+      if (first_lane.terms.size() < value.terms.size() && bounds_.range(first_lane).fits(dtype))
+        return node.with_operand(side, to_expression(first_lane, dtype));
+    }
+    return node;
+  }
+
   // Takes the multiples of a positive constant divisor out of the dividend.
   Node division(Node node) {
     const DType dtype = node.dtype();
@@ -222,6 +247,8 @@ class Simplifier {
       rest.constant -= bucket * divisor;
       return to_expression(is_quotient ? whole : rest, dtype);
     }
+    if (const std::optional<SplitForm> split = split_off_lanes(dividend, node[1].integer()))
+      return (*this)(split->divided(node[1].integer(), is_quotient, dtype));
     // A dividend that turns negative would need the slower kind of division.
     if (whole.terms.empty() || !range.fits(dtype) || (range.lo < 0 && !may_be_negative)) {
       return node;
@@ -274,11 +301,15 @@ class Simplifier {
     if (node.is<Div, Mod, FloorDiv, FloorMod>() && is_index_type(dtype) && node[1].constant() > 0) {
       node = division(node);
     }
-    return constant_or(node);
+    node = constant_or(node);
+    const bool may_split =
+        !lanes_.empty() && node.is<Lt, Le, Gt, Ge>() && is_index_type(node[0].dtype());
+    return may_split ? comparison(node) : node;
   }
 
   Bounds& bounds_;
   Substitution replacements_;
+  std::unordered_set<Node> lanes_;  // the counters of vectorized loops
 };
 
 // Walks backwards, so that a binding's uses are all known by the time it is reached.
