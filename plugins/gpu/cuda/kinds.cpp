@@ -7,6 +7,7 @@
 #include <tenon/analysis/pools.hpp>
 #include <tenon/draft/builder.hpp>
 
+#include <tenon/draft/access_parts.hpp>
 #include <tenon/draft/gpu_kernels.hpp>
 
 namespace tenon::cuda {
@@ -18,7 +19,6 @@ using builder::Nest;
 using builder::quotient;
 using gpu::kWarpSize;
 
-constexpr int kWmmaAlignment = 32;
 constexpr int kRowAlignment = 16;
 
 Node whole_warp() { return integer(UINT32_MAX, kUInt32); }
@@ -48,8 +48,20 @@ Node offset_pointer(Nest& code, Node pointer, DType unit, Node offset) {
   return address_of(view_at(code, pointer, unit), {offset});
 }
 
-Node require_aligned(Node pointer, int64_t bytes) {
-  return make(find_kind(simt::kAligned), {pointer, integer(bytes)});
+// `operand` is the pointer as the instruction has it, which still names a buffer after merging.
+Node require_aligned(Node pointer, int64_t bytes, std::string_view action, Node operand) {
+  const Node storage = operand.is<AddressOf>() ? data_of(operand) : operand;
+  const std::string what = fmt::format("{} '{}'", action, label_of(storage));
+  return make(find_kind(simt::kAligned), {pointer, integer(bytes)}, {{"what", str(what)}});
+}
+
+// PTX asks for the size of a lane's registers, which for a factor of float16 is 32 bytes in every
+// shape. Less than a row's 16 is not counted on, since CUDA C++ promises nothing below 32.
+int64_t wmma_alignment(const Fragment& fragment) {
+  const DType element = pointee(fragment.data);
+  if (element == kFloat16 && fragment.role != "accumulator") return 32;
+  return std::max<int64_t>(fragment.rows * fragment.columns / kWarpSize * element.bytes(),
+                           kRowAlignment);
 }
 
 // A local array of these lanes' values, end to end.
@@ -161,6 +173,7 @@ Node expand_fill_fragment(Node node) {
 }
 
 Node expand_matrix_transfer(Node node) {
+  const bool is_load = node.kind_name() == kLoadMatrix;
   const Fragment fragment(node);
   const DType element = pointee(fragment.data);
   const int share = fragment.rows * fragment.columns / kWarpSize;
@@ -169,7 +182,8 @@ Node expand_matrix_transfer(Node node) {
   const Buffer registers = view_at(code, fragment.data, element);
   const Buffer memory = view_at(code, node[5], element);
   const Node stride = cast(kInt32, node[6]);
-  code.add(require_aligned(memory.data(), kWmmaAlignment));
+  code.add(require_aligned(memory.data(), wmma_alignment(fragment),
+                           is_load ? "a wmma load from" : "a wmma store to", node[5]));
   code.add(
       make(Assert::kKind,
            {binary<Eq>(modulo(stride * element.bytes(), kRowAlignment), 0),
@@ -181,8 +195,8 @@ Node expand_matrix_transfer(Node node) {
     const Node column = modulo(lane * share + slot, fragment.columns);
     const Node there = fragment.is_row_major ? row * stride + column : column * stride + row;
     const Node here = cast(kInt32, node[4]) * share + slot;
-    code.add(node.kind_name() == kLoadMatrix ? store(registers, {here}, load(memory, {there}))
-                                             : store(memory, {there}, load(registers, {here})));
+    code.add(is_load ? store(registers, {here}, load(memory, {there}))
+                     : store(memory, {there}, load(registers, {here})));
   });
   return code.finish();
 }
@@ -278,8 +292,8 @@ Node expand_cp_async(Node node) {
   Nest code;
   const Node to = offset_pointer(code, node[1], offset_unit(node, node[1]), node[2]);
   const Node from = offset_pointer(code, node[3], offset_unit(node, node[3]), node[4]);
-  code.add(require_aligned(to, node[5].integer()));
-  code.add(require_aligned(from, node[5].integer()));
+  code.add(require_aligned(to, node[5].integer(), "a copy to", node[1]));
+  code.add(require_aligned(from, node[5].integer(), "a copy from", node[3]));
   code.add(make(find_kind(simt::kCopy), {to, from, node[5], node[6] ? node[6] : boolean(true)}));
   return code.finish();
 }
