@@ -221,9 +221,17 @@ class Builder {
 
   Site& add_site(const Address& address, Node index, int64_t bytes, bool writes) {
     flow_.steps.back().sites.push_back(flow_.sites.size());
-    return flow_.sites.emplace_back(Site{address.storage, address.offset, index, bytes, writes,
-                                         false, is_collective_, current_location(),
-                                         flow_.steps.size() - 1, open_});
+    return flow_.sites.emplace_back(Site{address.storage,
+                                         address.offset,
+                                         index,
+                                         bytes,
+                                         writes,
+                                         false,
+                                         is_collective_,
+                                         current_location(),
+                                         flow_.steps.size() - 1,
+                                         open_,
+                                         {}});
   }
 
   void note_accesses(Node code) {
@@ -238,7 +246,8 @@ class Builder {
     const Node index = analysis::flat_index(view, node.operands(node.is<Store>() ? 2 : 1));
     for (const Address& address : resolve(view.data())) {
       align(address, gpu::access_alignment(node));
-      add_site(address, index, view.dtype().bytes(), node.is<Store>());
+      Site& site = add_site(address, index, view.dtype().bytes(), node.is<Store>());
+      if (!in_expansion_) site.value = Store(node).value();
     }
   }
 

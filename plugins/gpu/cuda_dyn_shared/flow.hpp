@@ -45,6 +45,7 @@ struct Site {
   TenonLocation where{};
   size_t step = 0;
   std::vector<size_t> frames;  // outermost first
+  Node value;                  // of a store that is written as one
 };
 
 struct Edge {

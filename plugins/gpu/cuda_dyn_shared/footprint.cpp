@@ -61,6 +61,12 @@ class Footprints::Walk {
     }
   }
 
+  // From now on a touch has, in place of its thread, a number for its lane and these values.
+  void label_by(const Nodes& integers) {
+    labels_.emplace();
+    for (const Node each : integers) labels_->push_back(formulas_.compile(each));
+  }
+
   [[nodiscard]] bool uses(size_t frame) const {
     const Node construct = flow_.frames[frame].construct;
     return construct.is<For>() && formulas_.uses(construct[0]);
@@ -92,6 +98,7 @@ class Footprints::Walk {
         const Node index = flow_.kernel.axes[gpu::kFirstThreadAxis + axis].var();
         if (formulas_.uses(index)) formulas_[formulas_.compile(index)] = {rest % extents[axis], 0};
       }
+      if (is_known) formulas_[Formulas::kLane] = {thread_ % gpu::kWarpSize, 0};
       descend(depth, is_known);
     }
     if (points_ > kMostPoints) return {{{}, kSeveral, false}};
@@ -103,12 +110,21 @@ class Footprints::Walk {
     if (uses(frame)) formulas_[formulas_.compile(flow_.frames[frame].construct[0])] = value;
   }
 
+  int32_t label(int lane) {
+    std::vector<int64_t> values{lane};
+    for (const Formulas::Cell cell : *labels_) {
+      if (!formulas_[cell].is_exact()) return kSeveral;
+      values.push_back(formulas_[cell].value);
+    }
+    return numbers_.emplace(values, numbers_.size()).first->second;
+  }
+
   void descend(size_t depth, bool is_sure) {
     if (++points_ > kMostPoints) return;
     if (depth == site_.frames.size()) {
       for (int lane = 0; lane < site_.index.dtype().lanes; ++lane) {
         formulas_.evaluate(lane);
-        touches_.push_back({formulas_[start_], thread_, is_sure});
+        touches_.push_back({formulas_[start_], labels_ ? label(lane) : thread_, is_sure});
       }
       return;
     }
@@ -150,6 +166,8 @@ class Footprints::Walk {
   Formulas::Cell start_ = 0;
   std::vector<std::pair<Formulas::Cell, Formulas::Cell>> heads_;  // a condition, or two bounds
   const Counters* fixed_ = nullptr;
+  std::optional<std::vector<Formulas::Cell>> labels_;
+  std::map<std::vector<int64_t>, int32_t> numbers_;
   std::vector<Touch> touches_;
   int32_t thread_ = 0;
   int64_t points_ = 0;
@@ -257,6 +275,13 @@ Verdict Footprints::meet(size_t first, size_t second, const Distance& distance) 
     entry->second = meet_within(first, second, distance, 0, {}, budget);
   }
   return entry->second;
+}
+
+bool Footprints::follow_from_address(const Flow& flow, size_t site, const Nodes& integers) {
+  Footprints labelled(flow);
+  labelled.walk_of(site).label_by(integers);
+  const std::vector<int32_t>& labels = labelled.footprint(site, {}).owners;
+  return std::count(labels.begin(), labels.end(), kSeveral) == 0;
 }
 
 bool Footprints::mark_possible(size_t site, std::vector<bool>& bytes) {

@@ -32,6 +32,9 @@ class Footprints {
   // Whether two different threads touch one byte at these sites of one storage.
   Verdict meet(size_t first, size_t second, const Distance& distance);
 
+  // Whether these integers are the same whenever the site touches the same byte.
+  static bool follow_from_address(const Flow& flow, size_t site, const Nodes& integers);
+
   // Marks the bytes that a site may touch; false if they cannot be listed.
   bool mark_possible(size_t site, std::vector<bool>& bytes);
 

@@ -8,6 +8,7 @@
 #include <tenon/draft/gpu_card.hpp>
 #include "cuda_dyn_shared/barriers.hpp"
 #include "cuda_dyn_shared/global_stores.hpp"
+#include "cuda_dyn_shared/stored_values.hpp"
 
 namespace tenon::cuda_dyn_shared {
 namespace {
@@ -39,25 +40,32 @@ std::vector<size_t> choose_merged(const Flow& flow, int64_t& static_bytes) {
   return merged;
 }
 
-void report_incurable(const Flow& flow, Hazards& hazards) {
+void report_incurable(const Flow& flow, Hazards& hazards, Effects& effects) {
   std::set<std::pair<uint32_t, uint32_t>> told;
   for (const Hazard& hazard : hazards.incurable()) {
     const Site& first = flow.sites[hazard.first];
     const Site& second = flow.sites[hazard.second];
     // With a warp barrier the author orders the lanes, though not within one statement.
     if (flow.has_warp_barrier && first.step != second.step) continue;
+    const bool is_one_store = hazard.first == hazard.second && !hazard.distance.loop && first.value;
+    const Agreement agreement =
+        is_one_store ? agreement_at(hazard.first, flow, effects) : Agreement::kNone;
+    if (agreement == Agreement::kSure) continue;
+    const std::string_view why = agreement == Agreement::kUnknown
+                                     ? "it is one store, which is right only if they have one value"
+                                 : first.step == second.step ? "it is one statement"
+                                                             : "not all threads get there";
     const auto message = [&](std::string_view race) {
       return fmt::format(
           "threads {} on '{}' between line {} and line {}, where no barrier can stand: {}", race,
           label_of(flow.storages[first.storage].allocation.data()), first.where.line,
-          second.where.line,
-          first.step == second.step ? "it is one statement" : "not all threads get there");
+          second.where.line, why);
     };
-    if (!flow.has_warp_barrier && hazards.verdict(hazard) == Verdict::kSurely)
+    if (!flow.has_warp_barrier && agreement == Agreement::kNone &&
+        hazards.verdict(hazard) == Verdict::kSurely)
       throw Error(second.where, message("race"));
     if (!told.emplace(std::minmax(first.where.line, second.where.line)).second) continue;
-    // Which lane stores which part of a wmma's tile is not known, so it always seems to meet
-    // itself.
+    // A wmma store whose address is not followed seems to meet itself.
     const bool is_one_warp_action = first.step == second.step && first.is_collective;
     (is_one_warp_action ? remark : warn)(second.where, message("may race"));
   }
@@ -83,7 +91,7 @@ class Merger {
         placer_(flow_, hazards_.liveness(), merged_) {}
 
   Node merge(Totals& totals) {
-    report_incurable(flow_, hazards_);
+    report_incurable(flow_, hazards_, effects_);
     warn_of_global_races(effects_, flow_.kernel);
     const int64_t room = limit_ - static_bytes_;
     Barriers barriers = barriers_for_data(flow_, hazards_, placer_);

@@ -4,6 +4,8 @@
 #include <numeric>
 #include <tenon/analysis/bounds.hpp>
 
+#include <tenon/draft/gpu_kernels.hpp>
+
 namespace tenon::cuda_dyn_shared {
 namespace {
 
@@ -84,6 +86,8 @@ Formulas::Cell Formulas::compile(Node expression) {
   const DType dtype = expression.dtype();
   if (!expression || !(dtype.is_integer() || dtype.is_bool()) || dtype.scalar() == kUInt64)
     return 0;
+  if (expression.kind() >= TENON_CORE_KIND_COUNT && expression.kind_name() == gpu::simt::kLane)
+    return kLane;
   if (const auto found = definitions_.find(expression); found != definitions_.end()) {
     const Cell cell = compile(found->second);
     return cells_[expression] = cell;

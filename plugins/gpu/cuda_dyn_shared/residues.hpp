@@ -32,6 +32,8 @@ class Formulas {
   // A number modulo which the variable decides the remainders that are taken of it.
   [[nodiscard]] int64_t period(Node variable) const;
 
+  static constexpr Cell kLane = 1;  // the input that every `simt.lane` stands for
+
   Residue& operator[](Cell cell) { return values_[cell]; }
   void evaluate(int64_t lane);  // lane 0 comes first: the others reuse its scalars
 
@@ -46,7 +48,7 @@ class Formulas {
   const Substitution& definitions_;
   std::unordered_map<Node, Cell> cells_;
   std::vector<Operation> operations_;
-  std::vector<Residue> values_{1};
+  std::vector<Residue> values_{kLane + 1};
 };
 
 }  // namespace tenon::cuda_dyn_shared

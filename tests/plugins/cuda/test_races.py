@@ -90,3 +90,38 @@ def test_neither_objects(tmp_path, body, expected):
 def test_the_examples_build_in_silence(tmp_path, name):
     flags = ["-p", "cuda", "-o", tmp_path / "out"]
     assert harness.tenon("build", harness.PROGRAMS / f"{name}.py", *flags).stderr == ""
+
+
+SLOTS = 'S = T.decl_buffer((2,), "int32", scope="shared")\n'
+OWN = SLOTS + 'L = T.decl_buffer((1,), "int32", scope="local")\n'
+READ = "\nY[i] = S[1 - t // 32]"
+
+
+@pytest.mark.parametrize(
+    ("body", "warns"),
+    [
+        (SLOTS + "S[t // 32] = X[b * 64 + t // 32]", None),
+        (SLOTS + "w = t // 32\nv = X[b * 64 + w]\nS[w] = v", None),
+        (OWN + "L[0] = X[b * 64 + t // 32]\nS[t // 32] = L[0]", "only if they have one value"),
+    ],
+)
+def test_threads_may_store_one_value_to_a_shared_element(tmp_path, body, warns):
+    path = program(tmp_path, body + READ)
+    [y] = harness.run(path, [X], pipeline="cuda-emulate", warns=warns)
+    np.testing.assert_array_equal(y, np.repeat([1, 0, 65, 64], 32))
+
+
+@pytest.mark.parametrize(
+    ("body", "message"),
+    [
+        (SLOTS + "S[t // 32] = X[t // 16]", "error: threads race on 'S'"),
+        (SLOTS + "for k in range(t, t + 1):\n    S[t // 32] = k", "error: threads race on 'S'"),
+        (OWN + "L[0] = X[t // 16]\nS[t // 32] = L[0]", "error: race on byte 0 of 'S'"),
+    ],
+)
+def test_different_values_in_one_shared_element_are_a_race(tmp_path, body, message):
+    flags = [*harness.input_flags([X], tmp_path), "-p", "cuda-emulate"]
+    path = program(tmp_path, body + READ)
+    assert (
+        message in harness.tenon("run", path, *flags, status=1, warns=harness.maybe("race")).stderr
+    )
