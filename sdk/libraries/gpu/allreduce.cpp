@@ -136,7 +136,9 @@ class Reduction {
   void through_shared(int64_t group) {
     const int64_t parts = members() / group;
     const int64_t slots = extents_[0] * extents_[1] * extents_[2] / group;
-    const Node row = position(false, true) * parts;
+    // The threads along x take neighbouring slots, which lie in different banks.
+    const int64_t part_stride = is_reduced_[0] ? 1 : slots / parts;
+    const Node row = position(false, true) * (is_reduced_[0] ? parts : 1);
     const Node member = position(true, false);
     const Node part = var("part");
     Nodes stores;
@@ -145,9 +147,9 @@ class Reduction {
     for (const Node own : partial_values()) {
       const Buffer scratch = buffer("partials", integer_list({slots}), own.dtype(), "shared.dyn");
       statements_.push_back(allocate_buffer(scratch));
-      stores.push_back(store(scratch, {row + binary<FloorDiv>(member, group)}, own));
+      stores.push_back(store(scratch, {row + binary<FloorDiv>(member, group) * part_stride}, own));
       firsts.push_back(load(scratch, {row}));
-      others.push_back(load(scratch, {row + part}));
+      others.push_back(load(scratch, {row + part * part_stride}));
     }
     statements_.insert(
         statements_.end(),
