@@ -26,9 +26,13 @@ class BlockLowering {
     return rewrite(function, [&](Node original, Node node) {
       if (const auto found = views_.find(original); found != views_.end()) return found->second;
       if (node.is<MatchBuffer>()) return windows_.at(original);
-      if (node.is<For>()) return peel_init(For(node));
-      return node.is<Block>() ? block(Block(node)) : node;
+      return opened(node);
     });
+  }
+
+  static Node opened(Node node) {
+    if (node.is<For>()) return peel_init(For(node));
+    return node.is<Block>() ? block(Block(node)) : node;
   }
 
  private:
@@ -149,6 +153,16 @@ class BlockLowering {
   Substitution windows_;
 };
 
+void remark_on_hints(Node code) {
+  visit(code, [](Node node) {
+    for (const auto& [key, value] : Block(node).annotations().attrs()) {
+      remark(node.location(),
+             fmt::format("the hint '{}' of block '{}' ends here", key, Block(node).name().text()));
+    }
+    return !node.is<Store, Let, List>();
+  });
+}
+
 }  // namespace
 
 Node without_blocks(Func function) {
@@ -157,13 +171,13 @@ Node without_blocks(Func function) {
   return has_blocks ? BlockLowering().lower(function) : function;
 }
 
+Func with_blocks_opened(Func function) {
+  remark_on_hints(function);
+  return Func(rewrite(function, BlockLowering::opened));
+}
+
 Node lower_blocks(Node module) {
-  visit(module, [](Node node) {
-    if (const Block block{node}; block.annotations()) {
-      remark(node.location(), fmt::format("the hints of block '{}' end here", block.name().text()));
-    }
-    return !node.is<Store, Let, List>();
-  });
+  remark_on_hints(module);
   return map_funcs(module, without_blocks);
 }
 

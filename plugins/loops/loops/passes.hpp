@@ -11,6 +11,7 @@ namespace tenon::loops {
 
 Node check_loops(Node module);
 Node lower_graph(Node module);
+Node read_hints(Node module);
 Node lower_blocks(Node module);
 Node compact_buffers(Node module);
 Node tile_products(Node module);
@@ -23,6 +24,9 @@ Node parallelize(Node module);
 
 // What `lower-blocks` makes of one func. Variables and loop counters stay the same nodes.
 Node without_blocks(Func function);
+
+// Half of that: each `match_buffer` is left as a statement. It remarks on the hints that end.
+Func with_blocks_opened(Func function);
 
 // The statement behind assertions that its calls' buffers have the layouts that the callees state.
 Node with_calls_checked(Node statement, const std::unordered_map<std::string_view, Node>& funcs);

@@ -14,6 +14,7 @@ Node simplify(Node module) {
 
 TENON_COMPONENTS(tenon::pass<tenon::loops::check_loops>("check-loops"),
                  tenon::pass<tenon::loops::lower_graph>("lower-graph"),
+                 tenon::pass<tenon::loops::read_hints>("read-hints"),
                  tenon::pass<tenon::loops::lower_blocks>("lower-blocks"),
                  tenon::pass<tenon::loops::compact_buffers>("compact-buffers"),
                  tenon::pass<tenon::loops::tile_products>("tile-products"),

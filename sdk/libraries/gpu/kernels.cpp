@@ -8,6 +8,7 @@
 #include <unordered_set>
 
 #include <tenon/draft/access_parts.hpp>
+#include <tenon/draft/schedule_hints.hpp>
 #include <tenon/draft/search.hpp>
 
 namespace tenon::gpu {
@@ -40,7 +41,10 @@ Node without_virtual_threads(Node node) {
   if (!tag.starts_with("vthread") && tag != "cthread") {
     throw Error(fmt::format("'{}' is not a thread: use blockIdx, threadIdx or vthread", tag));
   }
-  return for_loop(node[0], start_of(node), start_of(node) + extent_of(node), body_of(node));
+  const Node loop =
+      for_loop(node[0], start_of(node), start_of(node) + extent_of(node), body_of(node));
+  if (extent_of(node).constant() == 1) return loop;
+  return hints::with(loop, hints::kVirtualThreads, boolean(true));
 }
 
 // Threads would race for the result, where the loops that they replace took turns.

@@ -230,7 +230,8 @@ class Lowering {
         {list(axes), block.where(), list(), {}, {}, {}, updates.applied(shares, updates.terms)});
     for (auto loop = nest.rbegin(); loop != nest.rend(); ++loop) {
       if (is_thread_loop(*loop)) continue;
-      own = for_loop((*loop)[0], (*loop)[1], (*loop)[2], own);
+      const bool is_unrolled = For(*loop).mode().text() == "unroll";
+      own = for_loop((*loop)[0], (*loop)[1], (*loop)[2], own, is_unrolled ? "unroll" : "serial");
     }
     statements.insert(statements.end(), {own, allreduce(updates, shares, threads),
                                          write_back(block, updates, shares, threads, nest)});

@@ -51,8 +51,19 @@ def test_a_tiled_matmul_keeps_one_tile_of_each(tmp_path):
             lambda x: 2 * x,
             200,
         ),
+        (
+            "for i in range(200): L[i % 10 * 20 + i // 10] = X[i]; Y[i] = L[i % 10 * 20 + i // 10]",
+            lambda x: x,
+            1,
+        ),
+        (
+            "for i in range(200): "
+            "L[i % 2] = T.if_then_else(i < 2, 0, L[i % 2]) + X[i]; Y[i] = L[i % 2]",
+            lambda x: x.reshape(100, 2).cumsum(0).ravel(),
+            200,
+        ),
     ],
-    ids=["each its own", "reads the tile before", "comes back to a tile"],
+    ids=["each its own", "reads the tile before", "comes back to a tile", "fused", "takes turns"],
 )
 def test_a_tile_that_is_needed_later_is_kept(tmp_path, body, expected, size):
     head = 'def main(X: T.Buffer((200,), "int32"), Y: T.Buffer((200,), "int32")):\n'
