@@ -7,6 +7,7 @@
 #include <tenon/draft/access_parts.hpp>
 #include <tenon/draft/builder.hpp>
 #include <tenon/draft/gpu_kernels.hpp>
+#include <tenon/draft/schedule_hints.hpp>
 #include <tenon/draft/search.hpp>
 
 namespace tenon::cuda_schedule {
@@ -20,7 +21,7 @@ using builder::quotient;
 inline constexpr int64_t kVectorBytes = 16;
 
 // The annotation of a loop that gives its number of stages.
-inline constexpr std::string_view kStagesKey = "pipeline_stages";
+inline constexpr std::string_view kStagesKey = hints::kStages;
 
 Node tile_matmul(Node module);
 Node map_loops(Node module);
