@@ -14,6 +14,7 @@
 #include <tenon/draft/gpu_card.hpp>
 #include <tenon/draft/kinds/cuda.hpp>
 #include <tenon/draft/rounding.hpp>
+#include <tenon/draft/schedule_hints.hpp>
 #include "cuda_schedule/swizzle.hpp"
 
 namespace tenon::cuda_schedule {
@@ -21,6 +22,7 @@ namespace {
 
 constexpr int64_t kMostStages = 16;
 constexpr int64_t kMostSlices = 16;
+constexpr int64_t kStageAlignment = 32;  // what a wmma load may need
 
 struct NotPipelined {
   std::string reason;
@@ -34,44 +36,96 @@ struct Phases {
   Nodes allocations;
 };
 
-Phases phases_of(Node body, bool is_shared, Effects& effects) {
-  Phases phases;
-  NodeSet staged;
-  for (const Node statement : body) {
-    const bool is_staged = statement.is<Allocate>() && analysis::constant_bytes(statement) &&
-                           gpu::is_shared(analysis::scope_of(statement[0])) == is_shared;
-    const bool is_name = statement.is<DeclBuffer, Let>() &&
-                         analysis::Bounds().purity(statement) == analysis::Purity::kPure;
-    if (phases.consumers.empty() && (is_staged || is_name)) {
-      phases.declarations.push_back(statement);
-      if (is_staged) phases.allocations.push_back(statement);
-      if (is_staged) staged.insert(statement[0]);
-      continue;
+// Sorts a body's statements into phases. A tile that cannot be filled ahead of the rest is left to
+// the consumers, as their scratch.
+class PhaseFinder {
+ public:
+  PhaseFinder(Node body, bool is_shared, Effects& effects)
+      : body_(body), effects_(effects), all_(effects.of(body)) {
+    for (const Node statement : body) {
+      if (statement.is<Allocate>() && analysis::constant_bytes(statement) &&
+          gpu::is_shared(analysis::scope_of(statement[0])) == is_shared &&
+          is_written(statement[0])) {
+        staged_.insert(statement[0]);
+      }
     }
-    const Effects::Touched touched = effects.of(statement);
-    const bool fills = std::any_of(touched.begin(), touched.end(), [&](const auto& each) {
-      return staged.contains(each.first) && (each.second & kWrite) != 0;
-    });
-    if (fills && !phases.consumers.empty())
-      throw NotPipelined{"it must fill its tiles before it does anything else"};
-    (fills ? phases.producers : phases.consumers).push_back(statement);
   }
-  if (phases.producers.empty())
-    throw NotPipelined{"it fills no shared tile of constant size that it allocates"};
-  Effects::Touched all = effects.of(body);
-  for (const auto& [owner, access] : effects.of(seq(phases.producers))) {
-    if (staged.contains(owner) ? access == kWrite : (all[owner] & kWrite) == 0) continue;
-    throw NotPipelined{
-        "filling its tiles must write nothing else, and read nothing that the loop writes"};
+
+  Phases find() {
+    while (!staged_.empty()) {
+      phases_ = {};
+      late_.clear();
+      is_behind_check_ = false;
+      if (std::all_of(body_.begin(), body_.end(), [&](Node each) { return place(each); }))
+        return phases_;
+    }
+    throw NotPipelined{reason_};
   }
-  if (contains(seq(phases.producers), [](Node node) {
-        return node.is<StorageSync, Assert, Call, CallExtern>() ||
-               (node.kind() >= TENON_CORE_KIND_COUNT && node.category() == "stmt" &&
-                !node.is<kinds::cuda::Ldmatrix>());
-      })) {
-    throw NotPipelined{"it must fill its tiles with plain stores"};
+
+ private:
+  bool is_written(Node owner) { return (all_[owner] & kWrite) != 0; }
+
+  // False if it turns a tile into scratch.
+  bool place(Node statement) {
+    const Effects::Touched touched = effects_.of(statement);
+    Nodes filled;
+    bool is_movable = !is_behind_check_ && !mentions(statement, late_);
+    for (const auto& [owner, access] : touched) {
+      const bool is_staged = staged_.contains(owner);
+      if (is_staged && (access & kWrite) != 0) filled.push_back(owner);
+      is_movable = is_movable && (is_staged ? access == kWrite : !is_written(owner));
+    }
+    if (!filled.empty()) return place_filling(statement, filled, is_movable);
+    const bool is_tile = statement.is<Allocate>() && staged_.contains(statement[0]);
+    if (is_tile) phases_.allocations.push_back(statement);
+    if (is_tile || (statement.is<DeclBuffer, Let>() && is_movable &&
+                    analysis::Bounds().purity(statement) != analysis::Purity::kEffects)) {
+      phases_.declarations.push_back(statement);
+      return true;
+    }
+    phases_.consumers.push_back(statement);
+    if (statement.is<Allocate, AllocateConst, DeclBuffer, Let>()) late_.insert(statement[0]);
+    is_behind_check_ =
+        is_behind_check_ || contains(statement, [](Node node) { return node.is<Assert>(); });
+    return true;
   }
-  return phases;
+
+  bool place_filling(Node statement, const Nodes& filled, bool is_movable) {
+    const Effects::Touched used = effects_.of(seq(phases_.consumers));
+    if (std::any_of(filled.begin(), filled.end(), [&](Node tile) { return used.contains(tile); })) {
+      reason_ = "it must fill each tile before it uses it";
+    } else if (!is_movable) {
+      reason_ =
+          "filling its tiles must write nothing else, read nothing that the loop writes, and "
+          "follow no assertion";
+    } else if (contains(statement, is_more_than_a_store)) {
+      reason_ = "it must fill its tiles with plain stores";
+    } else {
+      phases_.producers.push_back(statement);
+      return true;
+    }
+    for (const Node tile : filled) staged_.erase(tile);
+    return false;
+  }
+
+  static bool is_more_than_a_store(Node node) {
+    return node.is<StorageSync, Assert, Call, CallExtern>() ||
+           (node.kind() >= TENON_CORE_KIND_COUNT && node.category() == "stmt" &&
+            !node.is<kinds::cuda::Ldmatrix, kinds::cuda::LoadMatrix>());
+  }
+
+  Node body_;
+  Effects& effects_;
+  Effects::Touched all_;
+  NodeSet staged_;
+  std::string reason_ = "it fills no shared tile of constant size that is its own";
+  Phases phases_;
+  NodeSet late_;  // what the consumers bind
+  bool is_behind_check_ = false;
+};
+
+Phases phases_of(Node body, bool is_shared, Effects& effects) {
+  return PhaseFinder(body, is_shared, effects).find();
 }
 
 // A copy of the statements in which each allocation is the given storage, and the counter a value.
@@ -127,11 +181,18 @@ class Pipeline {
     }
     for (const Node tile : tiles_.allocations) {
       const DType element = tile[0].type()[0].dtype();
-      const int64_t bytes = round_up(analysis::constant_bytes(tile).value_or(0), kVectorBytes);
+      const int64_t bytes = round_up(analysis::constant_bytes(tile).value_or(0), kStageAlignment);
       rings_.push_back(buffer(fmt::format("{}_stages", tile[0].text()),
                               integer_list({stages * ceil_div(bytes, element.bytes())}), element,
                               analysis::scope_of(tile[0])));
     }
+  }
+
+  // What the rings take beyond one stage each.
+  [[nodiscard]] int64_t added_bytes() const {
+    int64_t bytes = 0;
+    for (const Buffer ring : rings_) bytes += analysis::constant_bytes(ring).value_or(0);
+    return bytes - bytes / stages_;
   }
 
   Node build() {
@@ -264,7 +325,8 @@ class Pipeline {
     } catch (const NotPipelined&) {
       return {};
     }
-    const Effects::Touched computed = effects_.of(seq(registers.consumers));
+    const Effects::Touched computed =
+        effects_.of(seq({seq(registers.declarations), seq(registers.consumers)}));
     for (const Node tile : tiles_.allocations) {
       if (computed.contains(tile[0])) return {};
     }
@@ -323,23 +385,48 @@ class MarkedLoops {
       if (node.is<For, Let>()) varying_.insert(node[0]);
     }
     node = map_operands(node, [&](Node part) { return within(part, is_together); });
-    const Node stages = For(node).annotations().attr(kStagesKey);
-    if (!stages) return node;
-    if (stages.constant() < 2 || stages.constant() > kMostStages)
+    if (node.is<Allocate>() && gpu::is_shared(analysis::scope_of(node[0])))
+      shared_bytes_[node[0]] = analysis::constant_bytes(node).value_or(0);
+    return hints::asks_for_stages(For(node)) ? pipelined(For(node), is_together) : node;
+  }
+
+ private:
+  Node pipelined(For loop, bool is_together) {
+    const Node given = loop.annotations().attr(kStagesKey);
+    if (given && (given.constant() < 2 || given.constant() > kMostStages))
       throw Error(fmt::format("{} must be a number from 2 to {}", kStagesKey, kMostStages));
     try {
       if (!is_together)
         throw NotPipelined{"the threads of a block are not known to run it together"};
-      effects_.note_aliases(node);
-      return Pipeline(For(node), stages.integer(), card_.arch >= gpu::kAmpere, effects_, bounds_)
-          .build();
+      effects_.note_aliases(loop);
+      Pipeline pipeline(loop, given ? given.integer() : hinted_stages(loop),
+                        card_.arch >= gpu::kAmpere, effects_, bounds_);
+      if (!given && shared_bytes_in(loop) + pipeline.added_bytes() > card_.shared_bytes)
+        throw NotPipelined{"its stages would take more shared memory than the card has"};
+      return pipeline.build();
     } catch (const NotPipelined& refusal) {
-      warn(node.location(), "this loop is not pipelined: " + refusal.reason);
-      return node;
+      (given ? warn : remark)(loop.location(), "this loop is not pipelined: " + refusal.reason);
+      return loop;
     }
   }
 
- private:
+  // TVM gives each statement a stage. A ring of as many fills its tiles as far ahead.
+  int64_t hinted_stages(For loop) {
+    int64_t last = 0;
+    for (const Node stage : loop.annotations().attr(hints::kStatementStages))
+      last = std::max(last, stage.constant().value_or(0));
+    if (last < 1 || last >= kMostStages)
+      throw NotPipelined{fmt::format("it must have 2 to {} stages", kMostStages)};
+    if (bounds_.difference(loop.stop(), loop.start()).hi < 2) throw NotPipelined{"it runs once"};
+    return last + 1;
+  }
+
+  int64_t shared_bytes_in(For loop) {
+    int64_t bytes = 0;
+    for (const auto& [owner, access] : effects_.of(loop)) bytes += shared_bytes_[owner];
+    return bytes;
+  }
+
   bool varies(Node statement) {
     return std::any_of(statement.begin(), statement.end(), [&](Node part) {
       return !part.is<Seq>() &&
@@ -351,6 +438,7 @@ class MarkedLoops {
   analysis::Bounds bounds_;
   gpu::Card card_;
   NodeSet varying_;
+  std::unordered_map<Node, int64_t> shared_bytes_;  // of each allocation so far
 };
 
 }  // namespace
