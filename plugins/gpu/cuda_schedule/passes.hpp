@@ -9,6 +9,7 @@
 #include <tenon/draft/access_parts.hpp>
 #include <tenon/draft/builder.hpp>
 #include <tenon/draft/gpu_kernels.hpp>
+#include <tenon/draft/schedule_hints.hpp>
 #include <tenon/draft/search.hpp>
 
 namespace tenon::cuda_schedule {
@@ -22,7 +23,7 @@ using builder::quotient;
 inline constexpr int64_t kVectorBytes = 16;
 
 // The annotation of a loop that gives its number of stages.
-inline constexpr std::string_view kStagesKey = "pipeline_stages";
+inline constexpr std::string_view kStagesKey = hints::kStages;
 
 Node tile_attention(Node module);
 Node split_sums(Node module);
