@@ -13,6 +13,7 @@ class GpuConvolution {
   GpuConvolution(const Convolution& conv, Kernel& kernel)
       : conv_(conv),
         nest_(kernel.nest),
+        epilogue_(kernel.epilogue),
         input_(nest_.view(kernel.inputs[0], {conv.batch, conv.rows.input, conv.columns.input,
                                              conv.input_channels()})),
         output_(nest_.view(kernel.output,
@@ -80,10 +81,14 @@ class GpuConvolution {
     const Node total = nest_.bind("total", bias_ ? sum.get() + load(bias_, {channel}) : sum.get());
     const Node result = nest_.bind("result", rescaler_.at(channel)(total));
     nest_.add(store(output_, {n, y, x, channel}, finished(result, conv_.finish)));
+    if (!epilogue_) return;
+    const Node pixel = (n * rows.output + y) * columns.output + x;
+    nest_.add(epilogue_(pixel * conv_.channels + channel, channel));
   }
 
   const Convolution& conv_;
   Nest& nest_;
+  const Epilogue& epilogue_;
   Buffer input_;
   Buffer output_;
   Rescaler rescaler_;
