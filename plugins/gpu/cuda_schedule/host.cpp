@@ -111,6 +111,17 @@ For moved_outward(const std::vector<For>& loops, size_t chosen) {
   return For(loops[chosen].with_operand(For::Slot::body, body));
 }
 
+// A launch computes its extents even if a loop that stood around one of them is empty.
+Node length_if_reached(For loop, const Counters& counters, const std::vector<For>& rectangle) {
+  Node is_reached = boolean(true);
+  for (const Counter& outer : counters)
+    is_reached = binary<And>(is_reached, binary<Gt>(outer.extent, 0));
+  for (auto outer = rectangle.begin(); outer->var() != loop.var(); ++outer)
+    is_reached = binary<And>(is_reached, binary<Gt>(outer->stop(), outer->start()));
+  const Node length = loop.stop() - loop.start();
+  return make(IfThenElse::kKind, {is_reached, length, integer(0, length.dtype())});
+}
+
 // The counter that moves the last store the least comes last, if all move it by constants.
 PerfectNest in_order_of_results(PerfectNest nest, Bounds& bounds) {
   Node index;
@@ -230,6 +241,9 @@ PerfectNest Host::nest_of(Node statement) {
   const Bounds::Scope scope(bounds);
   PerfectNest nest{{}, seq({with_nothing_shared(without_index_lets(statement, bounds))})};
   while (true) {
+    std::optional<Bounds::Scope> within_counters(std::in_place, bounds);
+    for (const auto& [counter, extent] : nest.counters)
+      bounds.bind_counter(counter, integer(0, extent.dtype()), extent);
     const std::vector<For> loops = analysis::rectangle_in(nest, bounds);
     For loop;
     for (size_t index = 0; index < loops.size() && !loop; ++index) {
@@ -239,9 +253,11 @@ PerfectNest Host::nest_of(Node statement) {
       if (is_promised || is_independent(moved)) loop = moved;
     }
     if (!loop) return in_order_of_results(nest, bounds);
-    const Node extent = analysis::simplify(binary<Max>(loop.stop() - loop.start(), 0), bounds);
+    within_counters.reset();  // the extent must hold even if they have no points
+    Node length = loop.stop() - loop.start();
+    if (may_divide_by_zero(length, bounds)) length = length_if_reached(loop, nest.counters, loops);
+    const Node extent = analysis::simplify(binary<Max>(length, 0), bounds);
     const Node counter = var(loop.var().text(), extent.dtype());
-    bounds.bind_counter(counter, integer(0, extent.dtype()), extent);
     nest.counters.push_back({counter, extent});
     nest.body = substitute(loop.body(), {{loop.var(), counter + loop.start()}});
   }

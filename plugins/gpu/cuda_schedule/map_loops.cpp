@@ -16,6 +16,15 @@ constexpr int64_t kPointThreads = 256;
 // With fewer points inside a serial loop, a launch for each iteration costs more than it gains.
 constexpr int64_t kFewestPointsToLaunch = 256;
 
+// The host computes an array's size even if no thread gets to its allocation.
+Node with_nonzero_divisors(Node extents, Host& host) {
+  return rewrite(extents, [&](Node node) {
+    if (!is_doubtful_division(node, host.bounds)) return node;
+    const Node one = integer(1, node.dtype());
+    return node.with_operand(1, make(Select::kKind, {binary<Eq>(node[1], 0), one, node[1]}));
+  });
+}
+
 // An array that a thread cannot have becomes a slice of a global one. Gives their allocations.
 Node slice_large_arrays(PerfectNest& nest, Host& host) {
   NodeSet inner = bound_in(nest.body);
@@ -32,7 +41,8 @@ Node slice_large_arrays(PerfectNest& nest, Host& host) {
       return node;
     }
     Node count = integer(1, kInt64);
-    for (const Node extent : node[1]) count = binary<Max>(cast(kInt64, extent), 0) * count;
+    for (const Node extent : with_nonzero_divisors(node[1], host))
+      count = binary<Max>(cast(kInt64, extent), 0) * count;
     count = ceil_div(count, kVectorBytes) * kVectorBytes;
     const Buffer all = buffer(node[0].text(), list({points_of(nest.counters, kInt64) * count}),
                               node[0].type()[0].dtype());
@@ -87,14 +97,16 @@ Node with_unaligned_vectors_split(Node body, Host& host) {
     const analysis::Affine first = host.bounds.affine(run.base());
     const auto is_whole = [&](const analysis::Term& term) { return term.factor % lanes == 0; };
     if (first.constant % lanes == 0 && std::ranges::all_of(first.terms, is_whole)) return node;
-    // The simplifier would turn any sum of vectors back into a run.
-    Nodes indices;
+    // The simplifier would turn a sum with a ramp back into a run. The base is not repeated, as
+    // `Host::is_private` counts the loads in it.
+    Nodes offsets;
     Nodes picks;
     for (int lane = 0; lane < lanes; ++lane) {
-      indices.push_back(run.base() + lane);
+      offsets.push_back(integer(lane, run.base().dtype()));
       picks.push_back(integer(lane));
     }
-    return node.with_operand(node.size() - 1, make(Shuffle::kKind, {list(indices), list(picks)}));
+    const Node each = make(Shuffle::kKind, {list(offsets), list(picks)});
+    return node.with_operand(node.size() - 1, broadcast(run.base(), lanes) + each);
   });
 }
 

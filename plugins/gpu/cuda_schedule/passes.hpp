@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <bit>
 #include <string_view>
+#include <tenon/analysis/bounds.hpp>
 #include <tenon/sdk.hpp>
 
 #include <tenon/draft/access_parts.hpp>
@@ -33,6 +34,16 @@ Node pipeline_stages(Node module);
 
 inline bool has_loops(Node code) {
   return contains(code, [](Node node) { return node.is<For, While>(); });
+}
+
+inline bool is_doubtful_division(Node node, analysis::Bounds& bounds) {
+  return node.is<Div, Mod, FloorDiv, FloorMod>() && node.dtype().is_integer() &&
+         bounds.range(node[1]).contains(0);
+}
+
+// Such a value is pure, but must not be computed where the program would not compute it.
+inline bool may_divide_by_zero(Node value, analysis::Bounds& bounds) {
+  return contains(value, [&](Node node) { return is_doubtful_division(node, bounds); });
 }
 
 // The least power of two that holds the count, within these limits.

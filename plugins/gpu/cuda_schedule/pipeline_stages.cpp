@@ -15,6 +15,7 @@
 #include <tenon/draft/kinds/cuda.hpp>
 #include <tenon/draft/rounding.hpp>
 #include <tenon/draft/schedule_hints.hpp>
+#include "cuda_schedule/single_writes.hpp"
 #include "cuda_schedule/swizzle.hpp"
 
 namespace tenon::cuda_schedule {
@@ -144,7 +145,8 @@ Node share_of(const Nodes& statements, int64_t part, int64_t parts) {
   Nodes share;
   for (const Node statement : statements) {
     const For loop(statement);
-    if (loop.mode().text() != "unroll" || !loop.start().is<Int>() || !loop.stop().is<Int>()) {
+    if (loop.mode().text() != "unroll" || !loop.start().is<Int>() || !loop.stop().is<Int>() ||
+        !analysis::is_index_type(loop.var().dtype())) {
       if (part == 0) share.push_back(statement);
       continue;
     }
@@ -177,7 +179,8 @@ class Pipeline {
     }
     tiles_ = phases_of(body, true, effects);
     if (has_async_copies) {
-      for (Node& producer : tiles_.producers) producer = with_async_copies(producer, body);
+      const NodeSet written_once = tiles_written_once(loop.body(), effects, bounds);
+      for (Node& producer : tiles_.producers) producer = with_async_copies(producer, written_once);
     }
     for (const Node tile : tiles_.allocations) {
       const DType element = tile[0].type()[0].dtype();
@@ -211,8 +214,11 @@ class Pipeline {
   }
 
  private:
-  [[nodiscard]] Node number(int64_t value) const { return integer(value, loop_.var().dtype()); }
-  [[nodiscard]] Node trips() const { return loop_.stop() - loop_.start(); }
+  // Steps are counted past both ends of the loop, where a narrow or unsigned counter would wrap.
+  [[nodiscard]] DType step_type() const { return loop_.var().dtype() == kInt32 ? kInt32 : kInt64; }
+  [[nodiscard]] Node number(int64_t value) const { return integer(value, step_type()); }
+  [[nodiscard]] Node start() const { return cast(step_type(), loop_.start()); }
+  [[nodiscard]] Node trips() const { return cast(step_type(), loop_.stop()) - start(); }
 
   // Whole turns of the ring are unrolled, so that each stage has a constant address and nothing is
   // tested. The last steps, which may look past the end, have a loop of their own.
@@ -242,7 +248,8 @@ class Pipeline {
     for (const Buffer ring : rings_)
       pointers.push_back(address_of(
           ring, {cast(kInt32, modulo(step, stages_)) * (ring.shape()[0].integer() / stages_)}));
-    return instance(tiles_, statements, pointers, loop_.var(), loop_.start() + step);
+    return instance(tiles_, statements, pointers, loop_.var(),
+                    cast(loop_.var().dtype(), start() + step));
   }
 
   [[nodiscard]] Node if_it_runs(Node step, bool may_end, Node statements) const {
@@ -254,17 +261,13 @@ class Pipeline {
     return if_it_runs(step, may_end, share_of(tiles_.producers, part, parts));
   }
 
-  // Copies in flight have no order, so only a tile's one store may become one.
-  Node with_async_copies(Node producer, Node body) {
-    std::unordered_map<Node, int> stores;
-    visit(body, [&](Node node) {
+  Node with_async_copies(Node producer, const NodeSet& tiles) {
+    visit(seq({seq(tiles_.declarations), producer}), [&](Node node) {
       if (node.is<For, Let>()) bounds_.enter(node);
-      if (!node.is<Store>()) return;
-      for (const Node owner : effects_.owners(node[0])) ++stores[owner];
     });
     return rewrite(producer, [&](Node node) {
       const Node copy =
-          node.is<Store>() && stores[data_of(node)] == 1 ? as_copy(Store(node)) : Node();
+          node.is<Store>() && tiles.contains(data_of(node)) ? as_copy(Store(node)) : Node();
       return copy ? copy : node;
     });
   }
@@ -301,7 +304,10 @@ class Pipeline {
     }
     // The address is computed even where the copy is not valid.
     const Node index = value[value.size() - 1];
-    if (is_valid && bounds_.purity(index) != analysis::Purity::kPure) return {};
+    if (is_valid &&
+        (bounds_.purity(index) != analysis::Purity::kPure || may_divide_by_zero(index, bounds_))) {
+      return {};
+    }
     const Node to = start_of(node);
     const Node from = start_of(value);
     if (!to || !from) return {};

@@ -75,7 +75,10 @@ Node in_parts(const Reduction& sum, const PerfectNest& nest, Split split) {
     return whole.constant().value_or(1) % (split.parts * kPartGranule) == 0;
   };
   while (split.must_be_even && split.parts > 1 && !is_even()) --split.parts;
-  longest = {var(level.text(), dtype), ceil_div(whole, split.parts * kPartGranule) * kPartGranule};
+  // The rounded length may be past the counter's dtype, so neither it nor a position that is past
+  // the end is computed in that.
+  const Node granules = ceil_div(cast(kInt64, whole), split.parts * kPartGranule);
+  longest = {var(level.text(), dtype), cast(dtype, granules) * kPartGranule};
   if (longest.extent.constant() > 0)
     split.parts = ceil_div(whole.integer(), longest.extent.integer());
   if (split.parts < 2) return {};
@@ -89,12 +92,13 @@ Node in_parts(const Reduction& sum, const PerfectNest& nest, Split split) {
   const DType element = sum.step.target.dtype();
   const Buffer partial = buffer("partial", list({points_of(all, index)}), element);
 
-  const Node position = part.var * longest.extent + longest.var;
+  const Node first = part.var * longest.extent;
+  const Node position = first + longest.var;
   builder::Nest share;
   const builder::Local own = share.local("own", sum.step.fold.identity(element));
   Node step = own.set(sum.step.fold(own.get(), substitute(sum.step.term, {{level, position}})));
   const bool ends_evenly = whole.is<Int>() && whole.integer() % longest.extent.integer() == 0;
-  if (!ends_evenly) step = if_then(binary<Lt>(position, whole), step);
+  if (!ends_evenly) step = if_then(binary<Lt>(longest.var, whole - first), step);
   share.add(PerfectNest{counters, seq({step})}.as_loops());
   share.add(store(partial, {slot}, own.get()));
 

@@ -6,6 +6,8 @@
 //   total = 0
 //   for key: power = exp(scores[key] - largest); total += power; weights[key] = power
 //   for column: g(sum over key of weights[key] * values[...], total)
+//
+// The columns must not depend on each other, as they go to different threads.
 #include <algorithm>
 #include <cmath>
 
@@ -42,7 +44,8 @@ class AttentionReader {
     std::optional<Matmul> scores = product_along(For(steps_[0]));
     std::optional<Matmul> results = product_along(For(steps_[5]));
     if (!scores || !results || !read_scores(*scores) || !read_softmax() ||
-        !read_results(*results) || !keeps_to_itself(*scores, *results)) {
+        !read_results(*results) || !keeps_to_itself(*scores, *results) ||
+        host_.nest_of(steps_[5]).counters.empty()) {
       return std::nullopt;
     }
     // All the queries that meet the same keys and values may share a block.

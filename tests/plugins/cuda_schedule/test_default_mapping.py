@@ -162,7 +162,9 @@ def test_each_iteration_keeps_its_own_scratch(length, scope, is_sliced, tmp_path
 )
 def test_examples_agree_with_the_interpreter(name, shapes):
     path, inputs = harness.PROGRAMS / f"{name}.py", [random("float32", *each) for each in shapes]
-    results = [harness.run(path, inputs, pipeline=each)[0] for each in ("cuda-emulate", "interpret")]
+    results = [
+        harness.run(path, inputs, pipeline=each)[0] for each in ("cuda-emulate", "interpret")
+    ]
     np.testing.assert_allclose(*results, rtol=1e-4, atol=1e-4)
 
 
