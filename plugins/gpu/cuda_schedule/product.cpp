@@ -12,7 +12,7 @@ constexpr int64_t kShortestPlainSide = 8;
 std::optional<Factor> factor_in(Node value, const Counters& depth, Host& host) {
   if (value.is<Cast>()) value = value[0];
   const IfThenElse choice(value);
-  const Factor factor{Load(choice ? choice.a() : value), choice.condition(), choice.b(), {}, depth};
+  Factor factor{Load(choice ? choice.a() : value), choice.condition(), choice.b(), {}, depth};
   const auto is_pure = [&](Node part) {
     return !part || host.bounds.purity(part) == analysis::Purity::kPure;
   };

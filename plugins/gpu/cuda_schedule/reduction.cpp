@@ -164,7 +164,7 @@ std::optional<Reduction> reduction_in(const PerfectNest& nest, Host& host) {
   ReductionReader reader(host);
   const std::optional<FoldStep> step = reader.read(For(*loop));
   if (!step) return std::nullopt;
-  const Reduction reduction{
+  Reduction reduction{
       .before = seq({seq(Nodes(statements.begin(), loop)), reader.start ? reader.start : seq()}),
       .counters = reader.counters,
       .step = *step,
