@@ -35,7 +35,7 @@ TEST(CudaDriver, HasTheToolkitsSignatures) {
       << #name;                                                 \
   EXPECT_STREQ(#name, TENON_QUOTE(name)) << "the toolkit has a later version";
   // NOLINTEND(bugprone-macro-parentheses)
-  using ours::PageAccess, ours::PageProperties;
+  using ours::BoxCopy, ours::PageAccess, ours::PageProperties;
   TENON_CUDA_FUNCTIONS(TENON_COMPARE)
 }
 
@@ -54,6 +54,11 @@ TEST(CudaDriver, HasTheToolkitsConstants) {
   EXPECT_EQ(ours::PageAccess().flags, CU_MEM_ACCESS_FLAGS_PROT_READWRITE);
   EXPECT_EQ(offsetof(ours::PageProperties, location), offsetof(CUmemAllocationProp, location));
   EXPECT_EQ(offsetof(ours::PageAccess, flags), offsetof(CUmemAccessDesc, flags));
+  EXPECT_EQ(ours::kOrdinaryStream, CU_STREAM_DEFAULT);
+  EXPECT_EQ(ours::kHostMemory, CU_MEMORYTYPE_HOST);
+  EXPECT_EQ(ours::kDeviceMemory, CU_MEMORYTYPE_DEVICE);
+  EXPECT_EQ(offsetof(ours::BoxCopy, to.device), offsetof(CUDA_MEMCPY3D, dstDevice));
+  EXPECT_EQ(offsetof(ours::BoxCopy, to.pitch), offsetof(CUDA_MEMCPY3D, dstPitch));
 }
 
 }  // namespace

@@ -151,16 +151,33 @@ constexpr TenonMemoryTraits kTraits{
     sizeof(TenonMemoryTraits), kDLCUDA, kPitchAlignment, &kPages, &kEvents, &kPinned};
 constexpr TenonMemory kMemory = memory_with<false>(&kTraits);
 
+int device_for_rank(const Driver& driver, int64_t rank_on_host) {
+  int count = 1;
+  if (rank_on_host != 0) driver.call(cuDeviceGetCount, &count);
+  int device = 0;
+  driver.call(cuDeviceGet, &device, static_cast<int>(rank_on_host % std::max(count, 1)));
+  return device;
+}
+
+const Gpu& only_gpu(int64_t rank_on_host) {
+  static const Gpu* const kOnly = new Gpu(rank_on_host);
+  return *kOnly;
+}
+
 }  // namespace
 
-Gpu::Gpu() {
-  driver.call(cuDeviceGet, &device, 0);
+Gpu::Gpu(int64_t rank_on_host) : device(device_for_rank(driver, rank_on_host)) {
   driver.call(cuDevicePrimaryCtxRetain, &context, device);
 }
 
-const Gpu& Gpu::open() {
-  static const Gpu* const kOnly = new Gpu;
-  return *kOnly;
+const Gpu& Gpu::open() { return only_gpu(0); }
+
+void Gpu::open_for_rank(int64_t rank_on_host) {
+  const Gpu& gpu = only_gpu(rank_on_host);
+  if (gpu.device == device_for_rank(gpu.driver, rank_on_host)) return;
+  throw Error({},
+              "tenon already uses another GPU than this rank's, and a process has only one: open "
+              "the mesh first, or show each rank its own with CUDA_VISIBLE_DEVICES");
 }
 
 int Gpu::attribute(int which) const {

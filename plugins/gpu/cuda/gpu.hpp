@@ -14,10 +14,13 @@ inline cuda_driver::Driver open_driver() {
 
 // Allocators are shared by all instances, so there is one, which lasts until the process ends.
 struct Gpu {
-  // The first that the driver shows, which CUDA_VISIBLE_DEVICES decides.
+  // The first that the driver shows, which CUDA_VISIBLE_DEVICES decides, unless a rank has chosen.
   static const Gpu& open();
 
-  Gpu();
+  // The ranks on a machine take its GPUs in turn. It is an error if another is open already.
+  static void open_for_rank(int64_t rank_on_host);
+
+  explicit Gpu(int64_t rank_on_host);
 
   [[nodiscard]] int attribute(int which) const;
 

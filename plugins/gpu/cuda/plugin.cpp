@@ -3,6 +3,7 @@
 #include "cuda/device.hpp"
 #include "cuda/kinds.hpp"
 #include "cuda/passes.hpp"
+#include "cuda/streams.hpp"
 
 namespace cuda = tenon::cuda;
 
@@ -10,7 +11,7 @@ TENON_COMPONENTS(
     tenon::pass<cuda::choose_card>("cuda"), tenon::pass<cuda::bind_threads>("bind-threads"),
     tenon::pass<cuda::legalize>("legalize-cuda"), tenon::pass<cuda::split_kernels>("split-kernels"),
     tenon::codegen<cuda::generate>("cuda"), tenon::importer<cuda::import_compiled>("ptx"),
-    tenon::device<cuda::CudaInstance>("cuda"),
+    tenon::device<cuda::CudaInstance>("cuda"), cuda::streams_service("cuda"),
     tenon::expander<cuda::expand_fill_fragment>(cuda::kFillFragment),
     tenon::expander<cuda::expand_matrix_transfer>(cuda::kLoadMatrix),
     tenon::expander<cuda::expand_matrix_transfer>(cuda::kStoreMatrix),

@@ -29,7 +29,10 @@
   X(cuCtxPushCurrent_v2, (void* context)) \
   X(cuCtxPopCurrent_v2, (void** context)) \
   X(cuCtxSynchronize, ()) \
+  X(cuStreamCreate, (void** stream, unsigned flags)) \
+  X(cuStreamDestroy_v2, (void* stream)) \
   X(cuStreamSynchronize, (void* stream)) \
+  X(cuStreamWaitEvent, (void* stream, void* event, unsigned flags)) \
   X(cuModuleLoadData, (void** module, const void* image)) \
   X(cuModuleUnload, (void* module)) \
   X(cuModuleGetFunction, (void** function, void* module, const char* name)) \
@@ -48,6 +51,7 @@
   X(cuMemcpyHtoD_v2, (void* to, const void* from, size_t bytes)) \
   X(cuMemcpyDtoH_v2, (void* to, void* from, size_t bytes)) \
   X(cuMemcpyAsync, (void* to, void* from, size_t bytes, void* stream)) \
+  X(cuMemcpy3DAsync_v2, (const BoxCopy* copy, void* stream)) \
   X(cuMemAddressReserve, (void** start, size_t bytes, size_t alignment, void* hint, uint64_t flags)) \
   X(cuMemAddressFree, (void* start, size_t bytes)) \
   X(cuMemGetAllocationGranularity, (size_t* bytes, const PageProperties* properties, int kind)) \
@@ -81,6 +85,8 @@ namespace tenon::cuda_driver {
 inline constexpr int kNotReady = 600;  // a status
 inline constexpr int kLeastGranularity = 0;
 inline constexpr unsigned kEventWithoutTiming = 2;
+inline constexpr unsigned kOrdinaryStream = 0;  // which keeps in order with the null stream
+inline constexpr int kHostMemory = 1, kDeviceMemory = 2;
 
 // Attributes of a device, and of a function.
 inline constexpr int kComputeMajor = 75, kComputeMinor = 76, kSharedOptInLimit = 97;
@@ -103,6 +109,25 @@ struct PageProperties {
 struct PageAccess {
   Location location;
   int flags = 3;  // read and write
+};
+
+struct CopySide {
+  size_t start[4] = {};
+  int memory_type = kDeviceMemory;
+  void* host = nullptr;
+  void* device = nullptr;
+  void* array = nullptr;
+  void* reserved = nullptr;
+  size_t pitch = 0;
+  size_t height = 0;
+};
+
+struct BoxCopy {
+  CopySide from;
+  CopySide to;
+  size_t row_bytes = 0;
+  size_t height = 0;
+  size_t depth = 0;
 };
 
 template <typename Signature>
