@@ -110,6 +110,8 @@ void Report::show_totals() {
   } else if (constants != metrics_.end()) {
     line += fmt::format("; {} of constants, without the code", with_commas(constants->second));
   }
+  if (const auto arena = metrics_.find("mesh.arena_bytes"); arena != metrics_.end())
+    line += fmt::format("; each device also has an arena of {}", with_commas(arena->second));
   add_result("", line + "\n");
 }
 
