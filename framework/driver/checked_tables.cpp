@@ -224,6 +224,9 @@ const void* checked_table_for(const ComponentCall& call) {
         .required<&TenonCollectives::split>("split")
         .required<&TenonCollectives::run>("run")
         .plain<&TenonCollectives::leave>("leave")
+        .optional<&TenonCollectives::start, kAnyResult>()
+        .optional<&TenonCollectives::finish, kAnyResult>()
+        .optional<&TenonCollectives::advance, kAnyResult>()
         .kept();
   }
   return nullptr;

@@ -140,9 +140,12 @@ LayoutId Layouts::add(const Layout& layout) {
   Entry entry{layout, {}};
   Layout& simple = entry.layout;
   simple.is_window = false;
+  AxisSet cutting = 0;  // an axis that cuts two dimensions leaves only a diagonal
   for (size_t dim = 0; dim < layout.shape.size(); ++dim) {
-    simple.spans[dim] = simplest(layout.spans[dim], layout.shape[dim], mesh);
-    if (!is_plain(simple.spans[dim], layout.shape[dim])) simple.is_window = layout.is_window;
+    const Span& span = simple.spans[dim] = simplest(layout.spans[dim], layout.shape[dim], mesh);
+    if (!is_plain(span, layout.shape[dim]) || (span.all_axes() & cutting) != 0)
+      simple.is_window = layout.is_window;
+    cutting |= span.all_axes();
   }
   if (simple.partial == 0) simple.reduction = 0;
   const auto [known, is_new] = ids_.try_emplace(simple, entries_.size());

@@ -10,9 +10,7 @@ namespace tenon::device_mesh {
 namespace {
 
 // The kernel adds the code, from the generator of the module's target.
-Node generate(Node module) {
-  return map({{"files", map()}, {kScheduleKey, global_infos(module, kScheduleKey)[0]}});
-}
+Node generate(Node module) { return artifact_with_schedule(schedule_in(module)); }
 
 Component whole(std::string_view kind) { return expander<on_whole_tensors>(kind); }
 Component spelled(std::string_view kind) { return syntax<parse_call, print_call>(kind); }

@@ -2,6 +2,7 @@
 
 #include <fmt/core.h>
 
+#include <bit>
 #include <cmath>
 #include <tenon/analysis/pools.hpp>
 #include <tenon/module.hpp>
@@ -69,7 +70,10 @@ class Sharder {
   explicit Sharder(Node module) : module_(module), pools_(packing::workspace_limit(module)) {
     // Where workspace pools have sizes, constants belong to other pools.
     flow_.keeps_constants = !pools_ || option("memory");
-    read_dataflow(module, option("placements"), flow_);
+    if (!std::has_single_bit(static_cast<uint64_t>(alignment_)) || alignment_ < 16 ||
+        alignment_ > 4096)
+      throw Error({}, "shard.alignment must be a power of two from 16 to 4096");
+    read_dataflow(module, option("placements"), option("typical"), flow_);
     const std::string_view goal = option("minimize").text();
     counts_time_ = goal == "time" || (goal == "auto" && !flow_.program_places_tensors);
     chooser_.emplace(flow_, router_, counts_time_ ? TimeModel::from_options() : TimeModel());
@@ -79,14 +83,23 @@ class Sharder {
   }
 
   Node run() {
-    Outcome best = attempt({});
+    const bool overlaps = option("overlap").integer() != 0;
+    Outcome best = laid_out(chooser_->choose({}), overlaps && !limit_);
     if (!fits(best)) best = within_limit(best.memory);
+    // Messages that are under way take memory, so under a limit they must find it to spare.
+    if (overlaps && limit_) {
+      if (Outcome faster = laid_out(best.plan, true); fits(faster)) best = std::move(faster);
+    }
     explain(best);
     if (report::is_wanted()) add_to_report(best);
     metric("mesh.bytes_predicted", best.traffic);
     if (counts_time_)
       metric("mesh.modelled_us", best.time / option("gigabytes_per_second").real() / 1000);
     metric("mesh.arena_bytes", static_cast<double>(best.scheduled.schedule.arena_bytes));
+    metric("mesh.overlapped_collectives", static_cast<double>(std::ranges::count_if(
+                                              best.scheduled.schedule.steps, [](const Step& step) {
+                                                return step.awaited_by.has_value();
+                                              })));
     if (limit_) metric("mesh.memory_bytes", static_cast<double>(best.memory));
     return with_arena_in_a_pool(device_program(module_, flow_, best.plan, best.scheduled),
                                 best.scheduled.schedule.arena_bytes);
@@ -109,9 +122,10 @@ class Sharder {
     return time;
   }
 
-  Outcome attempt(MemoryPrice price) {
-    Outcome outcome{chooser_->choose(price), {}};
-    outcome.scheduled = make_schedule(flow_, router_, outcome.plan, arena_limit_);
+  Outcome laid_out(Plan plan, bool overlaps) {
+    Outcome outcome{std::move(plan), {}};
+    outcome.scheduled =
+        make_schedule(flow_, router_, outcome.plan, {alignment_, arena_limit_, overlaps});
     outcome.traffic = predicted_bytes(outcome.scheduled.schedule, flow_.layouts);
     outcome.time = time_of(outcome);
     outcome.memory = outcome.scheduled.schedule.arena_bytes;
@@ -137,7 +151,7 @@ class Sharder {
     std::optional<Outcome> best;
     const auto fits_at = [&](double price, double share) {
       if (!keep_going(0)) throw Error({}, "cancelled");
-      Outcome outcome = attempt({price, price * share});
+      Outcome outcome = laid_out(chooser_->choose({price, price * share}), false);
       least_memory = std::min(least_memory, outcome.memory);
       if (!fits(outcome)) return false;
       if (!best || outcome.time < best->time) best = std::move(outcome);
@@ -193,8 +207,7 @@ class Sharder {
       placements.push_back(
           list({str(shard.name), str(fmt::format("{}[{}]", shard.dtype.name(), shape)),
                 integer(static_cast<int64_t>(layouts[shard.layout].mesh)),
-                str(layouts.describe(shard.layout)),
-                integer(layouts.largest(shard.layout) * shard.dtype.bytes())}));
+                str(layouts.describe(shard.layout)), integer(bytes_of(shard, layouts))}));
     }
     report::table("Layouts", {"Tensor", "Type", "Mesh", "Placement", "Bytes on a device"},
                   placements,
@@ -202,8 +215,7 @@ class Sharder {
     Nodes traffic;
     for (size_t index = 0; index < schedule.steps.size(); ++index) {
       const Step& step = schedule.steps[index];
-      if (step.type != Step::Type::kMove || step.is_saving || step.move.motion == Motion::kLocal)
-        continue;
+      if (!step.communicates()) continue;
       traffic.push_back(
           list({integer(flow_.operations[scheduled.operations[index]].location.line),
                 str(schedule.shards[step.shards[0]].name),
@@ -225,6 +237,7 @@ class Sharder {
   Dataflow flow_;
   Router router_{flow_.layouts};
   std::optional<Chooser> chooser_;
+  int64_t alignment_ = option("alignment").integer();
   bool counts_time_ = false;
   std::optional<packing::WorkspaceLimit> pools_;
   std::optional<int64_t> limit_;  // of the arena and the loops' scratch together

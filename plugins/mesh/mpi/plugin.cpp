@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <climits>
 #include <cstdlib>
+#include <map>
 
 #include <tenon/draft/collective_reductions.hpp>
 #include <tenon/draft/collectives.hpp>
@@ -42,6 +43,21 @@ struct Counts {
   }
 };
 
+// What MPI uses until a collective has ended.
+struct Flight {
+  explicit Flight(const TenonCollective& part)
+      : out(collective::sends_of(part), collective::dtype_of(part).bytes()),
+        in(collective::receives_of(part), collective::dtype_of(part).bytes()) {}
+
+  void wait() {
+    check(MPI_Waitall(static_cast<int>(requests.size()), requests.data(), MPI_STATUSES_IGNORE));
+  }
+
+  Counts out;
+  Counts in;
+  std::vector<MPI_Request> requests;
+};
+
 // MPI's own operations serve sums and products of float32 and float64. It has none for 16-bit
 // floats, its vectorized ones saturate narrow integers, and its minimum and maximum may drop a NaN,
 // so all else is reduced here.
@@ -58,7 +74,7 @@ void reduce(void* part, void* total, int* count, MPI_Datatype* /*type*/) {
 bool has_left_in_step = false;
 
 // Finalizing waits for all ranks. One that fails alone just exits, and the launcher ends the rest.
-void finish(int status, void* /*unused*/) {
+void finalize(int status, void* /*unused*/) {
   int is_finalized = 0;
   MPI_Finalized(&is_finalized);
   if (is_finalized == 0 && (status == 0 || has_left_in_step)) MPI_Finalize();
@@ -73,7 +89,7 @@ class Member {
       if (!is_launched()) restart_as_job(ranks);
       int level = 0;
       check(MPI_Init_thread(nullptr, nullptr, MPI_THREAD_SERIALIZED, &level));
-      on_exit(finish, nullptr);
+      on_exit(finalize, nullptr);
     }
     has_left_in_step = false;
     int size = 0;
@@ -88,6 +104,7 @@ class Member {
     job.rank_count = size;
     job.first_local = rank_;
     job.local_count = 1;
+    job.rank_on_host = rank_on_host();
   }
 
   int64_t split(std::span<const int64_t> ranks, size_t group_size) {
@@ -100,27 +117,27 @@ class Member {
   }
 
   void run(collective::Parts parts) const {
-    const TenonCollective& part = *parts[0];
-    MPI_Comm group = communicators_.at(part.partition);
-    const DType dtype = collective::dtype_of(part);
-    MPI_Datatype type = type_for(dtype);
-    const Counts out(collective::sends_of(part), dtype.bytes());
-    const Counts in(collective::receives_of(part), dtype.bytes());
-    if (part.type == TENON_POINT_TO_POINT) return exchange(part, out, in);
-    const void* const from = part.sends[0].data;
-    void* const to = part.receives[0].data;
-    switch (part.type) {
-      case TENON_ALL_GATHER:
-        return check(MPI_Allgatherv(from, out.sizes[0], type, to, in.sizes.data(), in.starts.data(),
-                                    type, group));
-      case TENON_ALL_TO_ALL:
-        return check(MPI_Alltoallv(from, out.sizes.data(), out.starts.data(), type, to,
-                                   in.sizes.data(), in.starts.data(), type, group));
-      case TENON_REDUCE_SCATTER:
-        return check(
-            MPI_Reduce_scatter(from, to, out.sizes.data(), type, operation_for(part), group));
-      default:
-        return check(MPI_Allreduce(from, to, out.sizes[0], type, operation_for(part), group));
+    Flight flight(*parts[0]);
+    issue(*parts[0], flight, true);
+    flight.wait();
+  }
+
+  int64_t start(collective::Parts parts) {
+    issue(*parts[0], flights_.try_emplace(++last_ticket_, *parts[0]).first->second, false);
+    return last_ticket_;
+  }
+
+  void finish(int64_t ticket) {
+    flights_.at(ticket).wait();
+    flights_.erase(ticket);
+  }
+
+  // MPI may do nothing for a collective while it is not called.
+  void advance() {
+    for (auto& [ticket, flight] : flights_) {
+      int is_done = 0;
+      check(MPI_Testall(static_cast<int>(flight.requests.size()), flight.requests.data(), &is_done,
+                        MPI_STATUSES_IGNORE));
     }
   }
 
@@ -150,25 +167,64 @@ class Member {
     return part.reduction == TENON_REDUCE_SUM ? MPI_SUM : MPI_PROD;
   }
 
-  void exchange(const TenonCollective& part, const Counts& out, const Counts& in) const {
+  [[nodiscard]] int rank_on_host() const {
+    MPI_Comm neighbours = MPI_COMM_NULL;
+    check(MPI_Comm_split_type(communicators_[0], MPI_COMM_TYPE_SHARED, rank_, MPI_INFO_NULL,
+                              &neighbours));
+    int rank = 0;
+    check(MPI_Comm_rank(neighbours, &rank));
+    check(MPI_Comm_free(&neighbours));
+    return rank;
+  }
+
+  void issue(const TenonCollective& part, Flight& flight, bool may_block) const {
+    if (part.type == TENON_POINT_TO_POINT) return exchange(part, flight);
+    const auto call = [&](auto blocking, auto starting, auto... arguments) {
+      MPI_Comm group = communicators_.at(part.partition);
+      check(may_block ? blocking(arguments..., group)
+                      : starting(arguments..., group, &flight.requests.emplace_back()));
+    };
     MPI_Datatype type = type_for(collective::dtype_of(part));
-    std::vector<MPI_Request> requests(part.receive_count + part.send_count);
+    const Counts& out = flight.out;
+    const Counts& in = flight.in;
+    const void* const from = part.sends[0].data;
+    void* const to = part.receives[0].data;
+    if (part.type == TENON_ALL_GATHER) {
+      return call(MPI_Allgatherv, MPI_Iallgatherv, from, out.sizes[0], type, to, in.sizes.data(),
+                  in.starts.data(), type);
+    }
+    if (part.type == TENON_ALL_TO_ALL) {
+      return call(MPI_Alltoallv, MPI_Ialltoallv, from, out.sizes.data(), out.starts.data(), type,
+                  to, in.sizes.data(), in.starts.data(), type);
+    }
+    MPI_Op operation = operation_for(part);
+    may_block = may_block || operation == own_operation_;  // `current` serves one at a time
+    if (part.type == TENON_REDUCE_SCATTER) {
+      return call(MPI_Reduce_scatter, MPI_Ireduce_scatter, from, to, out.sizes.data(), type,
+                  operation);
+    }
+    call(MPI_Allreduce, MPI_Iallreduce, from, to, out.sizes[0], type, operation);
+  }
+
+  void exchange(const TenonCollective& part, Flight& flight) const {
+    MPI_Datatype type = type_for(collective::dtype_of(part));
     for (size_t index = 0; index < part.receive_count; ++index) {
       const TenonMessage& message = part.receives[index];
-      check(MPI_Irecv(message.data, in.sizes[index], type, static_cast<int>(message.peer), 0,
-                      communicators_[0], &requests[index]));
+      check(MPI_Irecv(message.data, flight.in.sizes[index], type, static_cast<int>(message.peer), 0,
+                      communicators_[0], &flight.requests.emplace_back()));
     }
     for (size_t index = 0; index < part.send_count; ++index) {
       const TenonMessage& message = part.sends[index];
-      check(MPI_Isend(message.data, out.sizes[index], type, static_cast<int>(message.peer), 0,
-                      communicators_[0], &requests[part.receive_count + index]));
+      check(MPI_Isend(message.data, flight.out.sizes[index], type, static_cast<int>(message.peer),
+                      0, communicators_[0], &flight.requests.emplace_back()));
     }
-    check(MPI_Waitall(static_cast<int>(requests.size()), requests.data(), MPI_STATUSES_IGNORE));
   }
 
   int rank_ = 0;
   std::vector<MPI_Comm> communicators_;
   MPI_Op own_operation_ = MPI_OP_NULL;
+  std::map<int64_t, Flight> flights_;
+  int64_t last_ticket_ = 0;
 };
 
 }  // namespace

@@ -1,18 +1,16 @@
-// The collectives service on NCCL: one rank and one GPU in each process. Shards lie in host memory,
-// so each collective copies its messages to the GPU and back.
+// The collectives service on NCCL: one rank and one GPU in each process. Messages on the GPU are
+// used where they lie. Those in the host's memory are copied to the GPU and back.
 #include <fmt/core.h>
 #include <nccl.h>
-#include <unistd.h>
 
 #include <algorithm>
 #include <array>
-#include <cstdio>
-#include <cstdlib>
-#include <memory>
+#include <map>
 
 #include <tenon/draft/collectives.hpp>
 #include <tenon/draft/cuda_driver.hpp>
 
+#include "nccl/meeting.hpp"
 #include "nccl/ordered_keys.hpp"
 
 namespace tenon::nccl {
@@ -44,29 +42,6 @@ struct Nccl {
   TENON_IMPORT(reduce_scatter, ncclReduceScatter);
 };
 
-struct Place {
-  int rank = 0;
-  int size = 1;
-  int on_host = 0;
-};
-
-// As mpirun, torchrun or srun tells it. With no launcher there is one rank.
-Place own_place() {
-  constexpr std::array<const char*, 3> kLaunchers[] = {
-      {"OMPI_COMM_WORLD_RANK", "OMPI_COMM_WORLD_SIZE", "OMPI_COMM_WORLD_LOCAL_RANK"},
-      {"RANK", "WORLD_SIZE", "LOCAL_RANK"},
-      {"SLURM_PROCID", "SLURM_STEP_NUM_TASKS", "SLURM_LOCALID"},
-      {"PMI_RANK", "PMI_SIZE", "MPI_LOCALRANKID"}};  // of MPICH and Intel MPI; srun may set two too
-  const auto number = [](const char* name) {
-    const char* const text = std::getenv(name);
-    return text != nullptr ? static_cast<int>(std::strtol(text, nullptr, 10)) : 0;
-  };
-  for (const auto& [rank, size, on_host] : kLaunchers) {
-    if (number(size) > 0) return {number(rank), number(size), number(on_host)};
-  }
-  return {};
-}
-
 ncclDataType_t type_for(DType dtype) {
   constexpr std::pair<DType, ncclDataType_t> kTypes[] = {
       {kInt8, ncclInt8},        {kUInt8, ncclUint8},     {kInt32, ncclInt32},
@@ -86,27 +61,40 @@ bool are_equal(Messages messages) {
 
 class Member {
  public:
-  Member(int64_t ranks, TenonJob& job) : place_(own_place()) {
-    if (place_.size < ranks) {
-      throw Error({}, fmt::format("the program needs {} ranks, but the job has {}: start it with "
-                                  "mpirun, srun or torchrun",
-                                  ranks, place_.size));
-    }
+  Member(int64_t ranks, TenonJob& job) : meeting_(ranks), place_(meeting_.place()) {
+    constexpr std::string_view kWayOut =
+        "with --set mesh.collectives=mpi ranks share GPUs, and messages pass through the host";
     int gpus = 0;
     driver_.call(cuDeviceGetCount, &gpus);
-    // A launcher may show each rank just its own.
-    driver_.call(cuDeviceGet, &gpu_, gpus == 1 ? 0 : place_.on_host);
+    // With one, a launcher may be showing each rank just its own.
+    if (gpus != 1 && place_.on_host >= gpus) {
+      throw Error({}, fmt::format("NCCL needs a GPU for each rank, but this machine has {} for {} "
+                                  "ranks or more; {}",
+                                  gpus, place_.on_host + 1, kWayOut));
+    }
+    driver_.call(cuDeviceGet, &gpu_, place_.on_host % gpus);
     driver_.call(cuDevicePrimaryCtxRetain, &context_, gpu_);
     driver_.call(cuCtxSetCurrent, context_);
-    const std::string path(option("rendezvous").text());
-    const ncclUniqueId id = shared_id(path);
+    ncclUniqueId id{};
+    if (place_.rank == 0) check(nccl_.unique_id(&id));
+    meeting_.share(id.internal);
     const ncclResult_t joined =
         nccl_.init_rank(&communicators_.emplace_back(), place_.size, id, place_.rank);
-    if (place_.rank == 0 && place_.size > 1) std::remove(path.c_str());
+    meeting_.tidy_up();
+    if (joined == ncclInvalidUsage && gpus == 1)
+      throw Error({},
+                  fmt::format("NCCL refuses these ranks, as when two have one GPU; {}", kWayOut));
     check(joined);
+    driver_.call(cuStreamCreate, &own_stream_, kOrdinaryStream);
     job.rank_count = place_.size;
     job.first_local = place_.rank;
     job.local_count = 1;
+    job.rank_on_host = place_.on_host;
+  }
+
+  // The host makes the keys.
+  static bool takes_memory(const TenonCollective& part) {
+    return part.memory_type == kDLCUDA && !OrderedKeys::are_needed_for(part);
   }
 
   int64_t split(std::span<const int64_t> ranks, size_t group_size) {
@@ -120,10 +108,34 @@ class Member {
   }
 
   void run(collective::Parts parts) {
-    if (!OrderedKeys::are_needed_for(*parts[0])) return carry_out(*parts[0]);
-    const OrderedKeys keys(*parts[0]);
-    carry_out(keys.part());
-    keys.deliver();
+    const TenonCollective& part = *parts[0];
+    if (part.memory_type == 0) return run_from_host(part);
+    // Collectives that run at once on one GPU may wait for each other for ever.
+    if (!flights_.empty()) return finish(start(parts));
+    issue(part, collective::sends_of(part), collective::receives_of(part), part.stream);
+  }
+
+  // On a stream of its own, which first catches up with the caller's.
+  int64_t start(collective::Parts parts) {
+    const TenonCollective& part = *parts[0];
+    if (part.memory_type == 0) return run_from_host(part), 0;
+    driver_.call(cuCtxSetCurrent, context_);
+    void* event = nullptr;
+    driver_.call(cuEventCreate, &event, kEventWithoutTiming);
+    flights_[++last_ticket_] = {event, part.stream};
+    driver_.call(cuEventRecord, event, part.stream);
+    driver_.call(cuStreamWaitEvent, own_stream_, event, 0);
+    issue(part, collective::sends_of(part), collective::receives_of(part), own_stream_);
+    driver_.call(cuEventRecord, event, own_stream_);
+    return last_ticket_;
+  }
+
+  void finish(int64_t ticket) {
+    const auto flight = flights_.extract(ticket);
+    if (flight.empty()) return;
+    driver_.call(cuCtxSetCurrent, context_);
+    driver_.call(cuStreamWaitEvent, flight.mapped().stream, flight.mapped().ended, 0);
+    driver_.call(cuEventDestroy_v2, flight.mapped().ended);
   }
 
   void leave(bool in_step) {
@@ -134,7 +146,11 @@ class Member {
     for (const Mailbox& box : {outbox_, inbox_}) {
       if (box.start != nullptr) driver_.status_of(cuMemFree_v2, box.start);
     }
+    for (const auto& [ticket, flight] : flights_)
+      driver_.status_of(cuEventDestroy_v2, flight.ended);
+    driver_.status_of(cuStreamDestroy_v2, own_stream_);
     driver_.status_of(cuDevicePrimaryCtxRelease_v2, gpu_);
+    meeting_.is_in_step = in_step;
   }
 
  private:
@@ -143,7 +159,20 @@ class Member {
     uint64_t bytes = 0;
   };
 
-  void carry_out(const TenonCollective& part) {
+  struct Flight {
+    void* ended = nullptr;  // an event
+    TenonStream stream = nullptr;
+  };
+
+  void run_from_host(const TenonCollective& part) {
+    if (!OrderedKeys::are_needed_for(part)) return through_mailboxes(part);
+    const OrderedKeys keys(part);
+    through_mailboxes(keys.part());
+    keys.deliver();
+  }
+
+  // On the null stream, which waits for the others.
+  void through_mailboxes(const TenonCollective& part) {
     driver_.call(cuCtxSetCurrent, context_);
     const std::vector<TenonMessage> out = on_gpu(collective::sends_of(part), outbox_);
     const std::vector<TenonMessage> in = on_gpu(collective::receives_of(part), inbox_);
@@ -151,9 +180,7 @@ class Member {
       if (out[index].bytes != 0)
         driver_.call(cuMemcpyHtoD_v2, out[index].data, part.sends[index].data, out[index].bytes);
     }
-    check(nccl_.group_start());
-    issue(part, out, in);
-    check(nccl_.group_end());
+    issue(part, out, in, nullptr);
     driver_.call(cuStreamSynchronize, nullptr);
     for (size_t index = 0; index < in.size(); ++index) {
       if (in[index].bytes != 0)
@@ -164,29 +191,6 @@ class Member {
   void check(ncclResult_t result) const {
     if (result != ncclSuccess)
       throw Error({}, fmt::format("NCCL failed: {}", nccl_.error_string(result)));
-  }
-
-  // Rank 0 makes it, and the others find it in a file.
-  [[nodiscard]] ncclUniqueId shared_id(const std::string& path) const {
-    constexpr int kPollsPerSecond = 50;
-    using File = std::unique_ptr<std::FILE, int (*)(std::FILE*)>;
-    ncclUniqueId id{};
-    if (place_.rank == 0) check(nccl_.unique_id(&id));
-    if (place_.size == 1) return id;
-    if (path.empty())
-      throw Error({}, "set nccl.rendezvous to a new file's path, in a folder that all ranks share");
-    if (place_.rank == 0) {
-      const File file(std::fopen(path.c_str(), "wbxe"), std::fclose);
-      if (file && std::fwrite(&id, sizeof(id), 1, file.get()) == 1 && std::fflush(file.get()) == 0)
-        return id;
-      throw Error({}, fmt::format("cannot create '{}'; it must not exist yet", path));
-    }
-    for (int64_t poll = 0; poll <= option("patience").integer() * kPollsPerSecond; ++poll) {
-      const File file(std::fopen(path.c_str(), "rbe"), std::fclose);
-      if (file && std::fread(&id, sizeof(id), 1, file.get()) == 1) return id;
-      usleep(1'000'000 / kPollsPerSecond);
-    }
-    throw Error({}, fmt::format("rank 0 has not written '{}'", path));
   }
 
   // The same messages, end to end in the GPU's memory.
@@ -207,14 +211,22 @@ class Member {
     return moved;
   }
 
+  void issue(const TenonCollective& part, Messages out, Messages in, TenonStream stream) const {
+    driver_.call(cuCtxSetCurrent, context_);
+    check(nccl_.group_start());
+    add_to_group(part, out, in, static_cast<cudaStream_t>(stream));
+    check(nccl_.group_end());
+  }
+
   // NCCL's all-gather and reduce-scatter need equal counts, so uneven ones are taken apart.
-  void issue(const TenonCollective& part, Messages out, Messages in) const {
+  void add_to_group(const TenonCollective& part, Messages out, Messages in,
+                    cudaStream_t stream) const {
     ncclComm_t group = communicators_.at(part.partition);
     if (part.type == TENON_ALL_REDUCE || part.type == TENON_REDUCE_SCATTER)
-      return reduce(part, out, in, group);
+      return reduce(part, out, in, group, stream);
     if (part.type == TENON_ALL_GATHER && are_equal(in)) {
       return check(
-          nccl_.all_gather(out[0].data, in[0].data, out[0].bytes, ncclUint8, group, nullptr));
+          nccl_.all_gather(out[0].data, in[0].data, out[0].bytes, ncclUint8, group, stream));
     }
     const auto peer = [&](Messages messages, size_t index) {
       return static_cast<int>(part.type == TENON_POINT_TO_POINT ? messages[index].peer : index);
@@ -223,16 +235,17 @@ class Member {
     for (size_t index = 0; index < (repeats ? in : out).size(); ++index) {
       const TenonMessage& message = out[repeats ? 0 : index];
       if (message.bytes != 0)
-        check(nccl_.send(message.data, message.bytes, ncclUint8, peer(out, index), group, nullptr));
+        check(nccl_.send(message.data, message.bytes, ncclUint8, peer(out, index), group, stream));
     }
     for (size_t index = 0; index < in.size(); ++index) {
       if (in[index].bytes != 0)
         check(nccl_.receive(in[index].data, in[index].bytes, ncclUint8, peer(in, index), group,
-                            nullptr));
+                            stream));
     }
   }
 
-  void reduce(const TenonCollective& part, Messages out, Messages in, ncclComm_t group) const {
+  void reduce(const TenonCollective& part, Messages out, Messages in, ncclComm_t group,
+              cudaStream_t stream) const {
     const ncclDataType_t type = type_for(collective::dtype_of(part));
     const ncclRedOp_t operation =
         std::array{ncclSum, ncclProd, ncclMin, ncclMax}.at(part.reduction);
@@ -240,24 +253,28 @@ class Member {
     if (are_equal(out)) {
       const auto collective =
           part.type == TENON_ALL_REDUCE ? nccl_.all_reduce : nccl_.reduce_scatter;
-      return check(collective(out[0].data, in[0].data, in[0].bytes / width, type, operation, group,
-                              nullptr));
+      return check(
+          collective(out[0].data, in[0].data, in[0].bytes / width, type, operation, group, stream));
     }
     for (size_t root = 0; root < out.size(); ++root) {
       if (out[root].bytes == 0) continue;
       check(nccl_.reduce(out[root].data, in[0].data, out[root].bytes / width, type, operation,
-                         static_cast<int>(root), group, nullptr));
+                         static_cast<int>(root), group, stream));
     }
   }
 
-  Place place_;
   Driver driver_{std::string(option("driver").text()), "NCCL needs the CUDA driver"};
   Nccl nccl_;
+  Meeting meeting_;
+  Place place_;
   int gpu_ = 0;
   void* context_ = nullptr;
   std::vector<ncclComm_t> communicators_;
   Mailbox outbox_;
   Mailbox inbox_;
+  TenonStream own_stream_ = nullptr;
+  std::map<int64_t, Flight> flights_;
+  int64_t last_ticket_ = 0;
 };
 
 }  // namespace

@@ -5,8 +5,9 @@
 
 namespace tenon::device_mesh {
 
-// The module's entry becomes `(step: int64, position: int64, arena: uint8[...])`, which does one
-// compute step for the device at that position of the step's mesh.
+// The module's entry becomes `(step, position, symbols..., slots...)`, which does one compute step
+// for the device at that position of the step's mesh. The step's shards come as tensors of their
+// own, so later passes know that they are apart and aligned, as any entry's are.
 Node device_program(Node module, const Dataflow& flow, const Plan& plan,
                     const Scheduled& scheduled);
 

@@ -9,15 +9,20 @@ namespace tenon::device_mesh {
 
 struct Scheduled {
   Schedule schedule;
-  std::vector<size_t> operations;    // for each step, the one that it serves
-  std::map<size_t, Node> constants;  // the blob of each step that copies a share of one
+  std::vector<size_t> operations;  // for each step, the one that it serves
 
+  // With the symbols at their typical values.
   std::vector<std::string> names;
   std::vector<packing::PackItem> items;
   packing::Packing packing;
 };
 
-Scheduled make_schedule(Dataflow& flow, Router& router, const Plan& plan,
-                        std::optional<int64_t> capacity);
+struct ScheduleOptions {
+  int64_t alignment = 1;  // of each shard
+  std::optional<int64_t> capacity;
+  bool overlaps = false;
+};
+
+Scheduled make_schedule(Dataflow& flow, Router& router, const Plan& plan, ScheduleOptions options);
 
 }  // namespace tenon::device_mesh

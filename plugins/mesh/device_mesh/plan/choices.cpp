@@ -99,7 +99,7 @@ std::optional<Choice> Chooser::choice_for(const Operation& operation, const Pick
     choice.layouts.push_back(flow_.layouts.add(layout));
   }
   if (stage == nullptr || stage->callee) return choice;
-  choice.operations = choice.work * operations_in(*stage);
+  choice.operations = choice.work * operations_in(*stage, flow_.symbols);
   for (size_t index = 0; index < choice.layouts.size(); ++index) {
     const int64_t bytes = flow_.layouts.largest(choice.layouts[index]) *
                           stage->operands[index].buffer.dtype().bytes();

@@ -8,6 +8,7 @@
 #include <tenon/kind_services.hpp>
 #include <tenon/module.hpp>
 
+#include <tenon/draft/extents.hpp>
 #include <tenon/draft/kinds/device_mesh.hpp>
 #include "device_mesh/annotations.hpp"
 #include "device_mesh/plan/made_funcs.hpp"
@@ -25,16 +26,13 @@ struct Value {
   std::vector<Value> items;
 };
 
-Shape constant_shape(Node type) {
-  for (const Node extent : type[0]) {
-    if (!extent.is<Int>()) {
-      throw Error("a tensor on a mesh needs a constant shape; specialize.shapes fixes an input's");
-    }
-  }
-  if (!type.is_tensor_type() || type.dtype().lanes != 1) {
-    throw Error("on a mesh, a graph's values must be tensors of scalars, or tuples of them");
-  }
-  return type[0].integers();
+constexpr const char* kNeedsConstantShape =
+    "local views, and R.ccl on plain tensors, need constant shapes; specialize.shapes fixes an "
+    "input's";
+
+Shape constant_shape(const Tensor& tensor) {
+  if (tensor.formulas) throw Error(kNeedsConstantShape);
+  return tensor.shape;
 }
 
 Shape stacked(int64_t count, Shape shape) {
@@ -54,14 +52,19 @@ class GraphReader {
     for (const Node variable : graph.params()) {
       const At at(variable.location());
       name_ = label_of(variable);
-      const Value input{add_tensor(constant_shape(variable.type()), variable.dtype()), false, {}};
+      const Value input{add_tensor(kind_of(variable.type())), false, {}};
       flow_.tensors.back().param = param++;
       values_[variable] = placed_by_name(variable, placed_as(variable.type(), input));
     }
     for (const Node statement : graph.body()) {
       const At at(statement.location());
       if (statement.is<Return>()) break;
-      if (!statement.is<Let>()) throw Error("on a mesh, a graph may only bind values");
+      if (statement.is<Assert>() && flow_.symbols.is_formula(statement[0])) {
+        flow_.checks.push_back(statement);
+        continue;
+      }
+      if (!statement.is<Let>())
+        throw Error("on a mesh, a graph may only bind values, and assert what its shapes are");
       name_ = label_of(statement[0]);
       const Value bound = value(statement[1]);
       const Node type = statement[0].type();
@@ -84,8 +87,27 @@ class GraphReader {
   }
 
  private:
-  size_t add_tensor(Shape shape, DType dtype) {
-    flow_.tensors.push_back({name_, std::move(shape), dtype, {}});
+  // A kind is a tensor of which only the shape and the dtype count.
+  [[nodiscard]] Tensor kind_with(Node extents, DType dtype) const {
+    Tensor kind{"", {}, dtype, {}};
+    tensors::Extent bytes = dtype.bytes();  // fails if it is too large
+    for (const Node extent : extents) {
+      if (!flow_.symbols.is_formula(extent))
+        throw Error("on a mesh, an extent must follow from the shapes of the inputs");
+      if (!extent.is<Int>()) kind.formulas = extents;
+      bytes = bytes * kind.shape.emplace_back(flow_.symbols.typical(extent));
+    }
+    return kind;
+  }
+
+  [[nodiscard]] Tensor kind_of(Node type) const {
+    if (!type.is_tensor_type() || type.dtype().lanes != 1)
+      throw Error("on a mesh, a graph's values must be tensors of scalars, or tuples of them");
+    return kind_with(type[0], type.dtype());
+  }
+
+  size_t add_tensor(const Tensor& kind) {
+    flow_.tensors.push_back({name_, kind.shape, kind.dtype, {}, {}, kind.formulas});
     return flow_.tensors.size() - 1;
   }
 
@@ -130,7 +152,10 @@ class GraphReader {
 
   // The bytes of a tensor in one layout, taken as another tensor in another.
   size_t pin(size_t tensor, LayoutId takes, LayoutId gives) {
-    const size_t result = add_tensor(flow_.layouts[gives].shape, flow_.tensors[tensor].dtype);
+    Tensor kind = flow_.tensors[tensor];
+    if (kind.formulas && kind.shape != flow_.layouts[gives].shape) throw Error(kNeedsConstantShape);
+    kind.shape = flow_.layouts[gives].shape;
+    const size_t result = add_tensor(kind);
     add({Operation::Type::kPin, {}, {{tensor, {}, takes}, {{}, result, gives}}, {}});
     return result;
   }
@@ -212,13 +237,13 @@ class GraphReader {
   size_t on_first_device(const Value& value) {
     if (!value.is_per_device) return value.tensor;
     const Tensor all = flow_.tensors[value.tensor];
-    const Buffer source = buffer_like("all", all.shape, all.dtype);
-    const Func first =
-        elementwise("from_worker0", {source, buffer_like("first", local_shape(value), all.dtype)},
-                    [&](Nodes at) {
-                      at.insert(at.begin(), integer(0));
-                      return load(source, at);
-                    });
+    const Buffer source = buffer("all", all.extents(), all.dtype);
+    const Func first = elementwise(
+        "from_worker0", {source, buffer("first", integer_list(local_shape(value)), all.dtype)},
+        [&](Nodes at) {
+          at.insert(at.begin(), integer(0));
+          return load(source, at);
+        });
     return apply(first, {value.tensor});
   }
 
@@ -249,9 +274,9 @@ class GraphReader {
         pin(stated ? input.tensor : per_device(input), takes, flow_.layouts.add(partial));
     if (averages) {
       total = replicated(total, partial.mesh);
-      const Buffer sum = buffer_like("sum", shape, call.dtype());
+      const Buffer sum = buffer("sum", flow_.tensors[total].extents(), call.dtype());
       const auto count = std::ssize(mesh.group(0, partial.partial));
-      total = apply(elementwise("average", {sum, buffer_like("mean", shape, call.dtype())},
+      total = apply(elementwise("average", {sum, buffer("mean", sum.shape(), call.dtype())},
                                 [&](const Nodes& at) { return binary<Div>(load(sum, at), count); }),
                     {total});
     }
@@ -266,7 +291,7 @@ class GraphReader {
       return placed_as(call.type(), input);
     }
     const size_t mesh = flow_.layouts.add(workers(call));
-    const Shape shape = constant_shape(call.type());
+    const Shape shape = constant_shape(kind_of(call.type()));
     if (kind == "mesh.broadcast") return {replicated(on_first_device(input), mesh), false, {}};
     if (kind == "mesh.allgather") {
       const size_t parts = per_device(input);
@@ -283,11 +308,12 @@ class GraphReader {
   void run(const Stages& stages, std::vector<std::optional<size_t>>& tensors,
            const std::vector<Tensor>& kinds, const Operation& pattern,
            const std::vector<LayoutId>& fixed = {}) {
+    flow_.checks.insert(flow_.checks.end(), stages.checks.begin(), stages.checks.end());
     tensors.resize(stages.buffers.size());
     const auto fresh = [&](size_t slot) {
       const Node view = stages.buffers[slot];
-      if (slot < kinds.size()) return add_tensor(kinds[slot].shape, kinds[slot].dtype);
-      const size_t scratch = add_tensor(shape_of(view).integers(), view.dtype());
+      if (slot < kinds.size()) return add_tensor(kinds[slot]);
+      const size_t scratch = add_tensor(kind_with(shape_of(view), view.dtype()));
       flow_.tensors[scratch].name += "." + std::string(view.text());
       return scratch;
     };
@@ -314,27 +340,24 @@ class GraphReader {
     }
   }
 
-  // For a func made here, whose shapes are constant.
+  // For a func made here, whose shapes are those of its tensors.
   size_t apply(Func function, const std::vector<size_t>& inputs) {
-    std::vector<Shape> shapes;
     std::vector<Tensor> kinds;
-    for (const Node param : function.params()) {
-      kinds.push_back({"", shapes.emplace_back(shape_of(param).integers()), param.dtype(), {}});
-    }
+    for (const Node param : function.params())
+      kinds.push_back(kind_with(shape_of(param), param.dtype()));
     std::vector<std::optional<size_t>> tensors(inputs.begin(), inputs.end());
-    run(flow_.stages.emplace_back(stages_of(function, shapes, inputs.size(), {})), tensors, kinds,
-        {});
+    run(global_stages(function, kinds, inputs.size(), {}), tensors, kinds, {});
     return *tensors[inputs.size()];
   }
 
   const Stages& global_stages(Func callee, const std::vector<Tensor>& kinds, size_t inputs,
                               const Nodes& scalars) {
-    std::vector<Shape> shapes;
+    Nodes shapes;
     shapes.reserve(kinds.size());
-    for (const Tensor& kind : kinds) shapes.push_back(kind.shape);
-    const Stages*& known = analysed_[{callee.handle(), inputs, shapes, list(scalars).integers()}];
+    for (const Tensor& kind : kinds) shapes.push_back(kind.extents());
+    const Stages*& known = analysed_[{callee.handle(), inputs}][{list(shapes), list(scalars)}];
     if (known == nullptr)
-      known = &flow_.stages.emplace_back(stages_of(callee, shapes, inputs, scalars));
+      known = &flow_.stages.emplace_back(stages_of(callee, shapes, inputs, scalars, flow_.symbols));
     return *known;
   }
 
@@ -348,13 +371,12 @@ class GraphReader {
     const OpenedFunc& open = known->second;
     const size_t input_count = tensors.size();
     std::vector<Tensor> seen;  // the kinds, as the opened func has them
-    for (const Node blob : open.constants)
-      seen.push_back({"", constant_shape(blob.type()), blob.dtype(), {}});
+    for (const Node blob : open.constants) seen.push_back(kind_of(blob.type()));
     for (const Tensor& kind : kinds) {
       const Node param = open.function.params()[seen.size()];
       seen.push_back(kind);
       if (std::ranges::count(open.views, param) != 0)
-        seen.back().shape = shape_of(param).integers();
+        seen.back() = kind_with(shape_of(param), kind.dtype);
     }
     size_t first = open.constants.size();
     const Stages* stages = &global_stages(open.function, seen, first + input_count, scalars);
@@ -364,22 +386,21 @@ class GraphReader {
       stages = &global_stages(callee, kinds, input_count, scalars);
     }
     for (size_t index = 0; index < input_count; ++index)
-      tensors[index] = reshaped(*tensors[index], seen[first + index].shape);
+      tensors[index] = reshaped(*tensors[index], seen[first + index]);
     for (size_t index = first; index-- > 0;)
       tensors.insert(tensors.begin(), value(open.constants[index]).tensor);
     run(*stages, tensors, seen, pattern);
     std::vector<size_t> results;
     for (size_t slot = input_count; slot < kinds.size(); ++slot)
-      results.push_back(reshaped(*tensors[first + slot], kinds[slot].shape));
+      results.push_back(reshaped(*tensors[first + slot], kinds[slot]));
     return results;
   }
 
   Value call(Node node) {
     const Func callee(functions_.at(node[0].text()));
     const Nodes scalars = node[2].operands();
-    if (!std::all_of(scalars.begin(), scalars.end(), [](Node each) { return each.is<Int>(); })) {
-      throw Error("on a mesh, tir_vars must be constants");
-    }
+    if (!std::ranges::all_of(scalars, [&](Node each) { return flow_.symbols.is_formula(each); }))
+      throw Error("on a mesh, tir_vars must follow from the shapes of the inputs");
     std::vector<Value> inputs;
     Nodes types;
     Operation pattern;
@@ -399,14 +420,14 @@ class GraphReader {
     std::vector<Tensor> kinds;
     std::vector<LayoutId> fixed;
     for (const Node type : types) {
-      Shape shape = constant_shape(type);
+      Tensor& kind = kinds.emplace_back(kind_of(type));
       if (pattern.hides_first_dim) {
-        shape = flow_.layouts[fixed.emplace_back(one_each(shape))].shape;
+        kind.shape = flow_.layouts[fixed.emplace_back(one_each(constant_shape(kind)))].shape;
       } else if (is_local) {
+        const Shape shape = constant_shape(kind);
         fixed.push_back(home(type) ? layout_at(*home(type), shape)
                                    : flow_.layouts.add(Layout::replicated(*pattern.mesh, shape)));
       }
-      kinds.push_back({"", shape, type.dtype(), {}});
     }
     tensors.reserve(inputs.size());
     for (const Value& input : inputs)
@@ -429,7 +450,7 @@ class GraphReader {
   }
 
   Value constant(Node blob) {
-    const size_t tensor = add_tensor(constant_shape(blob.type()), blob.dtype());
+    const size_t tensor = add_tensor(kind_of(blob.type()));
     flow_.tensors[tensor].name += ".constant";
     flow_.tensors[tensor].constant = blob;
     return {tensor, false, {}};
@@ -437,25 +458,33 @@ class GraphReader {
 
   Value reshape(Node node) {
     const Value input = value(node[0]);
-    Shape shape = constant_shape(node.type());
-    if (input.is_per_device)
-      return {pin(input.tensor, one_each(local_shape(input)), one_each(shape)), true, {}};
-    return placed_as(node.type(), {reshaped(input.tensor, shape), false, {}});
+    const Tensor kind = kind_of(node.type());
+    if (!input.is_per_device)
+      return placed_as(node.type(), {reshaped(input.tensor, kind), false, {}});
+    const LayoutId gives = one_each(constant_shape(kind));
+    return {pin(input.tensor, one_each(local_shape(input)), gives), true, {}};
   }
 
   // A reshape of a reshape starts from the first one's source, so layers that all take their
   // tensors flat copy nothing in between.
-  size_t reshaped(size_t tensor, const Shape& shape) {
-    if (flow_.tensors[tensor].shape == shape) return tensor;
+  size_t reshaped(size_t tensor, const Tensor& kind) {
+    const Node shape = kind.extents();
+    if (are_always_equal(flow_.tensors[tensor].extents(), shape)) return tensor;
     if (const auto known = reshaped_from_.find(tensor); known != reshaped_from_.end())
       tensor = known->second;
     const Tensor source = flow_.tensors[tensor];
-    if (source.shape == shape) return tensor;
-    if (source.constant) {
-      const Node type = tensor_type(integer_list(shape), source.dtype);
+    if (are_always_equal(source.extents(), shape)) return tensor;
+    if (source.constant && !kind.formulas) {
+      const Node type = tensor_type(shape, source.dtype);
       return constant(make(Blob::kKind, {}, {}, type, source.constant.text())).tensor;
     }
-    const size_t result = apply(reshaping(source.shape, shape, source.dtype), {tensor});
+    const Node had = count_of(source.extents().operands());
+    const Node has = count_of(shape.operands());
+    if (!are_always_equal(had, has)) {
+      const std::string message = fmt::format("'{}' is reshaped to another size", source.name);
+      flow_.checks.push_back(make(Assert::kKind, {binary<Eq>(had, has), str(message)}));
+    }
+    const size_t result = apply(reshaping(source.extents(), shape, source.dtype), {tensor});
     reshaped_from_[result] = tensor;
     return result;
   }
@@ -529,16 +558,19 @@ class GraphReader {
   std::unordered_map<std::string_view, Node> functions_;
   std::unordered_map<Node, Value> values_;
   std::map<std::array<TenonNode, 4>, std::optional<Home>> homes_;
-  std::map<std::tuple<TenonNode, size_t, std::vector<Shape>, Shape>, const Stages*> analysed_;
+  // By callee and count of inputs, and then by the shapes and the scalars.
+  std::map<std::pair<TenonNode, size_t>, std::map<Nodes, const Stages*, tensors::ByStructure>>
+      analysed_;
   std::optional<Mesh> workers_;
 };
 
 }  // namespace
 
-void read_dataflow(Node module, Node placements, Dataflow& flow) {
+void read_dataflow(Node module, Node placements, Node typical, Dataflow& flow) {
   const Graph graph(entry_of(module));
   if (!graph)
     throw Error(entry_of(module).location(), "only an entry that is an R.function can be sharded");
+  flow.symbols = Symbols(graph, typical);
   GraphReader(module, placements, flow).read(graph);
 }
 

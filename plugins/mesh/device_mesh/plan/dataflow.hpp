@@ -14,11 +14,13 @@ namespace tenon::device_mesh {
 
 struct Tensor {
   std::string name;
-  Shape shape;
+  Shape shape;  // with the symbols at their typical values
   DType dtype;
   std::optional<size_t> param;  // of an input that may be loaded in any layout
   Node constant{};              // the blob of one whose contents are known
+  Node formulas{};              // its extents, if any is symbolic
 
+  [[nodiscard]] Node extents() const { return formulas ? formulas : integer_list(shape); }
   [[nodiscard]] bool is_loaded() const { return param || constant; }
 };
 
@@ -47,6 +49,8 @@ struct Operation {
 
 struct Dataflow {
   Layouts layouts;
+  Symbols symbols;
+  Nodes checks;  // asserts about the symbols
   std::vector<Tensor> tensors;
   std::vector<Operation> operations;  // in order; each has a mesh
   std::deque<Stages> stages;
@@ -56,7 +60,7 @@ struct Dataflow {
   bool keeps_constants = true;
 };
 
-// `placements` are texts NAME=PLACEMENT, for the first mesh.
-void read_dataflow(Node module, Node placements, Dataflow& flow);
+// `placements` are texts NAME=PLACEMENT, for the first mesh, and `typical` is for `Symbols`.
+void read_dataflow(Node module, Node placements, Node typical, Dataflow& flow);
 
 }  // namespace tenon::device_mesh

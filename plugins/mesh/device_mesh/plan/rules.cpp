@@ -22,12 +22,8 @@ Range hull(Range a, Range b) { return {std::min(a.start, b.start), std::max(a.st
 
 class AccessReader {
  public:
-  AccessReader(const Stage& stage, const Nodes& buffers) : loops_(stage.loops), buffers_(buffers) {
-    for (const Loop& loop : loops_) {
-      const DType dtype = loop.counter.dtype();
-      bounds_.bind_counter(loop.counter, integer(loop.range.start, dtype),
-                           integer(loop.range.stop, dtype));
-    }
+  AccessReader(const Stage& stage, const Nodes& buffers)
+      : loops_(stage.loops), buffers_(buffers), bounds_(bounds_of(stage.loops)) {
     read(stage.body);
   }
 
@@ -41,8 +37,9 @@ class AccessReader {
     if (node.is<Load, Store>() && std::count(buffers_.begin(), buffers_.end(), node[0]) != 0) {
       Operand access{node[0], node.is<Store>(), {node}, {}};
       for (const Node index : indices_of(node)) {
-        access.indices.push_back(
-            index_of(index, shape_of(node[0])[access.indices.size()].integer()));
+        const Node extent = shape_of(node[0])[access.indices.size()];
+        access.indices.push_back(extent.is<Int>() ? index_of(index, extent.integer())
+                                                  : index_of_symbolic(index, extent));
       }
       accesses.push_back(std::move(access));
     }
@@ -55,6 +52,18 @@ class AccessReader {
     const int64_t edge = index.is<Min>() ? extent - 1 : 0;
     if (index[1].constant() == edge) return unclamped(index[0], extent);
     return index[0].constant() == edge ? unclamped(index[1], extent) : index;
+  }
+
+  // Chunks of a loop and of a dimension line up for all extents only if the two are one.
+  Index index_of_symbolic(Node written, Node extent) {
+    Node counter = analysis::simplify(written, bounds_);
+    if (counter.is<Cast>() && counter.dtype() == kInt64) counter = counter[0];
+    const auto loop = std::ranges::find(loops_, counter, &Loop::counter);
+    if (loop == loops_.end() || !loop->formula || !are_always_equal(loop->formula, extent))
+      return anywhere(loops_.size());
+    Index index{std::vector<int64_t>(loops_.size()), {0, 1}};
+    index.scales[loop - loops_.begin()] = 1;
+    return index;
   }
 
   Index index_of(Node written, int64_t extent) {
@@ -78,7 +87,7 @@ class AccessReader {
       const auto loop = std::find_if(loops_.begin(), loops_.end(),
                                      [&](const Loop& each) { return each.counter == term.atom; });
       const analysis::Interval reach = bounds_.range(analysis::Affine{{term}, 0});
-      if (loop == loops_.end() || !reach.within({-kFar, kFar})) {
+      if (loop == loops_.end() || loop->formula || !reach.within({-kFar, kFar})) {
         rest.terms.push_back(term);
       } else {
         index.scales[loop - loops_.begin()] = static_cast<int64_t>(term.factor);
@@ -162,7 +171,7 @@ std::string_view obstacle_to_reducing(const Stage& stage, size_t loop) {
   // Devices can keep the order of the terms only by taking turns, each with one stretch of them.
   for (size_t outer = 0; stage.reduction->forgets_at_nan && outer < loop; ++outer) {
     const Split& split = stage.splits[outer];
-    if (stage.loops[outer].range.size() > 1 && (split.reduces || !split.is_allowed)) {
+    if (stage.loops[outer].may_repeat() && (split.reduces || !split.is_allowed)) {
       return "as may those of a loop around it, in an order that matters if there is a NaN; with "
              "the running minimum or maximum as the last argument, it would not";
     }
@@ -177,8 +186,9 @@ Split split_of(Stage& stage, size_t loop) {
     if (!operand.is_written) continue;
     std::optional<Range> domain;
     for (; dim < operand.indices.size(); ++dim) {
-      domain = slab_domain(operand.indices[dim], shape_of(operand.buffer)[dim].integer(), loop,
-                           stage.loops);
+      const int64_t extent =
+          shape_of(operand.buffer)[dim].constant().value_or(stage.loops[loop].range.stop);
+      domain = slab_domain(operand.indices[dim], extent, loop, stage.loops);
       if (domain) break;
     }
     if (domain) {
@@ -187,7 +197,7 @@ Split split_of(Stage& stage, size_t loop) {
     }
     const std::string_view obstacle = obstacle_to_reducing(stage, loop);
     if (obstacle.empty()) return {true, true, stage.loops[loop].range, {}};
-    if (stage.loops[loop].range.size() > 1) {
+    if (stage.loops[loop].may_repeat()) {
       stage.obstacles.push_back(fmt::format(
           "loop '{}' is replicated: two of its iterations may touch one element of '{}', {}",
           stage.loops[loop].counter.text(), operand.buffer.text(), obstacle));
@@ -308,8 +318,7 @@ void derive_rules(Stage& stage, const Nodes& buffers) {
   for (size_t loop = 0; loop < stage.loops.size(); ++loop)
     stage.splits.push_back(split_of(stage, loop));
   if (stage.loops.empty() && stage.body[0].is<For, While>()) {
-    stage.obstacles.emplace_back(
-        "this loop is replicated: it is not a plain one of constant bounds");
+    stage.obstacles.emplace_back("this loop is replicated: it is not a plain one of known bounds");
   }
   find_linear_sets(stage);
 }

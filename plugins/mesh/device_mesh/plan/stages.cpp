@@ -46,15 +46,6 @@ Node without_axes(Node tree) {
   });
 }
 
-analysis::Bounds bounds_of(const std::vector<Loop>& loops) {
-  analysis::Bounds bounds;
-  for (const auto& [counter, range] : loops) {
-    bounds.bind_counter(counter, integer(range.start, counter.dtype()),
-                        integer(range.stop, counter.dtype()));
-  }
-  return bounds;
-}
-
 // Whether the indices tell all of these loops' counters.
 bool is_injective(const Nodes& indices, const std::vector<Loop>& loops) {
   analysis::Bounds bounds = bounds_of(loops);
@@ -73,7 +64,7 @@ bool is_injective(const Nodes& indices, const std::vector<Loop>& loops) {
     }
   }
   return std::none_of(loops.begin(), loops.end(), [&](const Loop& loop) {
-    return loop.range.size() > 1 && unknown.contains(loop.counter);
+    return loop.may_repeat() && unknown.contains(loop.counter);
   });
 }
 
@@ -94,7 +85,7 @@ bool starts_once(Block block, const std::vector<Loop>& loops) {
     if (!axis.start().is<Int>() || bounds.range(form).lo != axis.start().integer()) return false;
   }
   return std::none_of(loops.begin(), loops.end(), [&](const Loop& loop) {
-    return loop.range.size() > 1 && waiting.contains(loop.counter);
+    return loop.may_repeat() && waiting.contains(loop.counter);
   });
 }
 
@@ -109,8 +100,9 @@ bool may_repeat(Node start_value, const Reduction& reduction) {
 
 class Stager {
  public:
-  Stager(Func function, const std::vector<Shape>& shapes, size_t input_count, const Nodes& scalars)
-      : name_(function.text()), input_count_(input_count) {
+  Stager(Func function, const Nodes& shapes, size_t input_count, const Nodes& scalars,
+         const Symbols& of_graph)
+      : name_(function.text()), input_count_(input_count), symbols_(of_graph) {
     const Nodes params = function.params().operands();
     Substitution symbols;
     for (size_t index = 0; index < scalars.size(); ++index) {
@@ -120,7 +112,7 @@ class Stager {
     for (size_t index = 0; index < shapes.size(); ++index) {
       for (size_t dim = 0; dim < shapes[index].size(); ++dim) {
         const Node extent = shape_of(params[index])[dim];
-        if (extent.is<Var>()) symbols.emplace(extent, integer(shapes[index][dim], extent.dtype()));
+        if (extent.is<Var>()) symbols.emplace(extent, cast(extent.dtype(), shapes[index][dim]));
       }
     }
     Node whole = list({function.params(), without_axes(function.body())});
@@ -134,7 +126,7 @@ class Stager {
     }
     for (size_t index = 0; index < shapes.size(); ++index) {
       add_buffer(whole[0][index]);
-      if (shape_of(whole[0][index]).integers() == shapes[index]) continue;
+      if (are_always_equal(shape_of(whole[0][index]), shapes[index])) continue;
       throw Obstacle{function.location(),
                      fmt::format("'{}' has another shape than its tensor", params[index].text())};
     }
@@ -148,10 +140,11 @@ class Stager {
     const Buffer view(node);
     const Node shape = view.shape();
     if (!view || view.strides() || view.elem_offset() || view.dtype().lanes != 1 ||
-        !std::all_of(shape.begin(), shape.end(), [](Node extent) { return extent.is<Int>(); }) ||
+        !std::ranges::all_of(
+            shape, [&](Node extent) { return extent.is<Int>() || symbols_.varies(extent); }) ||
         !storage_.insert(view.data()).second) {
       throw Obstacle{node.location(),
-                     fmt::format("'{}' is not a plain buffer of constant shape", node.text())};
+                     fmt::format("'{}' is not a plain buffer of a known shape", node.text())};
     }
     result.buffers.push_back(view);
   }
@@ -166,6 +159,8 @@ class Stager {
                  is_pure(statement[1])) {
         return add_statements(
             substitute(seq(statements.operands(index + 1)), {{statement[0], statement[1]}}));
+      } else if (statement.is<Assert>() && symbols_.is_formula(statement[0])) {
+        result.checks.push_back(statement);
       } else if (statement.is<Allocate>()) {
         allocated_.insert(statement[0]);
       } else if (statement.is<DeclBuffer>() && allocated_.contains(data_of(statement))) {
@@ -203,6 +198,7 @@ class Stager {
   static void unfuse(std::vector<Loop>& loops, Node& body) {
     for (size_t index = 0; index < loops.size(); ++index) {
       const Loop loop = loops[index];
+      if (loop.formula) continue;
       int64_t factor = 1;
       visit(body, [&](Node node) {
         for (const Node subscript : Store(node).indices()) {
@@ -253,6 +249,11 @@ class Stager {
       const bool is_spatial = mentions(list(first.indices()), loop.counter);
       (is_spatial ? spatial : reducing).push_back(loop);
       if (!is_spatial) starts[loop.counter] = integer(loop.range.start, loop.counter.dtype());
+    }
+    // A loop that turns out to be empty leaves the earlier contents.
+    if (written_.contains(first.buffer()) &&
+        std::ranges::any_of(reducing, [](const Loop& loop) { return bool(loop.formula); })) {
+      return false;
     }
     // A guard must not let an update through and hold its `init` back.
     analysis::Bounds bounds = bounds_of(stage.loops);
@@ -315,6 +316,11 @@ class Stager {
            analysis::is_index_type(loop.var().dtype());
   }
 
+  [[nodiscard]] bool is_symbolic(For loop) const {
+    return loop && loop.mode().text() != "thread_binding" && loop.start().constant() == 0 &&
+           symbols_.varies(loop.stop()) && analysis::is_index_type(loop.var().dtype());
+  }
+
   void add_nest(std::vector<Loop> loops, Node body) {
     Stage stage;
     stage.name = name_;
@@ -331,6 +337,9 @@ class Stager {
       if (is_plain(loop)) {
         loops.push_back({loop.var(), {loop.start().integer(), loop.stop().integer()}});
         body = loop.body();
+      } else if (is_symbolic(loop)) {
+        loops.push_back({loop.var(), {0, symbols_.typical(loop.stop())}, loop.stop()});
+        body = loop.body();
       } else if (block && !block.init() && unwrapped(block, block.body())) {
         body = unwrapped(block, block.body());
       } else {
@@ -346,6 +355,9 @@ class Stager {
       for (const Node statement : body) add_nest(loops, seq({statement}));
       return;
     }
+    // A stage with no operands is never run.
+    if (stage.operands.empty() && contains(body, [](Node node) { return node.is<Assert>(); }))
+      throw Obstacle{stage.location, "this check is about none of its tensors"};
     for (const Operand& operand : stage.operands) {
       if (operand.is_written) written_.insert(operand.buffer);
     }
@@ -354,6 +366,7 @@ class Stager {
 
   std::string name_;
   size_t input_count_;
+  const Symbols& symbols_;
   Nodes constants_;
   std::unordered_set<Node> allocated_;
   std::unordered_set<Node> storage_;
@@ -361,6 +374,15 @@ class Stager {
 };
 
 }  // namespace
+
+analysis::Bounds bounds_of(const std::vector<Loop>& loops) {
+  analysis::Bounds bounds;
+  for (const auto& [counter, range, formula] : loops) {
+    bounds.bind_counter(counter, integer(range.start, counter.dtype()),
+                        formula ? formula : integer(range.stop, counter.dtype()));
+  }
+  return bounds;
+}
 
 Stages as_one_stage(Func function, size_t tensor_count, size_t input_count, const Nodes& scalars) {
   Stages whole{function.params().operands(), {Stage()}};
@@ -378,10 +400,10 @@ Stages as_one_stage(Func function, size_t tensor_count, size_t input_count, cons
   return whole;
 }
 
-Stages stages_of(Func function, const std::vector<Shape>& shapes, size_t input_count,
-                 const Nodes& scalars) {
+Stages stages_of(Func function, const Nodes& shapes, size_t input_count, const Nodes& scalars,
+                 const Symbols& symbols) {
   try {
-    return Stager(function, shapes, input_count, scalars).result;
+    return Stager(function, shapes, input_count, scalars, symbols).result;
   } catch (const Obstacle& obstacle) {
     Stages whole = as_one_stage(function, shapes.size(), input_count, scalars);
     whole.stages[0].location = obstacle.where;

@@ -8,14 +8,20 @@
 #include <tenon/sdk.hpp>
 #include <vector>
 
-#include "device_mesh/layout.hpp"
+#include "device_mesh/symbols.hpp"
 
 namespace tenon::device_mesh {
 
 struct Loop {
   Node counter;
   Range range;
+  Node formula{};  // of a symbolic stop. The range is then only a typical one, from 0
+
+  [[nodiscard]] bool may_repeat() const { return formula || range.size() > 1; }
 };
+
+// What is known of their counters.
+analysis::Bounds bounds_of(const std::vector<Loop>& loops);
 
 // An index as (the loops' scaled counters + something in `offset`) / divisor.
 struct Index {
@@ -76,11 +82,12 @@ struct Stage {
 struct Stages {
   Nodes buffers;  // the tensors' parameters, then the func's own
   std::vector<Stage> stages;
+  Nodes checks{};  // asserts about the symbols
 };
 
 // For a call with tensors of these shapes, of which the first `input_count` are only read.
-Stages stages_of(Func function, const std::vector<Shape>& shapes, size_t input_count,
-                 const Nodes& scalars);
+Stages stages_of(Func function, const Nodes& shapes, size_t input_count, const Nodes& scalars,
+                 const Symbols& symbols);
 Stages as_one_stage(Func function, size_t tensor_count, size_t input_count, const Nodes& scalars);
 
 // Fills in a stage's operands and rules from its loops and body.

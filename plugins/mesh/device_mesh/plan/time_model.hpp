@@ -19,6 +19,6 @@ struct TimeModel {
 inline constexpr double kOperationsPerByte = 2;
 
 // In one iteration of the innermost of the stage's loops.
-double operations_in(const Stage& stage);
+double operations_in(const Stage& stage, const Symbols& symbols);
 
 }  // namespace tenon::device_mesh

@@ -1,5 +1,6 @@
 // Collectives among ranks that are all in this process. It sees every side of each, so it also
 // checks what elsewhere would be a hang: that all members take part, and that their messages match.
+// It ends a started collective as late as it may, and checks that its messages were left alone.
 #include <cstring>
 #include <deque>
 #include <map>
@@ -70,6 +71,17 @@ void within_group(Parts group) {
   }
 }
 
+std::string contents_of(Parts parts) {
+  std::string bytes;
+  for (const TenonCollective* part : parts) {
+    for (const auto messages : {collective::sends_of(*part), collective::receives_of(*part)}) {
+      for (const TenonMessage& message : messages)
+        bytes.append(static_cast<const char*>(message.data), message.bytes);
+    }
+  }
+  return bytes;
+}
+
 class Loopback {
  public:
   Loopback(int64_t ranks, TenonJob& job)
@@ -98,6 +110,24 @@ class Loopback {
     }
   }
 
+  // Whoever reads too early what is to be received gets NaNs, or all bits set.
+  int64_t start(Parts parts) {
+    for (const TenonCollective* part : parts) {
+      for (const TenonMessage& message : collective::receives_of(*part))
+        std::fill_n(static_cast<unsigned char*>(message.data), message.bytes, UINT8_MAX);
+    }
+    flights_[++last_ticket_] = {{parts.begin(), parts.end()}, contents_of(parts)};
+    return last_ticket_;
+  }
+
+  void finish(int64_t ticket) {
+    const Flight flight = std::move(flights_.at(ticket));
+    flights_.erase(ticket);
+    if (contents_of(flight.parts) != flight.contents)
+      throw Error({}, "a message was changed while its collective was under way");
+    run(flight.parts);
+  }
+
   void leave(bool /*in_step*/) const {}
 
  private:
@@ -106,7 +136,14 @@ class Loopback {
     size_t group_size;
   };
 
+  struct Flight {
+    std::vector<const TenonCollective*> parts;
+    std::string contents;
+  };
+
   std::vector<Partition> partitions_;
+  std::map<int64_t, Flight> flights_;
+  int64_t last_ticket_ = 0;
 };
 
 }  // namespace

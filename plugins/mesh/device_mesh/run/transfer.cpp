@@ -1,9 +1,6 @@
 #include "device_mesh/run/transfer.hpp"
 
-#include <cstring>
 #include <tenon/call.hpp>
-
-#include <tenon/draft/collective_reductions.hpp>
 
 namespace tenon::device_mesh {
 namespace {
@@ -25,39 +22,19 @@ bool is_one_run(const Box& box, const Box& within) {
                                          within.begin() + static_cast<ptrdiff_t>(dim) + 1);
 }
 
-void copy_rows(const char* from, char* to, BoxView box, BoxView from_box, BoxView to_box,
-               int64_t width) {
-  const int64_t row = volume(box.subspan(1)) * width;
-  const int64_t from_stride = volume(from_box.subspan(1)) * width;
-  const int64_t to_stride = volume(to_box.subspan(1)) * width;
-  if (row == from_stride && row == to_stride) {
-    std::memcpy(to, from, row * box[0].size());
-    return;
-  }
-  for (int64_t index = 0; index < box[0].size(); ++index, from += from_stride, to += to_stride) {
-    copy_rows(from, to, box.subspan(1), from_box.subspan(1), to_box.subspan(1), width);
-  }
-}
-
 }  // namespace
 
-void copy_box(const Tile& from, const Tile& to, const Box& box, int64_t width) {
-  if (box.empty()) {
-    std::memcpy(to.data, from.data, width);
-  } else if (volume(box) != 0) {
-    copy_rows(corner_of(from, box, width), corner_of(to, box, width), box, from.box, to.box, width);
-  }
-}
-
-Transfer::Transfer(const Layouts& layouts, const Move& move, DType dtype, int64_t device,
-                   char* source, char* target, std::optional<std::span<char>> staging)
+Transfer::Transfer(const Layouts& layouts, const Move& move, DType dtype, int64_t device, Ends ends,
+                   LocalMemory& memory, bool has_messages_on_host)
     : motion_(move.motion),
-      reduction_(layouts[move.reduces() ? move.from : move.to].reduction),
+      reduction_(layouts[move.to].reduction),
       dtype_(dtype),
       device_(device),
-      source_{source, {}},
-      target_{target, {}},
-      staging_(staging) {
+      source_(std::move(ends.source)),
+      target_(std::move(ends.target)),
+      staging_(has_messages_on_host == memory.is_on_host() ? ends.staging : std::nullopt),
+      memory_(memory),
+      has_messages_on_host_(has_messages_on_host) {
   add_pieces(layouts, move);
   if (move.is_named()) {
     sends_ = messages(outgoing_, source_, packed_);
@@ -74,8 +51,6 @@ void Transfer::add_pieces(const Layouts& layouts, const Move& move) {
   const Mesh& targets = layouts.mesh_of(move.to);
   const int64_t as_source = sources.position_of(device_);
   const int64_t as_target = targets.position_of(device_);
-  if (as_source >= 0) source_.box = to_box(layouts.box(move.from, as_source));
-  if (as_target >= 0) target_.box = to_box(layouts.box(move.to, as_target));
   const Exchange exchange(layouts, move.from, move.to);
   if (move.is_named()) {
     const auto piece = [&](int64_t source, int64_t target) {
@@ -106,7 +81,10 @@ void Transfer::add_pieces(const Layouts& layouts, const Move& move) {
 }
 
 char* Transfer::stage(int64_t bytes) {
-  if (!staging_) return own_memory_.emplace_back(bytes).data();
+  if (!staging_) {
+    return has_messages_on_host_ ? own_host_memory_.emplace_back(bytes).data()
+                                 : own_device_memory_.emplace_back(memory_.allocate(bytes)).get();
+  }
   if (bytes > std::ssize(*staging_))
     throw Error({}, "the mesh schedule leaves too little room for messages");
   return std::exchange(*staging_, staging_->subspan(bytes)).data();
@@ -118,7 +96,7 @@ std::vector<TenonMessage> Transfer::messages(const std::vector<Piece>& pieces, c
   const int64_t width = dtype_.bytes();
   char* next = within.data;
   int64_t total = 0;
-  bool is_in_place = true;
+  bool is_in_place = within.is_on_host == has_messages_on_host_;
   for (const Piece& piece : pieces) {
     if (volume(piece.box) == 0) continue;
     char* const corner = corner_of(within, piece.box, width);
@@ -129,7 +107,7 @@ std::vector<TenonMessage> Transfer::messages(const std::vector<Piece>& pieces, c
   if (!is_in_place) next = stage(total);
   std::vector<TenonMessage> result;
   for (const Piece& piece : pieces) {
-    if (!is_in_place) staged.push_back({next, piece.box});
+    if (!is_in_place) staged.push_back({next, has_messages_on_host_, piece.box});
     result.push_back({piece.peer, next, static_cast<uint64_t>(volume(piece.box) * width)});
     next += result.back().bytes;
   }
@@ -138,27 +116,21 @@ std::vector<TenonMessage> Transfer::messages(const std::vector<Piece>& pieces, c
 
 void Transfer::pack() const {
   if (starts_as_identity_)
-    collective::fill_with_identity(target_.data, volume(target_.box), dtype_, reduction_);
-  for (const Tile& tile : packed_) copy_box(source_, tile, tile.box, dtype_.bytes());
+    memory_.fill_with_identity(target_.data, volume(target_.box), dtype_, reduction_);
+  for (const Tile& tile : packed_) memory_.copy(source_, tile, tile.box, dtype_.bytes());
 }
 
-TenonCollective Transfer::part(int64_t partition) const {
-  const DLDataType dtype{static_cast<uint8_t>(dtype_.code), static_cast<uint8_t>(dtype_.bits), 1};
-  return {sizeof(TenonCollective),
-          device_,
-          static_cast<int64_t>(motion_),
-          partition,
-          reduction_,
-          dtype,
-          sends_.data(),
-          sends_.size(),
-          receives_.data(),
-          receives_.size()};
+TenonCollective Transfer::with_messages(TenonCollective part) const {
+  part.sends = sends_.data();
+  part.send_count = sends_.size();
+  part.receives = receives_.data();
+  part.receive_count = receives_.size();
+  return part;
 }
 
 void Transfer::unpack() const {
-  if (kept_) copy_box(source_, target_, *kept_, dtype_.bytes());
-  for (const Tile& tile : unpacked_) copy_box(tile, target_, tile.box, dtype_.bytes());
+  if (kept_) memory_.copy(source_, target_, *kept_, dtype_.bytes());
+  for (const Tile& tile : unpacked_) memory_.copy(tile, target_, tile.box, dtype_.bytes());
 }
 
 }  // namespace tenon::device_mesh

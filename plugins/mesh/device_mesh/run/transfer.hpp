@@ -6,27 +6,25 @@
 #include <tenon/dtype.hpp>
 
 #include "device_mesh/routes.hpp"
+#include "device_mesh/run/local_memory.hpp"
 
 namespace tenon::device_mesh {
 
-// A box of a tensor, compact in memory.
-struct Tile {
-  char* data = nullptr;
-  Box box;
-};
-
-// Copies a box that lies within both.
-void copy_box(const Tile& from, const Tile& to, const Box& box, int64_t width);
-
 class Transfer {
  public:
-  // `source` and `target` are the device's shards, where it has them. Messages that are not in one
-  // piece there go through `staging`; with none, through memory of the transfer's own.
-  Transfer(const Layouts& layouts, const Move& move, DType dtype, int64_t device, char* source,
-           char* target, std::optional<std::span<char>> staging);
+  // The device's shards, where it has them. Messages that are not in one piece there go through
+  // `staging`; with none, through memory of the transfer's own.
+  struct Ends {
+    Tile source;
+    Tile target;
+    std::optional<std::span<char>> staging;
+  };
+
+  Transfer(const Layouts& layouts, const Move& move, DType dtype, int64_t device, Ends ends,
+           LocalMemory& memory, bool has_messages_on_host);
 
   void pack() const;
-  [[nodiscard]] TenonCollective part(int64_t partition) const;
+  [[nodiscard]] TenonCollective with_messages(TenonCollective part) const;
   void unpack() const;
 
  private:
@@ -47,7 +45,10 @@ class Transfer {
   Tile source_;
   Tile target_;
   std::optional<std::span<char>> staging_;
-  std::vector<std::vector<char>> own_memory_;
+  LocalMemory& memory_;
+  bool has_messages_on_host_;
+  std::vector<std::vector<char>> own_host_memory_;
+  std::vector<std::shared_ptr<char>> own_device_memory_;
   bool starts_as_identity_ = false;
   std::optional<Box> kept_;
   std::vector<Piece> outgoing_;

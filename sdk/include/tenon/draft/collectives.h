@@ -5,7 +5,7 @@
 #define TENON_DRAFT_COLLECTIVES_H
 
 #include <dlpack/dlpack.h>
-#include <tenon/plugin.h>
+#include <tenon/allocator.h>
 
 #define TENON_COLLECTIVES "tenon.collectives/1"
 
@@ -18,7 +18,7 @@
 #define TENON_ENV_RESTARTABLE "TENON_RESTARTABLE"
 #define TENON_ENV_RESTARTED "TENON_RESTARTED"
 
-/* Bytes in host memory, to or from a rank of the job. */
+/* Bytes to or from a rank of the job. */
 typedef struct TenonMessage {
   int64_t peer;
   void* data;
@@ -50,6 +50,12 @@ typedef struct TenonCollective {
   uint64_t send_count;
   const TenonMessage* receives;
   uint64_t receive_count;
+
+  /* The DLDeviceType of the memory in which the messages lie, or 0 for the host's. In a device's
+   * memory the collective follows the work that is on `stream`, and later work there follows it. So
+   * `run` and `finish` need not wait. */
+  int64_t memory_type;
+  TenonStream stream;
 } TenonCollective;
 
 typedef struct TenonJob {
@@ -58,6 +64,7 @@ typedef struct TenonJob {
   int64_t rank_count;
   int64_t first_local; /* this process runs that rank and the ones that follow it */
   int64_t local_count;
+  int64_t rank_on_host; /* this process's place among those of the job on its machine */
 } TenonJob;
 
 /* Every process of a job makes the same calls in the same order. */
@@ -78,6 +85,19 @@ typedef struct TenonCollectives {
 
   /* `in_step` is 0 if other processes may be waiting for this one, which must then not wait. */
   void (*leave)(void* self, int32_t in_step);
+
+  /* Optional. Whether it takes such a part, which has no messages yet, in the device's memory that
+   * the part names. If not, the caller takes the messages through the host's. */
+  int32_t (*takes_memory)(void* self, const TenonCollective* part);
+
+  /* Optional, both or none: `run` in two halves. In between the caller keeps the parts, changes
+   * nothing that is sent, and touches nothing that is received. It may run or start others. */
+  TenonStatus (*start)(TenonCall* call, void* self, const TenonCollective* const* parts,
+                       uint64_t part_count, int64_t* ticket);
+  TenonStatus (*finish)(TenonCall* call, void* self, int64_t ticket);
+
+  /* Optional. Called now and then while collectives are under way. It does not wait. */
+  TenonStatus (*advance)(TenonCall* call, void* self);
 } TenonCollectives;
 
 #endif
