@@ -14,6 +14,7 @@ import time
 from collections.abc import Callable
 from pathlib import Path
 
+import mesh_models
 import numpy as np
 from numpy.typing import NDArray
 
@@ -154,7 +155,17 @@ def main() -> None:
     parser.add_argument("--tenon", type=Path, default=HERE.parent / "build/bin/tenon")
     parser.add_argument("--rounds", type=int, default=3)
     parser.add_argument("--only", default="", help="the cases whose names hold this text")
+    parser.add_argument(
+        "--models",
+        type=Path,
+        nargs="+",
+        help="measures minilm_l6.onnx and gpt.onnx from these folders instead",
+    )
     arguments = parser.parse_args()
+    print(f"load average before: {os.getloadavg()[0]:.2f}")
+    if arguments.models:
+        mesh_models.measure(arguments.tenon, arguments.models, arguments.rounds)
+        return
     size, tokens, width, hidden = 2048, 8, 1024, 4096
     shapes = {
         "a": (size, size),
@@ -167,7 +178,6 @@ def main() -> None:
     data = {name: random.standard_normal(shape, np.float32) for name, shape in shapes.items()}
     product = data["a"] @ data["b"]
     activations = np.maximum(data["x"] @ data["w1"], 0) @ data["w2"]
-    print(f"load average before: {os.getloadavg()[0]:.2f}")
     with tempfile.TemporaryDirectory() as folder:
         for name, array in data.items():
             np.save(f"{folder}/{name}.npy", array)

@@ -7,3 +7,7 @@ if(TARGET nccl_plugin AND MPI_C_FOUND)
   set_target_properties(nccl_stand_in PROPERTIES
     PREFIX "" CXX_VISIBILITY_PRESET default LIBRARY_OUTPUT_DIRECTORY "${CMAKE_CURRENT_BINARY_DIR}")
 endif()
+
+tenon_add_plugin(far far_device.cpp)
+target_compile_options(far PRIVATE -O0)
+set_target_properties(far PROPERTIES LIBRARY_OUTPUT_DIRECTORY "${CMAKE_CURRENT_BINARY_DIR}/plugins")

@@ -15,6 +15,12 @@ INTERPRETED = ("-p", "interpret")
 COMPILED = ("-p", "mesh", "--set", "mesh.collectives=loopback")
 MPI = ("-p", "mesh")
 HOST = ()
+EMULATED = ("-p", "mesh-cuda-emulate")
+ON_FAR_DEVICE = (
+    *INTERPRETED,
+    f"--plugin-path={harness.BUILD}/tests/plugins/device_mesh/plugins",
+    "--set=mesh-interpreter.local=far",
+)
 
 needs_mpi = pytest.mark.skipif(
     not (harness.BUILD / "lib/tenon/mpi.so").exists(), reason="the plugin mpi was not built"
@@ -47,6 +53,14 @@ def on_stand_in(folder, ranks):
     ]
     flags = (*MPI, *[f"--set={setting}" for setting in settings])
     return {"flags": flags, "launcher": mpirun(ranks), "env": {"NCCL_STAND_IN_LOG": folder / "log"}}
+
+
+def pipeline(folder, shape, extends="mesh", **options):
+    lines = [f'extends = "{extends}"', "[[info.mesh]]", f"shape = {list(shape)}", "[set]"]
+    lines += [f"shard.{key} = {json.dumps(value)}" for key, value in options.items()]
+    path = folder / "on_mesh.toml"
+    path.write_text("\n".join(lines))
+    return "-p", path
 
 
 def tensor(shape, placement=None, dtype="int32", mesh=0):

@@ -3,9 +3,9 @@
 import harness
 import numpy as np
 import pytest
-from mesh_tools import COMPILED, HOST, INTERPRETED, ON_MPI, floats, run
+from mesh_tools import COMPILED, EMULATED, HOST, INTERPRETED, ON_FAR_DEVICE, ON_MPI, floats, run
 
-back_ends = pytest.mark.parametrize("flags", [INTERPRETED, ON_MPI])
+back_ends = pytest.mark.parametrize("flags", [INTERPRETED, ON_MPI, EMULATED, ON_FAR_DEVICE])
 
 
 def traffic(name, inputs, expected, flags):

@@ -153,7 +153,8 @@ def test_nccl_call_sequence(tmp_path):
     assert not (tmp_path / "id").exists()
     for rank in range(6):
         saving = ["Recv 6 240"] * 5 if rank == 0 else ["Send 6 240"]
-        assert (tmp_path / f"log{rank}").read_text().splitlines() == [
+        calls = (tmp_path / f"log{rank}").read_text().splitlines()
+        assert [call for call in calls if call[0].isupper()] == [
             *[f"UseGpu 0 {rank}", "Init 6 6", "Split 3 0", "Split 2 0"],
             *[f"AllGather 3 {6 * 6 * 4}", f"AllGather 2 {9 * 10 * 4}", *saving, "AllReduce 6 2"],
             *["Destroy 2 0", "Destroy 3 0", "Destroy 6 0"],

@@ -5,7 +5,7 @@ import json
 import harness
 import numpy as np
 import pytest
-from mesh_tools import floats, func, module, run, tensor
+from mesh_tools import floats, func, module, pipeline, run, tensor
 
 LOOPBACK = "--set=mesh.collectives=loopback"
 WIDTH, HIDDEN, WORDS, TOKENS = 128, 512, 3000, 48
@@ -13,14 +13,6 @@ TABLE, UP, BIAS, DOWN = floats(
     (WORDS, WIDTH), (WIDTH, HIDDEN), (HIDDEN,), (HIDDEN, WIDTH), scale=0.2
 )
 WEIGHT_BYTES = TABLE.nbytes + UP.nbytes + BIAS.nbytes + DOWN.nbytes
-
-
-def pipeline(folder, shape, **options):
-    lines = ['extends = "mesh"', "[[info.mesh]]", f"shape = {list(shape)}", "[set]"]
-    lines += [f"shard.{key} = {json.dumps(value)}" for key, value in options.items()]
-    path = folder / "on_mesh.toml"
-    path.write_text("\n".join(lines))
-    return "-p", path
 
 
 @pytest.fixture
@@ -58,6 +50,20 @@ def test_weights_are_shared_out_and_stay_between_runs(network, tmp_path):
     (y,), metrics = run(network, [ids], flags)
     np.testing.assert_allclose(y, np.tanh(TABLE[ids] @ UP + BIAS) @ DOWN, rtol=1e-4, atol=1e-4)
     assert WEIGHT_BYTES / 3 < metrics["mesh.memory_bytes"] <= limit
+
+
+def test_a_model_runs_on_gpus_by_its_pipeline_alone(network, tmp_path):
+    ids = np.random.default_rng(0).integers(-WORDS, WORDS, (1, TOKENS))
+    flags = pipeline(tmp_path, [2], "mesh-cuda-emulate", memory=WEIGHT_BYTES * 2 // 3)
+    (y,), metrics = run(network, [ids], flags)
+    np.testing.assert_allclose(y, np.tanh(TABLE[ids] @ UP + BIAS) @ DOWN, rtol=1e-4, atol=1e-4)
+    assert metrics["mesh.bytes_received"] > 0 and metrics["cuda.single_thread_launches"] == 0
+
+
+def test_the_totals_count_the_arena(network, tmp_path):
+    flags = pipeline(tmp_path, [2])
+    arena = built(network, tmp_path, *flags)["mesh.arena_bytes"]
+    assert f"{arena:,}" in harness.tenon("build", network, *flags, "-o", tmp_path / "out").stdout
 
 
 def test_a_limit_below_a_share_of_the_weights_is_refused(network, tmp_path):

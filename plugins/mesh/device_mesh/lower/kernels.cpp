@@ -70,9 +70,10 @@ class ProgramWriter {
   Node write(const Plan& plan, const Scheduled& scheduled) {
     const Schedule& schedule = scheduled.schedule;
     const Node step_number = var("step", kInt64);
-    Nodes params{step_number, position_};
+    Nodes numbers{wide(0), step_number, position_};
     for (const Node symbol : flow_.symbols.variables())
-      symbols_[symbol] = cast(symbol.dtype(), params.emplace_back(var(symbol.text(), kInt64)));
+      symbols_[symbol] = numbers.emplace_back(Draft(symbol).make());
+    Nodes params{buffer("numbers", list(numbers), kUInt8)};
     std::vector<int64_t> outputs;
     for (const Slot& slot : schedule.slots) {
       if (slot.is_written) outputs.push_back(std::ssize(params));

@@ -35,28 +35,29 @@ class LocalDevice {
     return device_->run(device_.call, instance_, &arguments);
   }
 
-  // Calls the entry with scalars, and then with tensors whose lengths are its symbols.
-  TenonStatus compute(std::vector<int64_t> scalars, const std::vector<Argument>& shards,
-                      bool has_symbols = true) {
+  // Calls the entry that `device_program` describes.
+  TenonStatus compute(Shape numbers, const std::vector<Argument>& shards) {
     const auto place = memory_.is_on_host() ? kDLCPU : static_cast<DLDeviceType>(memory_.type());
-    std::vector<int64_t> lengths;
-    std::vector<DLTensor> tensors;
-    lengths.reserve(shards.size());
-    tensors.reserve(scalars.size() + shards.size());
-    for (int64_t& scalar : scalars)
-      tensors.push_back({&scalar, {kDLCPU, 0}, 0, to_dlpack(kInt64), nullptr, nullptr, 0});
-    for (const auto& [data, dtype, length] : shards) {
-      tensors.push_back(
-          {data, {place, 0}, 1, to_dlpack(dtype), &lengths.emplace_back(length), nullptr, 0});
-    }
+    const auto rank = static_cast<int>(numbers.size() + 1);
+    numbers.insert(numbers.begin(), 0);
+    for (const Argument& shard : shards) numbers.push_back(shard.length);
+    std::vector<DLTensor> tensors{
+        {shards[0].data, {place, 0}, rank, to_dlpack(kUInt8), numbers.data(), nullptr, 0}};
+    for (int64_t* length = &numbers[rank]; const Argument& shard : shards)
+      tensors.push_back({shard.data, {place, 0}, 1, to_dlpack(shard.dtype), length++, nullptr, 0});
     const std::vector<uint8_t> filled(tensors.size(), 1);
-    return run({sizeof(TenonArguments), tensors.data(), filled.data(), tensors.size(),
-                lengths.data(), has_symbols ? lengths.size() : 0, memory_.stream()});
+    return run({sizeof(TenonArguments), tensors.data(), filled.data(), tensors.size(), &numbers[1],
+                numbers.size() - 1, memory_.stream()});
   }
 
-  // A schedule with no slots, as release 0.1 wrote them, hands the entry the whole arena.
-  TenonStatus compute_in_arena(int64_t step, int64_t position, char* arena, int64_t bytes) {
-    return compute({step, position}, {{arena, kUInt8, bytes + 1}}, false);
+  // The entry of a schedule with no slots, as in folders from tenon 1.0, takes the whole arena.
+  TenonStatus compute_in_arena(int64_t step, int64_t position, char* arena, int64_t arena_bytes) {
+    constexpr uint8_t kFilled[] = {1, 1, 1};
+    const DLTensor tensors[] = {
+        {&step, {kDLCPU, 0}, 0, to_dlpack(kInt64), nullptr, nullptr, 0},
+        {&position, {kDLCPU, 0}, 0, to_dlpack(kInt64), nullptr, nullptr, 0},
+        {arena, {kDLCPU, 0}, 1, to_dlpack(kUInt8), &arena_bytes, nullptr, 0}};
+    return run({sizeof(TenonArguments), tensors, kFilled, 3, nullptr, 0, nullptr});
   }
 
  private:

@@ -189,8 +189,8 @@ void Runner::run_case(size_t index, int64_t number, const Rank& rank) {
   if (failure_) return;
   const Step& step = schedule_.steps[index];
   const int64_t position = layouts_.mesh_of(shard_of(index).layout).position_of(rank.id);
-  std::vector<int64_t> scalars{number, position};
-  if (extents_) scalars.insert(scalars.end(), extents_->begin(), extents_->end());
+  Shape numbers{number, position};
+  if (extents_) numbers.insert(numbers.end(), extents_->begin(), extents_->end());
   std::vector<LocalDevice::Argument> shards;
   shards.reserve(schedule_.slots.size());
   for (const Slot& slot : schedule_.slots) shards.push_back({rank.fixed_part.get(), slot.dtype, 0});
@@ -199,10 +199,10 @@ void Runner::run_case(size_t index, int64_t number, const Rank& rank) {
     shards[step.slots[operand]] = {address(rank.id, shard.offset), shard.dtype,
                                    volume(layouts_.box(shard.layout, position))};
   }
-  const TenonStatus status =
-      schedule_.slots.empty()
-          ? local_.compute_in_arena(number, position, rank.fixed_part.get(), schedule_.fixed_bytes)
-          : local_.compute(std::move(scalars), shards);
+  const TenonStatus status = schedule_.slots.empty()
+                                 ? local_.compute_in_arena(number, position, rank.fixed_part.get(),
+                                                           schedule_.fixed_bytes + 1)
+                                 : local_.compute(std::move(numbers), shards);
   if (status == TENON_OK) return;
   const auto later_steps = static_cast<int64_t>(schedule_.steps.size() - index);
   failure_ = {static_cast<double>((later_steps << 20) - rank.id),
