@@ -137,14 +137,18 @@ Motion LoopView::motion(const Position& position, Node leader) {
   }
   result.inner = bounds_.range(inner) + position.reach;
   if (const Node row = result.row.atom) {
-    const Affine length = bounds_.through_lets(bounds_.exact(row_length(row)));
-    const Affine room = Affine().plus(length, result.row.factor).plus(inner, -1);
+    const Affine length = bounds_.exact(row_length(row));
+    // An inner loop's bound may be known by the length's name, or by its value.
+    const auto has_room = [&](const Affine& form) {
+      const Affine room = Affine().plus(form, result.row.factor).plus(inner, -1);
+      return bounds_.range(room).lo > position.reach.hi;
+    };
     const Interval product = bounds_.range(row[0]) * bounds_.range(row[1]);
     // No row that is really accessed lies as far as 2^63 away.
     const bool is_exact =
         row.dtype().bits == 64 || (position.period == 0 && product.fits(row.dtype()));
     result.is_known = is_exact && result.stride == 0 && result.inner.lo >= 0 &&
-                      bounds_.range(room).lo > position.reach.hi;
+                      (has_room(bounds_.through_lets(length)) || has_room(length));
     return result;
   }
   result.whole = result.inner + result.counts * Interval{result.stride, result.stride};
