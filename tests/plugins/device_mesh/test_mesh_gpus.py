@@ -91,7 +91,11 @@ def test_nothing_goes_to_the_host_between_kernels_and_collectives(tmp_path):
         launches = [index for index, call in enumerate(log) if call[0] == "launch"]
         between = log[launches[0] : launches[-1]]
         names = {call[0] for call in between}
-        assert {"launch", "ReduceScatter", "AllGather"} <= names and not {"download", "upload", "wait"} & names
+        assert {"launch", "ReduceScatter", "AllGather"} <= names and not {
+            "download",
+            "upload",
+            "wait",
+        } & names
         assert {tuple(call[3:]) for call in between} == {tuple(log[launches[0]][3:])} != {()}
         # Only the result comes down, and then the two numbers by which the ranks agree.
         downloads = [int(call[2]) for call in log if call[0] == "download"]

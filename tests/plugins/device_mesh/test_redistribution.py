@@ -5,7 +5,7 @@ import math
 
 import numpy as np
 import pytest
-from mesh_tools import (
+from mesh_tools import (, func, integers, module, run, tensor
     COMPILED,
     INTERPRETED,
     MPI,
@@ -132,3 +132,18 @@ def test_reductions_of_narrow_types_and_empty_shards(flags):
     )
     for (dtype, name), x, y in zip(cases, inputs, results, strict=True):
         np.testing.assert_array_equal(y, getattr(x, name)(0).astype(dtype))
+
+
+def test_a_diagonal_is_no_source_for_the_rest():
+    diagonal = func("diagonal", {"a": (6, 6), "b": (6,)}, "for i in range(6):\n    b[i] = a[i, i]")
+    lines = [
+        f"d = R.dist.call_tir(Module.diagonal, x, {tensor((6,), 'S[0]')})",
+        'y = R.dist.redistribute(x, "mesh[1]", "S[0]")',
+        "return d, y",
+    ]
+    meshes = [(2,), ((2,), (0, 2))]
+    source = module(meshes, [diagonal], {"x": tensor((6, 6), "S[1]")}, lines)
+    [x] = integers((6, 6))
+    (d, y), _ = run(source, [x], outputs=2)
+    np.testing.assert_array_equal(d, x.diagonal())
+    np.testing.assert_array_equal(y, x)

@@ -160,15 +160,30 @@ void Runner::load(size_t step, const Tile& from) {
   }
 }
 
+// Some rows at a time, so that a mapped file's pages can be given back in between.
 void Runner::load_constant(size_t step) {
+  constexpr int64_t kBytesAtOnce = 1 << 20;
+  const Shard& shard = shard_of(step);
   const auto number = static_cast<size_t>(schedule_.steps[step].number);
   const std::string_view bytes = number < constants_.size() ? constants_[number] : "";
   const Tile from = whole(step, bytes.data());
-  if (std::ssize(bytes) != volume(from.box) * shard_of(step).dtype.bytes())
+  if (std::ssize(bytes) != volume(from.box) * shard.dtype.bytes())
     throw Error({}, "the mesh's weights do not match its schedule: build the program again");
-  load(step, from);
-  // A mapped file's pages are given back, as a share that stays needs them no more.
-  if (schedule_.steps[step].runs_once) read_in_pieces(bytes, [](std::string_view /*piece*/) {});
+  if (bytes.empty()) return;
+  const int64_t row_count = from.box.empty() ? 1 : from.box[0].size();
+  const int64_t row_bytes = std::ssize(bytes) / row_count;
+  const int64_t stride = std::max<int64_t>(kBytesAtOnce / row_bytes, 1);
+  for (int64_t row = 0; row < row_count; row += stride) {
+    for (const auto& [id, rank] : ranks_) {
+      if (layouts_.mesh_of(shard.layout).position_of(id) < 0) continue;
+      const Tile to = tile_of(shard, id);
+      Box box = to.box;
+      if (!box.empty()) box[0] = box[0].meet({row, row + stride});
+      memory_.copy(from, to, box, shard.dtype.bytes());
+    }
+    if (schedule_.steps[step].runs_once)
+      read_in_pieces(bytes.substr(row * row_bytes, stride * row_bytes), [](std::string_view) {});
+  }
 }
 
 void Runner::compute(size_t index, bool takes_turns) {

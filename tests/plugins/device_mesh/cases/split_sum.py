@@ -25,7 +25,7 @@ class Module:
 #
 # @I.ir_module
 # class Module:
-#     I.module_global_infos({"mesh": [R.device_mesh([2], [0, 1])], "mesh_schedule": [{"arena_bytes": 328, "meshes": [{"devices": [0, 1], "shape": [2]}], "shards": [{"dtype": "int32", "mesh": 0, "name": "x", "offset": 0, "placement": "S[1]", "shape": [2, 64], "spans": [{"axes": []}, {"axes": [0]}]}, {"dtype": "int32", "mesh": 0, "name": "x", "offset": 0, "placement": "S[1]", "shape": [2, 64], "spans": [{"axes": []}, {"axes": [0]}]}, {"dtype": "int32", "mesh": 0, "name": "y", "offset": 256, "partial": [1, 0], "placement": "P(sum)", "shape": [2], "spans": [{"axes": []}]}, {"dtype": "int32", "mesh": 0, "name": "y", "offset": 320, "placement": "R", "shape": [2], "spans": [{"axes": []}]}, {"dtype": "int32", "mesh": 0, "name": "y", "offset": 320, "placement": "R", "shape": [2], "spans": [{"axes": []}]}], "steps": [{"do": "load", "number": 0, "shards": [0]}, {"do": "compute", "number": 0, "shards": [2, 1]}, {"axis": 0, "do": "all_reduce", "shards": [2, 3]}, {"do": "store", "number": 1, "shards": [4]}]}], "pools": [I.pool(name="constants", kind="constant", alignment=8, used=16)], "targets": [I.target(name="cpu", codegen="c")]})
+#     I.module_global_infos({"mesh": [R.device_mesh([2], [0, 1])], "mesh_schedule": [{"alignment": 64, "arena_bytes": 328, "meshes": [{"devices": [0, 1], "shape": [2]}], "shards": [{"dtype": "int32", "mesh": 0, "name": "x", "offset": 0, "placement": "S[1]", "shape": [2, 64], "spans": [{"axes": []}, {"axes": [0]}]}, {"dtype": "int32", "mesh": 0, "name": "x", "offset": 0, "placement": "S[1]", "shape": [2, 64], "spans": [{"axes": []}, {"axes": [0]}]}, {"dtype": "int32", "mesh": 0, "name": "y", "offset": 256, "partial": [1, 0], "placement": "P(sum)", "shape": [2], "spans": [{"axes": []}]}, {"dtype": "int32", "mesh": 0, "name": "y", "offset": 320, "placement": "R", "shape": [2], "spans": [{"axes": []}]}, {"dtype": "int32", "mesh": 0, "name": "y", "offset": 320, "placement": "R", "shape": [2], "spans": [{"axes": []}]}], "slots": ["int32", "int32"], "steps": [{"do": "load", "number": 0, "shards": [0]}, {"do": "compute", "number": 0, "shards": [2, 1], "slots": [0, 1]}, {"axis": 0, "do": "all_reduce", "shards": [2, 3]}, {"do": "store", "number": 1, "shards": [4]}]}], "targets": [I.target(name="cpu", codegen="c")]})
 #
 #     @T.prim_func(private=True)
 #     def total_shard(
@@ -40,14 +40,16 @@ class Module:
 #         for i, k in T.grid(T.int64(2), T.int64(32)):
 #             y[i] = y[i] + x_1[i * T.int64(32) + k]
 #
-#     @T.prim_func(entry=True, outputs=[2])
-#     def main(step: T.int64, position: T.int64, arena: T.Buffer((T.int64(329),), "uint8")):
-#         by_position = T.allocate_const([0, 32], "int64", [2], scope="global.constants", offset=0)
-#         by_position_1 = T.decl_buffer((2,), "int64", data=by_position, scope="global.constants")
-#         if step == T.int64(0):
-#             start: T.int64 = by_position_1[position]
-#             y: T.handle("int32") = T.address_of(arena[T.int64(256)])
-#             y_1 = T.decl_buffer((T.int64(2),), "int32", data=y)
-#             x: T.handle("int32") = T.address_of(arena[T.int64(0)])
-#             x_1 = T.decl_buffer((T.int64(2), T.int64(32)), "int32", data=x)
-#             Module.total_shard(y_1, x_1, start, **{"noalias": T.bool(True)})
+#     @T.prim_func(entry=True, outputs=[1])
+#     def main(numbers_handle: T.handle, written_handle: T.handle, read_handle: T.handle):
+#         step = T.int64()
+#         position = T.int64()
+#         numbers = T.match_buffer(numbers_handle, (T.int64(0), step, position), "uint8")
+#         length = T.int64()
+#         written = T.match_buffer(written_handle, (length,), "int32")
+#         length_1 = T.int64()
+#         read = T.match_buffer(read_handle, (length_1,), "int32")
+#         start: T.int64 = position % T.int64(2) * T.int64(32)
+#         y = T.decl_buffer((T.int64(2),), "int32", data=written.data)
+#         x = T.decl_buffer((T.int64(2), T.int64(32)), "int32", data=read.data)
+#         Module.total_shard(y, x, start)
