@@ -1,16 +1,79 @@
 """Seeded programs on integers, which must equal the same program without any placement."""
 
 import math
+import operator
 import os
 import random
+import textwrap
 
 import harness
 import numpy as np
 import pytest
-from mesh_tools import COMPILED, MPI, func, integers, module, needs_mpi, run, tensor
+from mesh_tools import (
+    COMPILED,
+    EMULATED,
+    INTERPRETED,
+    MPI,
+    ON_FAR_DEVICE,
+    func,
+    integers,
+    module,
+    needs_mpi,
+    run,
+    tensor,
+)
 
 SEEDS = int(os.environ.get("TENON_SEEDS", 300))
 GRIDS = [(1,), (2,), (3,), (4,), (5,), (2, 2), (2, 3), (3, 1), (2, 2, 2)]
+
+
+class Formula(str):
+    """An extent as text, which knows its value in this run."""
+
+    def __new__(cls, text, value):
+        formula = super().__new__(cls, text)
+        formula.value = value
+        return formula
+
+    def joined(self, sign, operation, other):
+        return Formula(f"({self} {sign} {other})", operation(self.value, value_of(other)))
+
+    def __add__(self, other):
+        return self.joined("+", operator.add, other)
+
+    def __sub__(self, other):
+        return self.joined("-", operator.sub, other)
+
+    def __mul__(self, other):
+        return self.joined("*", operator.mul, other)
+
+    def __floordiv__(self, other):
+        return self.joined("//", operator.floordiv, other)
+
+    __radd__, __rmul__ = __add__, __mul__
+
+
+def value_of(extent):
+    return getattr(extent, "value", extent)
+
+
+def chunks(extent, size):
+    return (extent + (size - 1)) // size
+
+
+def bare(shape):
+    return f"({shape[0]}, {shape[1]})"
+
+
+def symbolic_func(name, shapes, body):
+    handles = "".join(f"{key}_: T.handle, " for key in shapes)
+    lines = [
+        f'{key} = T.match_buffer({key}_, {bare(each)}, "int32")' for key, each in shapes.items()
+    ]
+    statements = textwrap.indent("\n".join([*lines, textwrap.dedent(body).strip("\n")]), "    ")
+    return (
+        f"@T.prim_func(private=True)\ndef {name}({handles}m: T.int64, n: T.int64):\n{statements}\n"
+    )
 
 
 def each(m, n, value):
@@ -55,7 +118,11 @@ def operations(rng, m, n):
         ((1, n), same, each(m, n, "T.max(a[i, j] + b[0, j], 0)")),
         ((n, m), same, each(m, n, "a[i, j] - b[j, i]")),
         ((n, n), (n, n), each(n, n, "b[i, j] + b[j, i] * a[0, i]")),
-        (same, same, each(m, n, "T.if_then_else(j <= i, a[i, j], b[i, j] + i * 10 + j)")),
+        (
+            same,
+            same,
+            each(m, n, "T.if_then_else(j <= i, a[i, j], b[i, j] + T.Cast('int32', i * 10 + j))"),
+        ),
         (
             same,
             same,
@@ -65,7 +132,7 @@ def operations(rng, m, n):
         ),
         (same, same, each(m, n, f"a[{m - 1} - i, (j + {s}) % {n}] + b[T.max(i - {s}, 0), j]")),
         (same, (m * s, n), each(m * s, n, f"a[i // {s}, j] + b[i % {m}, j]")),
-        (same, (-(-m // s), n), each(-(-m // s), n, f"a[i * {s}, j]")),
+        (same, (chunks(m, s), n), each(chunks(m, s), n, f"a[i * {s}, j]")),
         ((k, n), (k, n), each(k, n, f"a[b[i, j] % {m}, j]")),
         ((k, n), (m + k, n), each(m + k, n, f"T.if_then_else(i < {m}, a[i, j], b[i - {m}, j])")),
         (
@@ -77,7 +144,7 @@ def operations(rng, m, n):
         (
             same,
             same,
-            f"for f in range({m * n}):\n    out[f // {n}, f % {n}] = a[f // {n}, f % {n}] + f",
+            f"for f in range({m * n}):\n    out[f // {n}, f % {n}] = a[f // {n}, f % {n}] + T.Cast('int32', f)",
         ),
         (
             same,
@@ -116,12 +183,16 @@ def operations(rng, m, n):
             ),
         ),
         ((n, k), (m, k), reduction(order, ssr, 0, f"out[vi, vj] + {term}")),
-        ((n, k), (m, k), reduction(order, ssr, rng.choice([0, 1, c, "a[vi, 0] + vj"]), fold)),
+        (
+            (n, k),
+            (m, k),
+            reduction(order, ssr, rng.choice([0, 1, c, "a[vi, 0] + T.Cast('int32', vj)"]), fold),
+        ),
         (
             (n, k),
             (m, k),
             reduction(
-                f"io, ro, j, ii, ri in T.grid({-(-m // 2)}, {-(-n // 3)}, {k}, 2, 3)",
+                f"io, ro, j, ii, ri in T.grid({chunks(m, 2)}, {chunks(n, 3)}, {k}, 2, 3)",
                 tiled,
                 c,
                 fold,
@@ -168,7 +239,7 @@ def operations(rng, m, n):
     ]
 
 
-def program(seed, is_placed):
+def program(seed, is_placed, is_symbolic):
     rng = random.Random(seed)
     grids = [rng.choice(GRIDS) for _ in range(rng.choice([1, 1, 2]))]
     meshes = [(grid, rng.sample(range(8), math.prod(grid))) for grid in grids]
@@ -188,35 +259,42 @@ def program(seed, is_placed):
         params[name], shapes[name] = kind(shape, 0.85), shape
         return name
 
-    last = operand((rng.randint(1, 9), rng.randint(1, 9)))
+    first = (rng.randint(1, 9), rng.randint(1, 9))
+    last = operand(tuple(map(Formula, "mn", first)) if is_symbolic else first)
     for n in range(rng.randint(2, 6)):
         a = last if rng.random() < 0.8 else rng.choice(list(shapes))
         last, (rows, columns) = f"v{n}", shapes[a]
         if rng.random() < 0.1:
             shapes[last] = rng.choice([(columns, rows), (rows * columns, 1)])
-            lines.append(f"{last} = R.reshape({a}, {shapes[last]})")
+            lines.append(f"{last} = R.reshape({a}, {bare(shapes[last])})")
             continue
         b_shape, shape, body = rng.choice(operations(rng, rows, columns))
-        funcs.append(func(f"f{n}", {"a": shapes[a], "b": b_shape, "out": shape}, body))
+        buffers = {"a": shapes[a], "b": b_shape, "out": shape}
+        funcs.append((symbolic_func if is_symbolic else func)(f"f{n}", buffers, body))
+        scalars = ", tir_vars=[m, n]" if is_symbolic else ""
         callee = "R.dist.call_tir" if is_placed else "R.call_tir"
         lines.append(
-            f"{last} = {callee}(Module.f{n}, ({a}, {operand(b_shape)}), {kind(shape, 0.5)})"
+            f"{last} = {callee}(Module.f{n}, ({a}, {operand(b_shape)}), {kind(shape, 0.5)}{scalars})"
         )
         shapes[last] = shape
     lines.append(f"return {last}, v0")
+    if is_symbolic:
+        lines[:0] = ["m = T.int64()", "n = T.int64()"]
     return module(meshes if is_placed else [], funcs, params, lines), [
-        shapes[name] for name in params
+        tuple(map(value_of, shapes[name])) for name in params
     ]
 
 
-def check(seed, *flags):
-    whole, shapes = program(seed, False)
+def check(seed, *flags, is_symbolic=False):
+    whole, shapes = program(seed, False, is_symbolic)
     inputs = integers(*shapes)
     expected, metrics = run(whole, inputs, outputs=2)
     assert "mesh.devices" not in metrics
     # Some seeds place no tensor, and these programs are too small for a split to pay.
     unsplit = harness.maybe("every device does all the work")
-    results, metrics = run(program(seed, True)[0], inputs, *flags, outputs=2, warns=unsplit)
+    results, metrics = run(
+        program(seed, True, is_symbolic)[0], inputs, *flags, outputs=2, warns=unsplit
+    )
     assert "mesh.devices" in metrics
     for result, wanted in zip(results, expected, strict=True):
         np.testing.assert_array_equal(result, wanted, f"seed {seed}")
@@ -231,6 +309,18 @@ def test_interpreted(first):
 @pytest.mark.parametrize("seed", range(SEEDS // 30))
 def test_compiled_with_every_stage_checked(seed):
     check(seed, (*COMPILED, "--verify", "--round-trip"))
+
+
+def test_symbolic():
+    for seed in range(SEEDS // 6):
+        typical = f"--set=shard.typical=m={[1, 4, 128][seed % 3]},n={[1, 6][seed % 2]}"
+        check(seed, (*INTERPRETED, typical), is_symbolic=True)
+
+
+@pytest.mark.parametrize("flags", [EMULATED, ON_FAR_DEVICE], ids=["emulated", "far"])
+def test_on_devices(flags):
+    for seed in range(SEEDS // 30):
+        check(2000 + seed, flags, is_symbolic=seed % 2 == 1)
 
 
 @needs_mpi

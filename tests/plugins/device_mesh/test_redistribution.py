@@ -5,7 +5,7 @@ import math
 
 import numpy as np
 import pytest
-from mesh_tools import (, func, integers, module, run, tensor
+from mesh_tools import (
     COMPILED,
     INTERPRETED,
     MPI,
