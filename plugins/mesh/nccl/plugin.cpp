@@ -263,7 +263,8 @@ class Member {
     }
   }
 
-  Driver driver_{std::string(option("driver").text()), "NCCL needs the CUDA driver"};
+  Driver driver_{std::string(option("driver").text()),
+                 "NCCL needs the CUDA driver; the pipeline mesh-cuda-emulate runs without one"};
   Nccl nccl_;
   Meeting meeting_;
   Place place_;

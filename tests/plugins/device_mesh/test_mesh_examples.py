@@ -1,9 +1,22 @@
 """The example programs against NumPy, and their traffic against the bounds for their layouts."""
 
+import shutil
+from pathlib import Path
+
 import harness
 import numpy as np
 import pytest
-from mesh_tools import COMPILED, EMULATED, HOST, INTERPRETED, ON_FAR_DEVICE, ON_MPI, floats, run
+from mesh_tools import (
+    COMPILED,
+    EMULATED,
+    HOST,
+    INTERPRETED,
+    ON_FAR_DEVICE,
+    ON_MPI,
+    floats,
+    integers,
+    run,
+)
 
 back_ends = pytest.mark.parametrize("flags", [INTERPRETED, ON_MPI, EMULATED, ON_FAR_DEVICE])
 
@@ -98,6 +111,14 @@ def test_stencil_on_a_2d_mesh_receives_a_frame_around_its_tile():
     )
     np.testing.assert_allclose(result, spread(plate), atol=1e-5)
     assert metrics["mesh.bytes_received"] == 4 * 3 * (33 * 25 - 32 * 24)
+
+
+def test_a_stored_folder_whose_entry_takes_the_whole_arena(tmp_path):
+    stored = Path(__file__).parent / "stored"
+    shutil.copy(stored / "manifest.json", tmp_path)
+    shutil.copy(stored / "module.txt", tmp_path / "module.py")
+    [x] = integers((2, 64))
+    np.testing.assert_array_equal(run(tmp_path, [x], ())[0][0], x.sum(1))
 
 
 def test_the_report_has_layouts_and_traffic(tmp_path):

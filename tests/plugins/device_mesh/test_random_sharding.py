@@ -144,7 +144,8 @@ def operations(rng, m, n):
         (
             same,
             same,
-            f"for f in range({m * n}):\n    out[f // {n}, f % {n}] = a[f // {n}, f % {n}] + T.Cast('int32', f)",
+            f"for f in range({m * n}):"
+            f"\n    out[f // {n}, f % {n}] = a[f // {n}, f % {n}] + T.Cast('int32', f)",
         ),
         (
             same,
@@ -273,9 +274,8 @@ def program(seed, is_placed, is_symbolic):
         funcs.append((symbolic_func if is_symbolic else func)(f"f{n}", buffers, body))
         scalars = ", tir_vars=[m, n]" if is_symbolic else ""
         callee = "R.dist.call_tir" if is_placed else "R.call_tir"
-        lines.append(
-            f"{last} = {callee}(Module.f{n}, ({a}, {operand(b_shape)}), {kind(shape, 0.5)}{scalars})"
-        )
+        arguments = f"Module.f{n}, ({a}, {operand(b_shape)}), {kind(shape, 0.5)}{scalars}"
+        lines.append(f"{last} = {callee}({arguments})")
         shapes[last] = shape
     lines.append(f"return {last}, v0")
     if is_symbolic:

@@ -138,12 +138,12 @@ def test_a_diagonal_is_no_source_for_the_rest():
     diagonal = func("diagonal", {"a": (6, 6), "b": (6,)}, "for i in range(6):\n    b[i] = a[i, i]")
     lines = [
         f"d = R.dist.call_tir(Module.diagonal, x, {tensor((6,), 'S[0]')})",
-        'y = R.dist.redistribute(x, "mesh[1]", "S[0]")',
-        "return d, y",
+        'y = R.dist.redistribute(x, "mesh[0]", "S[0]")',
+        'z = R.dist.redistribute(x, "mesh[1]", "R")',
+        "return d, y, z",
     ]
-    meshes = [(2,), ((2,), (0, 2))]
-    source = module(meshes, [diagonal], {"x": tensor((6, 6), "S[1]")}, lines)
+    source = module([(2,), ((2,), (2, 3))], [diagonal], {"x": tensor((6, 6), "R", mesh=1)}, lines)
     [x] = integers((6, 6))
-    (d, y), _ = run(source, [x], outputs=2)
+    (d, y, _), _ = run(source, [x], outputs=3)
     np.testing.assert_array_equal(d, x.diagonal())
     np.testing.assert_array_equal(y, x)

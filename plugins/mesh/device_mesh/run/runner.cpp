@@ -15,7 +15,8 @@ Runner::Runner(Node program, LocalDevice& local, Job& job)
       memory_(local.memory()),
       job_(job) {
   metric("mesh.devices", static_cast<double>(ranks_needed(written_)));
-  if (!written_.attr("blocks")) lay_out({});
+  // With no symbols, what is wrong with the schedule shows at once.
+  if (!written_.attr("blocks") && !written_.attr("checks")) lay_out({});
 }
 
 // A run in which a split minimum or maximum meets a NaN is repeated, with those taken in turn.
