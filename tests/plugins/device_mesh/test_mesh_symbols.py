@@ -44,7 +44,9 @@ def test_one_instance_takes_any_batch_and_length(tmp_path, extends, options, set
     for batch, length in [(1, 1), (2, 7), (5, 2), (1, 20), (2, 7)]:
         [x] = floats((batch, length, 16))
         np.testing.assert_allclose(model(x), peer.run(None, {"x": x})[0], atol=1e-4)
-    assert (model.metrics["mesh.bytes_predicted"] == 0) == (options is BY_BATCH)
+    # Split by batch, only the result is gathered, and the third device has none of the last one.
+    traffic = model.metrics["mesh.bytes_received"]
+    assert traffic == x.nbytes if options is BY_BATCH else traffic > x.nbytes
 
 
 @pytest.mark.parametrize("shape", [(6, 5), (1, 9), (0, 3)])
