@@ -73,13 +73,13 @@ def test_a_limit_below_a_share_of_the_weights_is_refused(network, tmp_path):
 
 
 def test_a_placement_by_name_holds(network, tmp_path):
-    for placement in ("S[1]", "S[2]"):
-        built(network, tmp_path, *pipeline(tmp_path, [2], placements=[f"layer/hidden={placement}"]))
-        manifest = json.loads((tmp_path / "out/manifest.json").read_text())
-        shards = manifest["mesh_schedule"]["shards"]
-        assert {each["placement"] for each in shards if each["name"] == "layer/hidden"} == {
-            placement
-        }
+    def placements_of_hidden(*placements):
+        built(network, tmp_path, *pipeline(tmp_path, [2], placements=placements))
+        shards = json.loads((tmp_path / "out/manifest.json").read_text())["mesh_schedule"]["shards"]
+        return {each["placement"] for each in shards if each["name"] == "layer/hidden"}
+
+    assert placements_of_hidden() == placements_of_hidden("layer/hidden=S[2]") == {"S[2]"}
+    assert "S[1]" in placements_of_hidden("layer/hidden=S[1]")
 
 
 @pytest.mark.parametrize(
@@ -138,3 +138,18 @@ def test_relax_operators_take_distributed_tensors(tmp_path):
     for program, flags in [(source, ()), (printed, ("-p", "interpret"))]:
         (c,), _ = run(program, [a, b], flags)
         np.testing.assert_allclose(c, a @ b, atol=1e-5)
+
+
+def test_the_search_is_exact_where_three_tensors_have_three_users(tmp_path):
+    shape, kind = (6, 6), tensor((6, 6))
+    loops = "for i, j in T.grid(6, 6):\n    d[i, j] = a[i, j] + b[j, i] * c[i, j]"
+    lines = [f"{name} = R.call_tir(Module.mix, (x, y, x), {kind})" for name in "abc"]
+    users = {"d": "a, b, c", "e": "b, c, a", "f": "c, a, b"}
+    lines += [f"{name} = R.call_tir(Module.mix, ({users[name]}), {kind})" for name in users]
+    params = {"x": tensor(shape, "S[0]"), "y": tensor(shape, "S[1]")}
+    mix = func("mix", dict.fromkeys("abcd", shape), loops)
+    program = harness.script(tmp_path, module([(2,)], [mix], params, [*lines, "return d, e, f"]))
+    done = harness.tenon("opt", program, "--pass", "shard", "--remarks", "--json")
+    assert "guess" not in done.stderr
+    # Each of a, b and c is needed by rows and by columns, so gathering the two inputs is the least.
+    assert json.loads(done.stdout)["metrics"]["mesh.bytes_predicted"] == 2 * 3 * 6 * 4

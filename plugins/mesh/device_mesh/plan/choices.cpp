@@ -103,7 +103,10 @@ std::optional<Choice> Chooser::choice_for(const Operation& operation, const Pick
   for (size_t index = 0; index < choice.layouts.size(); ++index) {
     const int64_t bytes = flow_.layouts.largest(choice.layouts[index]) *
                           stage->operands[index].buffer.dtype().bytes();
-    choice.operations += kOperationsPerByte * static_cast<double>(bytes);
+    const std::optional<size_t> source = operation.ports[index].reads;
+    const bool is_loaded = source && flow_.tensors[*source].is_loaded();
+    choice.operations +=
+        (is_loaded ? kOperationsPerLoadedByte : kOperationsPerByte) * static_cast<double>(bytes);
   }
   return choice;
 }

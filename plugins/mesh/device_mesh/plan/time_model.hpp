@@ -18,6 +18,9 @@ struct TimeModel {
 // What reading or writing a byte of a device's own memory is worth.
 inline constexpr double kOperationsPerByte = 2;
 
+// A weight or an input comes from main memory, where a result is likely still in a cache.
+inline constexpr double kOperationsPerLoadedByte = 8;
+
 // In one iteration of the innermost of the stage's loops.
 double operations_in(const Stage& stage, const Symbols& symbols);
 
