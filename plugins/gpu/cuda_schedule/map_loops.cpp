@@ -120,8 +120,8 @@ Node map_nest(PerfectNest nest, Host& host) {
     return map_points(nest, host);
   }
   // A branch costs no further launches, however narrow its nests are.
-  const bool is_branch = nest.body[0].is<If>() && host.can_steer(nest.body[0]) &&
-                         contains(nest.body, [](Node node) { return node.is<For>(); });
+  const bool is_branch =
+      nest.body[0].is<If>() && host.can_steer(nest.body[0]) && has_loops(nest.body);
   if (nest.body.size() == 1 && (is_branch || holds_wide_nest(nest.body[0], host)))
     return host.map_within(nest.body[0]);
   remark(where, "this runs in one thread: no loop around it is proved independent");

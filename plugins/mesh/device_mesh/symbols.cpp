@@ -78,7 +78,7 @@ int64_t value_of(Node written, std::span<const int64_t> extents) {
   TenonArguments arguments{};
   arguments.extents = extents.data();
   arguments.extent_count = extents.size();
-  return gpu::HostValues{arguments, {}}.evaluate(written);
+  return gpu::HostValues{arguments, {}, {}}.evaluate(written);
 }
 
 bool are_always_equal(Node a, Node b) {
