@@ -142,6 +142,7 @@ class Lowerer {
   Node lower_graph(Graph graph) {
     // A mesh splits no nest that accesses vectors; its own loops are vectorized afterwards.
     const bool is_splittable = option("splittable").integer() != 0;
+    const bool wants_plain_loops = is_splittable && option("for_gpu").integer() == 0;
     const Machine machine = is_splittable ? Machine() : Machine::of(target_of(module_, graph));
     graph = Graph(absorb_copies(graph));
     const Filters shared =
@@ -162,7 +163,7 @@ class Lowerer {
         const bool shares_weights = shared.contains(filter_of(node));
         inputs = implementation.inputs;
         callee = function_for(node, first_operands(node, inputs),
-                              is_splittable && implementation.write_plainly
+                              wants_plain_loops && implementation.write_plainly
                                   ? implementation.write_plainly
                                   : implementation.write,
                               {machine, {}, {}, {}, shares_weights, {}, {}});
