@@ -4,6 +4,8 @@
 #include <tenon/analysis/pools.hpp>
 
 #include <tenon/draft/gpu_card.hpp>
+#include "cuda/cpu_artifact.hpp"
+#include "cuda/cpu_functions.hpp"
 #include "cuda/kinds.hpp"
 #include "cuda/launcher.hpp"
 #include "cuda/metadata.hpp"
@@ -141,7 +143,8 @@ Node generate(Node module) {
   };
   const Func entry(entry_of(module));
   const gpu::Workspace workspace(module);
-  Node host = gpu::describe_host(entry, workspace, kernel_name, constants.pointer);
+  const Nodes cpu_functions = cpu_functions_in(module);
+  Node host = gpu::describe_host(entry, workspace, kernel_name, constants.pointer, cpu_functions);
   if (const std::optional<gpu::Card> card = gpu::card_of(module))
     host = host.with_attr("arch", integer(card->arch));
   const Launcher launcher = print_launcher(unit, constants, workspace, prefix, kernel_name);
@@ -164,13 +167,14 @@ Node generate(Node module) {
                                prefix + "_constants.bin"};
   if (constants.image)
     host = host.with_attr("constants_bytes", integer(std::ssize(constants.image.text()), kInt64));
-  return artifact(prefix, format,
-                  {{files[0], str(source)},
-                   {files[1], str(launcher.header)},
-                   {files[2], str(write_json(in_chosen_layout(infos)))},
-                   {files[3], constants.image}},
-                  host.with_attr("layout", option("layout")))
-      .with_attr("pools", analysis::describe_pools(module));
+  const Node for_gpu = artifact(prefix, format,
+                                {{files[0], str(source)},
+                                 {files[1], str(launcher.header)},
+                                 {files[2], str(write_json(in_chosen_layout(infos)))},
+                                 {files[3], constants.image}},
+                                host.with_attr("layout", option("layout")))
+                           .with_attr("pools", analysis::describe_pools(module));
+  return is_hip ? for_gpu : with_cpu_artifact(for_gpu, cpu_functions);
 }
 
 }  // namespace tenon::cuda

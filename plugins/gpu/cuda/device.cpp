@@ -133,7 +133,8 @@ std::string architecture_to_precompile(Node plan) {
 
 }  // namespace
 
-CudaCode::CudaCode(Node artifact) : plan(plan_for_flags(artifact)) {
+CudaCode::CudaCode(Node artifact)
+    : plan(plan_for_flags(artifact)), cpu_artifact(cpu_artifact_in(artifact)) {
   const Gpu& gpu = Gpu::open();
   const InContext entered(gpu);
   void* const loaded = load_module(gpu, artifact, plan);
@@ -152,6 +153,7 @@ CudaInstance::CudaInstance(std::shared_ptr<const CudaCode> code, const TenonMemo
       gpu_(Gpu::open()),
       driver_(gpu_.driver),
       shared_limit_(gpu_.attribute(kSharedOptInLimit)) {
+  if (code_->cpu_artifact) cpu_.emplace(code_->cpu_artifact);
   reset_state();
 }
 
@@ -166,6 +168,7 @@ void CudaInstance::reset_state() {
 }
 
 Node CudaInstance::precompile(Node artifact) {
+  artifact = with_cpu_artifact_precompiled(artifact);
   const Node plan = plan_of(artifact);
   if (!artifact.attr("files").attr(file_name(artifact, "cu"))) return artifact;
   const std::string architecture = architecture_to_precompile(plan);
@@ -260,8 +263,11 @@ void CudaInstance::enqueue(const TenonArguments& arguments) {
     driver_.call(cuMemcpyAsync, tensors_[index].owner.get(),
                  is_scalar ? scalar.data() : tensor.data, bytes, stream_);
   }
-  values.follow(plan.attr("steps"), addresses,
-                [&](const gpu::Launch& next) { launch(next, values); });
+  std::function<void(const gpu::CpuCall&)> on_cpu;
+  if (cpu_) on_cpu = [&](const gpu::CpuCall& call) { cpu_->run(call, driver_, stream_); };
+  values.follow(
+      plan.attr("steps"), addresses, [&](const gpu::Launch& next) { launch(next, values); },
+      on_cpu);
   for (const size_t index : plan.attr("outputs").integers()) {
     const size_t bytes = index < given.size() ? gpu::bytes_of(given[index]) : 0;
     if (bytes == 0 || is_used_in_place(given[index])) continue;

@@ -7,6 +7,7 @@
 #include <tenon/device.hpp>
 
 #include <tenon/draft/launch_plan.hpp>
+#include "cuda/cpu_artifact.hpp"
 #include "cuda/gpu.hpp"
 
 namespace tenon::cuda {
@@ -16,6 +17,7 @@ struct CudaCode {
   explicit CudaCode(Node artifact);
 
   Node plan;
+  Node cpu_artifact;
   std::shared_ptr<void> module;
   std::shared_ptr<void> constants;  // null if the kernels hold their own
 
@@ -69,6 +71,7 @@ class CudaInstance {
   const Gpu& gpu_;
   const cuda_driver::Driver& driver_;
   int shared_limit_ = 0;
+  std::optional<CpuInstance> cpu_;
   std::map<std::string_view, Function> functions_;
   std::vector<Allocation> tensors_;
   Allocation workspace_;

@@ -6,6 +6,7 @@
 #include <tenon/effects.hpp>
 
 #include <tenon/draft/gpu_kernels.hpp>
+#include "cuda/cpu_functions.hpp"
 #include "cuda/kinds.hpp"
 #include "cuda/metadata.hpp"
 #include "cuda/printer.hpp"
@@ -88,9 +89,9 @@ extern "C" {{
 /* The device memory that {0}_launch needs as `workspace`; -1 if the extents are invalid. */
 {1};
 
-/* Enqueues the kernels on `stream`, a {3}Stream_t, and gives 0 or a {3}Error_t. It never allocates
- * or synchronises, so a graph can capture it. Tensors are compact, row-major, in device memory, and
- * do not overlap; an empty one may be null.
+/* Enqueues the kernels on `stream`, a {3}Stream_t, and gives 0 or a {3}Error_t.
+ * {6}
+ * Tensors are compact, row-major, in device memory, and do not overlap; an empty one may be null.
 {4} */
 {2};
 
@@ -101,6 +102,12 @@ const char* {0}_last_error(void);
 }}
 #endif
 )";
+
+constexpr std::string_view kNeverWaits =
+    "It never allocates or synchronises, so a graph can capture it.";
+constexpr std::string_view kWaitsForCpu =
+    "Some functions run on the CPU, in the calling thread. For each it allocates host memory and\n"
+    " * synchronises the stream, so a graph cannot capture it.";
 
 // What `gpu::check_launch` does, for extents that are known only in the caller's process.
 std::string size_checks(std::string_view isa) {
@@ -141,10 +148,11 @@ std::unordered_map<Node, int64_t> alignments_in(Node module) {
 class HostPrinter : public DialectPrinter {
  public:
   HostPrinter(c_printer::CUnit& unit, Func entry, const gpu::Workspace& workspace,
-              const std::function<std::string(Node)>& kernel_name)
+              const std::function<std::string(Node)>& kernel_name, const CpuSource& cpu)
       : DialectPrinter(unit, entry),
         workspace_(workspace),
         kernel_name_(kernel_name),
+        cpu_(cpu),
         scalars_(entry.params().operands()),
         extents_(symbols_of(scalars_)) {
     std::erase_if(scalars_, [](Node param) { return param.is<Buffer>(); });
@@ -251,6 +259,7 @@ class HostPrinter : public DialectPrinter {
 
   void statement(Node node) override {
     if (node.kind_name() == kLaunch) return launch(node);
+    if (node.kind_name() == gpu::kCallOnCpu) return call_on_cpu(node);
     if (node.is<Let>() && workspace_.offsets.contains(node[0])) return place(node[0]);
     // Only kernels use other pointers that are derived, and they derive their own.
     if (!node.is<Let>() || node[0].dtype().is_integer() || node[0].dtype().is_bool())
@@ -282,6 +291,35 @@ class HostPrinter : public DialectPrinter {
     close();
   }
 
+  // What is only written is fetched too, since it may be written only in part.
+  void call_on_cpu(Node node) {
+    const At at(node.location());
+    const size_t count = node[2].size();
+    open("");
+    std::vector<std::string> copies;
+    std::vector<std::string> arguments;
+    for (size_t index = 0; const Node argument : node[1]) {
+      if (index == count) {
+        arguments.push_back(settled(argument).text);
+        continue;
+      }
+      copies.push_back(fmt::format("{{(void*){}, {}, {}, {{}}}}", settled(argument).as(),
+                                   settled(node[2][index]).text,
+                                   std::ranges::count(node[4], argument) != 0));
+      arguments.push_back(
+          fmt::format("({})tenon_copies[{}].on_cpu.data", type_of(argument), index++));
+    }
+    line(fmt::format("tenon_copy tenon_copies[{}] = {{{}}};", std::max<size_t>(count, 1),
+                     c_printer::join(copies)));
+    line(fmt::format("int status = tenon_transfer(tenon_copies, {}, false, stream);", count));
+    line(fmt::format("if (status == 0) status = {}({});", cpu_.names.at(node[0].text()),
+                     c_printer::join(arguments)));
+    line(fmt::format("if (status == 0) status = tenon_transfer(tenon_copies, {}, true, stream);",
+                     count));
+    line("if (status != 0) return status;");
+    close();
+  }
+
   void place(Node pointer) {
     const auto piece =
         std::ranges::find(workspace_.state.pieces, pointer, &gpu::State::Piece::pointer);
@@ -297,32 +335,37 @@ class HostPrinter : public DialectPrinter {
 
   const gpu::Workspace& workspace_;
   const std::function<std::string(Node)>& kernel_name_;
+  const CpuSource& cpu_;
   Nodes scalars_;
   Nodes extents_;
 };
 
 }  // namespace
 
+std::string print_failures(const c_printer::CUnit& unit, std::string_view code) {
+  if (code.find("tenon_failures") == std::string_view::npos) return {};
+  std::string table = "static const char* const tenon_failures[] = {\n  \"\",\n";
+  for (const std::string& failure : unit.failures())
+    table += fmt::format("  {},\n", c_printer::c_string(failure));
+  return table + "};\n\n";
+}
+
 Launcher print_launcher(c_printer::CUnit& unit, const Constants& constants,
                         const gpu::Workspace& workspace, const std::string& prefix,
                         const std::function<std::string(Node)>& kernel_name) {
   const Func entry(entry_of(constants.module));
+  const CpuSource cpu = print_cpu_functions(cpu_functions_in(constants.module), unit.isa());
   std::string sizing;
   std::string launching;
   std::string notes;
   std::string functions =
-      HostPrinter(unit, entry, workspace, kernel_name).workspace_function(prefix, sizing);
-  functions += HostPrinter(unit, entry, workspace, kernel_name)
+      HostPrinter(unit, entry, workspace, kernel_name, cpu).workspace_function(prefix, sizing);
+  functions += HostPrinter(unit, entry, workspace, kernel_name, cpu)
                    .launch_function(constants, prefix, launching, notes);
   const bool is_hip = unit.isa() == "hip";
   std::string source = fmt::format(kRuntime, unit.isa(), is_hip ? "  (void)buffers;" : kOptIn,
                                    is_hip ? "(const void*)" : "", size_checks(unit.isa()));
-  if (functions.find("tenon_failures") != std::string::npos) {
-    source += "static const char* const tenon_failures[] = {\n  \"\",\n";
-    for (const std::string& failure : unit.failures())
-      source += fmt::format("  {},\n", c_printer::c_string(failure));
-    source += "};\n\n";
-  }
+  source += cpu.text + print_failures(unit, functions);
   const Launcher weights = print_constants(constants.image, unit.isa(), prefix);
   const Launcher state = print_state(workspace.state, unit.isa(), prefix);
   source += weights.source + state.source;
@@ -330,7 +373,7 @@ Launcher print_launcher(c_printer::CUnit& unit, const Constants& constants,
       fmt::format("{}extern \"C\" const char* {}_last_error(void) {{ return tenon_message; }}\n",
                   functions, prefix);
   return {fmt::format(kHeader, prefix, sizing, launching, unit.isa(), notes,
-                      weights.header + state.header),
+                      weights.header + state.header, cpu.text.empty() ? kNeverWaits : kWaitsForCpu),
           source};
 }
 

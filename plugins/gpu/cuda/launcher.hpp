@@ -20,4 +20,15 @@ Launcher print_launcher(c_printer::CUnit& unit, const Constants& constants,
 Launcher print_constants(Node image, std::string_view isa, const std::string& prefix);
 Launcher print_state(const gpu::State& state, std::string_view isa, const std::string& prefix);
 
+// The table `tenon_failures`, if the code uses it.
+std::string print_failures(const c_printer::CUnit& unit, std::string_view code);
+
+// The funcs that stay on the CPU, and `tenon_transfer`; empty if there are none: launcher_cpu.cpp.
+struct CpuSource {
+  std::string text;
+  std::unordered_map<std::string_view, std::string> names;
+};
+
+CpuSource print_cpu_functions(const Nodes& functions, std::string_view isa);
+
 }  // namespace tenon::cuda

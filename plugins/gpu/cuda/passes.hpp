@@ -17,9 +17,6 @@ Node bind_threads(Node module);
 Node legalize(Node module);
 Node split_kernels(Node module);
 
-// Refuses a func for the CPU among those for the GPU. Warns if none is for the GPU.
-void check_cpu_functions(Node module);
-
 // Sets the metrics `cuda.*` for a func whose kernels are gathered.
 void report_work(Func host);
 

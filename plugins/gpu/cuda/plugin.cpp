@@ -1,5 +1,7 @@
+#include <tenon/draft/cpu_code.hpp>
 #include <tenon/kind_services.hpp>
 
+#include "cuda/cpu_functions.hpp"
 #include "cuda/device.hpp"
 #include "cuda/kinds.hpp"
 #include "cuda/passes.hpp"
@@ -24,4 +26,6 @@ TENON_COMPONENTS(
     tenon::expander<cuda::expand_shuffle>(cuda::kShuffleDown),
     tenon::expander<cuda::expand_shuffle>(cuda::kShuffleXor),
     tenon::expander<cuda::expand_active_mask>(cuda::kActiveMask),
+    tenon::expander<cuda::expand_on_cpu>(tenon::gpu::kOnCpu),
+    tenon::expander<cuda::expand_launch>(tenon::gpu::kCallOnCpu),
     tenon::expander<cuda::expand_launch>(cuda::kLaunch));

@@ -4,7 +4,9 @@
 #include <algorithm>
 #include <tenon/analysis/bounds.hpp>
 #include <tenon/analysis/layout.hpp>
+#include <tenon/draft/cpu_code.hpp>
 
+#include "cuda/cpu_functions.hpp"
 #include "cuda/kinds.hpp"
 #include "cuda/passes.hpp"
 
@@ -57,7 +59,8 @@ Node inlined(Node module, Call call, int depth) {
   }
   analysis::solve(equations, unknowns, values);
   const Node body = seq({seq(scalars), seq(views), inline_calls(module, callee.body(), depth + 1)});
-  return seq({seq(analysis::check_arguments(call, callee)), clone(substitute(body, values))});
+  const Node checks = seq(analysis::check_arguments(call, callee));
+  return placed_by_target(module, callee, seq({checks, clone(substitute(body, values))}));
 }
 
 // A func that only returns an expression of its scalar parameters; none for any other.
@@ -142,7 +145,7 @@ class Aligner {
 Node bind_threads(Node module) {
   const Func entry(entry_of(module));
   if (!entry) throw Error("the entry must be a func: run lower-graph first");
-  check_cpu_functions(module);
+  warn_of_cpu_targets(module);
   const Func gathered = gpu::gather_kernels(Func(inline_calls(module, entry, 0)));
   visit(gathered, [](Node node) {
     if (!node.is<Call>()) return;
@@ -156,7 +159,8 @@ Node bind_threads(Node module) {
                             {"isa", str("cuda")},
                             {"vector_bytes", integer(kVectorBytes)}});
   const Node lowered = gpu::map_kernels(gathered, [](const gpu::Kernel& kernel) {
-    return gpu::lower_allreduce(kernel, false, option("shuffles").integer() != 0);
+    const gpu::Kernel whole(gpu::moved_to_gpu(kernel.root, "a kernel calls it"));
+    return gpu::lower_allreduce(whole, false, option("shuffles").integer() != 0);
   });
   return with_global_infos(module.with_operands({lowered}), "targets", {target});
 }

@@ -19,8 +19,9 @@ Node tagged(std::string_view tag, size_t number) {
 class Describer {
  public:
   Describer(Func entry, const Workspace& workspace,
-            const std::function<std::string(Node)>& kernel_name, Node constants)
-      : kernel_name_(kernel_name) {
+            const std::function<std::string(Node)>& kernel_name, Node constants,
+            const Nodes& cpu_functions)
+      : kernel_name_(kernel_name), cpu_functions_(cpu_functions) {
     const Nodes symbols = symbols_of(entry.params().operands());
     for (size_t index = 0; index < symbols.size(); ++index)
       known_[symbols[index]] = tagged("extent", index);
@@ -78,6 +79,7 @@ class Describer {
  private:
   Node step(Node node) {
     if (node.kind_name() == kLaunch) return launch(node);
+    if (node.kind_name() == kCallOnCpu) return call_on_cpu(node);
     if (node.is<Attr>()) return steps(Attr(node).body());
     if (node.is<If>())
       return map({{"if", value(node[0])}, {"then", steps(node[1])}, {"else", steps(node[2])}});
@@ -97,10 +99,26 @@ class Describer {
     throw Error(fmt::format("a '{}' cannot run outside a kernel", node.kind_name()));
   }
 
+  Node values(Node items) {
+    return map_operands(items, [&](Node item) { return value(item); });
+  }
+
+  Node call_on_cpu(Node node) {
+    const auto function = std::ranges::find(cpu_functions_, node[0].text(), &Node::text);
+    if (function == cpu_functions_.end())
+      throw Error(
+          "this back end runs no function on the CPU: set bind-threads.cpu_functions=false");
+    Nodes tensors;
+    for (const Node bytes : node[2]) {
+      const bool is_written = std::ranges::count(node[4], node[1][tensors.size()]) != 0;
+      tensors.push_back(map({{"bytes", value(bytes)}, {"written", boolean(is_written)}}));
+    }
+    return map({{"cpu", integer(function - cpu_functions_.begin())},
+                {"args", values(node[1])},
+                {"tensors", list(tensors)}});
+  }
+
   Node launch(Node node) {
-    const auto values = [&](Node items) {
-      return map_operands(items, [&](Node item) { return value(item); });
-    };
     Nodes buffers;
     for (const Node row : node.attr("buffers"))
       buffers.push_back(row.with_operand(1, value(row[1])));
@@ -112,6 +130,7 @@ class Describer {
   }
 
   const std::function<std::string(Node)>& kernel_name_;
+  const Nodes& cpu_functions_;
   Substitution known_;
   size_t depth_ = 0;
 };
@@ -168,6 +187,18 @@ uint64_t cell_of(Node argument, const HostValues& values, const Addresses& addre
   if (source == "tensor" && static_cast<size_t>(argument[1].integer()) < addresses.tensors.size())
     return addresses.tensors[argument[1].integer()];
   return values.evaluate(argument);
+}
+
+CpuCall cpu_call_of(Node step, const HostValues& values, const Addresses& addresses) {
+  CpuCall call{static_cast<uint64_t>(step.attr("cpu").integer()), {}, {}};
+  for (const Node argument : step.attr("args"))
+    call.arguments.push_back(cell_of(argument, values, addresses));
+  for (const Node tensor : step.attr("tensors"))
+    call.tensors.push_back(
+        {values.evaluate(tensor.attr("bytes")), tensor.attr("written").integer() != 0});
+  if (call.tensors.size() > call.arguments.size())
+    throw Error({}, "the launch plan in the manifest is damaged");
+  return call;
 }
 
 // A piece whose bytes are all the same has only one of them in "repeats".
@@ -277,8 +308,9 @@ Workspace::Workspace(Node module)
 }
 
 Node describe_host(Func entry, const Workspace& workspace,
-                   const std::function<std::string(Node)>& kernel_name, Node constants) {
-  Describer describer(entry, workspace, kernel_name, constants);
+                   const std::function<std::string(Node)>& kernel_name, Node constants,
+                   const Nodes& cpu_functions) {
+  Describer describer(entry, workspace, kernel_name, constants, cpu_functions);
   return map({{"sizes", describer.sizes.empty() ? Node() : list(describer.sizes)},
               {"workspace_bytes", describer.value(workspace.bytes)},
               {"state", describe_state(workspace.state)},
@@ -326,20 +358,24 @@ int64_t HostValues::evaluate(Node integer) const {
 }
 
 void HostValues::follow(Node steps, const Addresses& addresses,
-                        const std::function<void(const Launch&)>& launch) {
+                        const std::function<void(const Launch&)>& launch,
+                        const std::function<void(const CpuCall&)>& on_cpu) {
   for (const Node step : steps) {
     if (const Node bounds = step.attr("for")) {
       const int64_t stop = evaluate(bounds[1]);
       for (counters.push_back(evaluate(bounds[0])); counters.back() < stop; ++counters.back())
-        follow(step.attr("body"), addresses, launch);
+        follow(step.attr("body"), addresses, launch, on_cpu);
       counters.pop_back();
     } else if (const Node condition = step.attr("if")) {
-      follow(step.attr(evaluate(condition) != 0 ? "then" : "else"), addresses, launch);
+      follow(step.attr(evaluate(condition) != 0 ? "then" : "else"), addresses, launch, on_cpu);
     } else if (const Node size = step.attr("size")) {
       sizes.push_back(evaluate(size));
     } else if (const Node claim = step.attr("assert")) {
       if (evaluate(claim) == 0)
         throw Error({}, fmt::format("assertion failed: {}", step.attr("message").text()));
+    } else if (step.attr("cpu")) {
+      if (!on_cpu) throw Error({}, "this device runs no function on the CPU");
+      on_cpu(cpu_call_of(step, *this, addresses));
     } else if (Launch next = launch_of(step, *this); std::ranges::min(next.extents) > 0) {
       for (const Node argument : step.attr("args"))
         next.arguments.push_back(cell_of(argument, *this, addresses));

@@ -6,6 +6,7 @@
 #include <cstdint>
 #include <cstring>
 #include <deque>
+#include <string>
 #include <thread>
 #include <utility>
 #include <vector>
@@ -32,6 +33,7 @@ inline thread_local unsigned number;
 inline std::barrier<>* block;
 inline std::deque<std::barrier<>> warps;
 inline uint64_t offers[1024];
+inline std::vector<std::pair<void*, std::string>> downloads;  // which arrive only with a wait
 
 template <typename Value>
 Value fetch(Value own, unsigned lane) {
@@ -69,9 +71,9 @@ Value __shfl_xor_sync(unsigned, Value own, int bits, int) {
   return shim::fetch(own, shim::number % 32 ^ bits);
 }
 
-enum cudaError_t { cudaSuccess, cudaErrorInvalidValue };
+enum cudaError_t { cudaSuccess, cudaErrorInvalidValue, cudaErrorMemoryAllocation };
 enum { cudaDevAttrMaxSharedMemoryPerBlockOptin, cudaFuncAttributeMaxDynamicSharedMemorySize };
-enum { cudaMemcpyHostToDevice };
+enum { cudaMemcpyHostToDevice, cudaMemcpyDeviceToHost };
 using cudaStream_t = void*;
 struct cudaFuncAttributes {
   size_t sharedSizeBytes;
@@ -89,8 +91,14 @@ cudaError_t cudaGetSymbolAddress(void** address, auto& symbol) {
 inline cudaError_t cudaMemsetAsync(void* to, int byte, size_t bytes, cudaStream_t) {
   return memset(to, byte, bytes), cudaSuccess;
 }
-inline cudaError_t cudaMemcpyAsync(void* to, const void* from, size_t bytes, int, cudaStream_t) {
-  return memcpy(to, from, bytes), cudaSuccess;
+inline cudaError_t cudaMemcpyAsync(void* to, const void* from, size_t bytes, int way,
+                                   cudaStream_t) {
+  if (way == cudaMemcpyHostToDevice) return memcpy(to, from, bytes), cudaSuccess;
+  return shim::downloads.emplace_back(to, std::string((const char*)from, bytes)), cudaSuccess;
+}
+inline cudaError_t cudaStreamSynchronize(cudaStream_t) {
+  for (const auto& [to, bytes] : shim::downloads) memcpy(to, bytes.data(), bytes.size());
+  return shim::downloads.clear(), cudaSuccess;
 }
 cudaError_t cudaFuncGetAttributes(cudaFuncAttributes* to, auto*) {
   return *to = {0, shim::granted}, cudaSuccess;

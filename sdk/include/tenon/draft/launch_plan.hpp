@@ -2,8 +2,8 @@
 //
 // An integer is a literal, or a list: ["extent", i], ["scalar", i], ["counter", depth], ["size",
 // i], or a kind's name, its dtype and its operands. A pointer is ["tensor", i], or "workspace",
-// "state" or "constants" with an offset. A step is a map with "launch", "for", "if", "assert" or
-// "size".
+// "state" or "constants" with an offset. A step is a map with "launch", "cpu", "for", "if",
+// "assert" or "size".
 #pragma once
 
 #include <tenon/device.h>
@@ -17,8 +17,9 @@
 
 namespace tenon::gpu {
 
-// The kind that the pass split-kernels leaves in the place of each kernel.
+// The kinds that the pass split-kernels leaves in the place of a kernel, and of code for the CPU.
 inline constexpr std::string_view kLaunch = "cuda.launch";
+inline constexpr std::string_view kCallOnCpu = "cuda.call_on_cpu";
 
 // What a launch parameter sets: 0 to 5 for an extent, or one of these.
 inline constexpr int kSharedBytes = 6;
@@ -60,8 +61,10 @@ struct Workspace {
 
 // The plan: a map of "sizes", "workspace_bytes", "state", "steps", and the positions of the
 // "outputs". `constants` is a pointer that launches may pass, and that the entry does not bind.
+// `cpu_functions` are the funcs that the device can run on the CPU; a call of another is refused.
 Node describe_host(Func entry, const Workspace& workspace,
-                   const std::function<std::string(Node)>& kernel_name, Node constants = {});
+                   const std::function<std::string(Node)>& kernel_name, Node constants = {},
+                   const Nodes& cpu_functions = {});
 
 // The bytes that a plan's state starts from; none if it has no state.
 std::string initial_state(Node plan);
@@ -86,6 +89,19 @@ struct Launch {
   std::vector<uint64_t> arguments;  // a scalar is in the low bytes of its cell
 };
 
+// One call of a func on the CPU. Its first arguments point to the tensors, on the GPU. The device
+// copies them all to the CPU, and copies back those that are written.
+struct CpuCall {
+  struct Tensor {
+    int64_t bytes = 0;
+    bool is_written = false;
+  };
+
+  uint64_t function = 0;  // its position among `cpu_functions`
+  std::vector<uint64_t> arguments;
+  std::vector<Tensor> tensors;
+};
+
 struct HostValues {
   const TenonArguments& arguments;
   std::vector<int64_t> counters;
@@ -98,7 +114,8 @@ struct HostValues {
 
   // Takes the plan's loops and branches, checks its assertions, and skips launches with no threads.
   void follow(Node steps, const Addresses& addresses,
-              const std::function<void(const Launch&)>& launch);
+              const std::function<void(const Launch&)>& launch,
+              const std::function<void(const CpuCall&)>& on_cpu = {});
 };
 
 }  // namespace tenon::gpu
