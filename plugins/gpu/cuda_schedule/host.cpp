@@ -5,6 +5,7 @@
 #include <tenon/analysis/pools.hpp>
 #include <tenon/analysis/simplify.hpp>
 #include <tenon/draft/access_parts.hpp>
+#include <tenon/draft/cpu_code.hpp>
 #include <tenon/draft/kinds/cuda.hpp>
 
 namespace tenon::cuda_schedule {
@@ -34,7 +35,7 @@ bool touches_memory(Node statement) {
 
 bool must_stay_on_host(Node statement) {
   return contains(statement, [](Node node) {
-    return node.is<LaunchThread, StorageSync, Return, CallExtern>();
+    return node.is<LaunchThread, StorageSync, Return, CallExtern>() || gpu::is_on_cpu(node);
   });
 }
 
@@ -138,7 +139,7 @@ Node in_scope(Node pointer, std::string_view scope) {
 }
 
 Host::Host(Node module, Mapper mapper)
-    : module_(with_loaded_names_stored(module)),
+    : module_(gpu::with_cpu_code_settled(with_loaded_names_stored(module))),
       entry_(entry_of(module_)),
       mapper_(std::move(mapper)),
       dependences_(module_),
