@@ -8,6 +8,7 @@
 #include <unordered_set>
 
 #include <tenon/draft/access_parts.hpp>
+#include <tenon/draft/cpu_code.hpp>
 #include <tenon/draft/search.hpp>
 
 namespace tenon::gpu {
@@ -134,6 +135,7 @@ class Sinker {
     NodeSet on_host;
     visit(function.body(), [&](Node node) {
       if (node.is<Load, Store>()) on_host.insert(data_of(node));
+      if (is_on_cpu(node)) visit(node, [&](Node part) { on_host.insert(part); });
       return !is_launch(node);
     });
     NodeSet pointers;
