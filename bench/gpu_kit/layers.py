@@ -68,6 +68,29 @@ def elementwise(folder: Path) -> Case:
     return Case(program, [a, b], np.maximum(a - b, 0) * a, 1e-3)
 
 
+ON_CPU = """@I.ir_module
+class Module:
+    @T.prim_func(private=True)
+    def scan(x: T.Buffer((5000,), "int32"), y: T.Buffer((5000,), "int32")):
+        T.func_attr({"target": T.target("llvm")})
+        y[0] = x[0]
+        for i in range(1, 5000):
+            y[i] = y[i - 1] + x[i]
+
+    @R.function
+    def main(x: R.Tensor((5000,), "int32")):
+        sums = R.call_tir(Module.scan, (R.multiply(x, x),), R.Tensor((5000,), "int32"))
+        return R.subtract(sums, x)
+"""
+
+
+def function_on_cpu(folder: Path) -> Case:
+    """It reads one kernel's results, and the next kernel reads its own."""
+    x = random("int32", 5000)
+    (folder / "program.py").write_text(ON_CPU)
+    return Case(folder / "program.py", [x], (x * x).cumsum(dtype=np.int32) - x)
+
+
 SMALL: dict[str, Callable[[Path], Case]] = {
     "convolution_float32": partial(convolution, "float32", 9, 16, 24),
     "convolution_float16": partial(convolution, "float16", 9, 16, 24),
@@ -81,6 +104,7 @@ SMALL: dict[str, Callable[[Path], Case]] = {
     "softmax_short": partial(row_softmax, 37, 6),
     "softmax_long": partial(row_softmax, 2, 16388),
     "elementwise": elementwise,
+    "function_on_cpu": function_on_cpu,
 }
 LARGE = {
     "convolution_float32": partial(convolution, "float32", 56, 64, 128),
