@@ -52,8 +52,8 @@ Node nested_in(Node artifact, Node inner) {
   return artifact.with_attr("files", files).with_attr("cpu", inner.with_attr("files", {}));
 }
 
-Service<TenonDevice> host_device() {
-  return acquire<TenonDevice>(TENON_DEVICE, "host", Need::kRequired);
+Service<TenonDevice> cpu_device() {
+  return acquire<TenonDevice>(TENON_DEVICE, option("cpu").text(), Need::kRequired);
 }
 
 // The CPU's copy of a tensor. Nothing may be under way on it when it goes.
@@ -96,7 +96,8 @@ Node with_cpu_artifact(Node artifact, const Nodes& functions) {
 Node with_cpu_artifact_precompiled(Node artifact) {
   const Node inner = cpu_artifact_in(artifact);
   if (!inner) return artifact;
-  const Service<TenonDevice> device = host_device();
+  const Service<TenonDevice> device = cpu_device();
+  if (device->precompile == nullptr) return artifact;
   TenonNode precompiled = 0;
   check(device->precompile(device.call, inner.handle(), &precompiled));
   return nested_in(artifact, Node(precompiled));
@@ -112,7 +113,7 @@ Node cpu_artifact_in(Node artifact) {
 }
 
 CpuInstance::CpuInstance(Node cpu_artifact)
-    : device_(host_device()), instance_(nullptr, device_->close) {
+    : device_(cpu_device()), instance_(nullptr, device_->close) {
   void* opened = nullptr;
   check(device_->open(device_.call, cpu_artifact.handle(), device_->raw_memory, &opened));
   instance_.reset(opened);

@@ -1,5 +1,5 @@
 // The funcs for the CPU as the device "cuda" runs them: an artifact of the generator "c" within its
-// own, which the device "host" builds and runs.
+// own, which the device that the option `cpu` names builds and runs.
 #pragma once
 
 #include <memory>

@@ -9,7 +9,7 @@
 namespace tenon::gpu {
 namespace {
 
-// Empty if there is none.
+// None if there is no such code.
 Node first_on_cpu(Node statement) {
   if (is_on_cpu(statement)) return statement;
   for (const Node part : statement) {

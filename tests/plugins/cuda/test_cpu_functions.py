@@ -130,7 +130,7 @@ class Module:
 @pytest.mark.parametrize("is_precompiled", [False, True])
 def test_the_device_runs_a_built_folder(is_precompiled, tmp_path):
     out, env = tmp_path / "out", {**DRIVER, "DRIVER_LOG": tmp_path / "log"}
-    flags = ["--precompile"] if is_precompiled else []
+    flags = ["--precompile", "--set=host.flags=-O1"] if is_precompiled else []
     harness.tenon("build", harness.script(tmp_path, ALL_ON_CPU), "-p", "cuda", "-o", out, *flags)
     if is_precompiled:
         env["CC"] = "no-such-compiler"
@@ -148,6 +148,29 @@ def test_the_next_kernel_sees_its_results(tmp_path):
     env = {**DRIVER, "DRIVER_LOG": tmp_path / "log", "DRIVER_ARGS": "v"}
     harness.run(path, [TEN], pipeline="cuda", env=env)
     assert (tmp_path / "log").read_text().endswith(f" v{SCANNED[0]:f}\n")
+
+
+@needs_toolkit
+def test_tensors_that_are_copied_back_share_no_bytes(tmp_path):
+    """`dead` is not needed by the time that `kept` is written, but it is copied back later."""
+    names = ["x", "dead", "between", "kept"]
+    params = ", ".join(f'{name}: T.Buffer((10,), "float32")' for name in names)
+    chain = f"""
+    @T.prim_func(private=True)
+    def chain({params}):
+        T.func_attr({{"target": T.target("llvm")}})
+        for i in range(10):
+            dead[i] = x[i] + T.float32(1)
+        for i in range(10):
+            between[i] = dead[9 - i]
+        for i in range(10):
+            kept[i] = between[9 - i] - T.float32(1)
+    """
+    lines = [f'{name} = T.alloc_buffer((10,), "float32")' for name in names[:0:-1]]
+    lines += ["Module.chain(x, dead, between, kept)", "Module.scan(kept, y)"]
+    env = {**DRIVER, "DRIVER_LOG": tmp_path / "log"}
+    [y] = harness.run(module(tmp_path, chain + func(*lines)), [TEN], pipeline="cuda", env=env)
+    np.testing.assert_array_equal(y, SCANNED)
 
 
 @needs_toolkit
@@ -202,6 +225,22 @@ def test_a_function_that_calls_kernels_is_not_the_cpus(tmp_path):
     path = module(tmp_path, both + func("Module.both(x, y)"))
     [y] = harness.run(path, [TEN], pipeline="cuda-emulate", warns="it calls a function for the GPU")
     np.testing.assert_array_equal(y, [0, *(2 * TEN[1:])])
+
+
+def test_its_local_array_stays_out_of_the_kernels(tmp_path):
+    swap = """
+    @T.prim_func(private=True)
+    def swap(y: T.Buffer((10,), "float32")):
+        T.func_attr({"target": T.target("llvm")})
+        kept = T.decl_buffer((1,), "float32", scope="local")
+        T.evaluate(T.call_extern("handle", "memcpy", kept.data, y.data, 4))
+        y[0] = y[9]
+        T.evaluate(T.call_extern("handle", "memcpy", T.address_of(y[9]), kept.data, 4))
+    """
+    path = module(tmp_path, swap + func("Module.double(x, y)", "Module.swap(y)"))
+    harness.tenon("build", path, "-p", "cuda", "-o", tmp_path / "out")
+    _, y = OnCpu(tmp_path / "out").launch([TEN, TEN * 0])
+    np.testing.assert_array_equal(y, 2 * TEN[[9, *range(1, 9), 0]])
 
 
 def test_the_entry_becomes_kernels(tmp_path):
