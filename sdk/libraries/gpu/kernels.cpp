@@ -5,10 +5,10 @@
 #include <algorithm>
 #include <tenon/analysis/bounds.hpp>
 #include <tenon/analysis/pools.hpp>
+#include <tenon/draft/cpu_code.hpp>
 #include <unordered_set>
 
 #include <tenon/draft/access_parts.hpp>
-#include <tenon/draft/cpu_code.hpp>
 #include <tenon/draft/search.hpp>
 
 namespace tenon::gpu {
