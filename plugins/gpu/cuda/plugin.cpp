@@ -1,8 +1,11 @@
+#include <tenon/draft/cpu_code.hpp>
 #include <tenon/kind_services.hpp>
 
+#include "cuda/cpu_functions.hpp"
 #include "cuda/device.hpp"
 #include "cuda/kinds.hpp"
 #include "cuda/passes.hpp"
+#include "cuda/streams.hpp"
 
 namespace cuda = tenon::cuda;
 
@@ -10,7 +13,7 @@ TENON_COMPONENTS(
     tenon::pass<cuda::choose_card>("cuda"), tenon::pass<cuda::bind_threads>("bind-threads"),
     tenon::pass<cuda::legalize>("legalize-cuda"), tenon::pass<cuda::split_kernels>("split-kernels"),
     tenon::codegen<cuda::generate>("cuda"), tenon::importer<cuda::import_compiled>("ptx"),
-    tenon::device<cuda::CudaInstance>("cuda"),
+    tenon::device<cuda::CudaInstance>("cuda"), cuda::streams_service("cuda"),
     tenon::expander<cuda::expand_fill_fragment>(cuda::kFillFragment),
     tenon::expander<cuda::expand_matrix_transfer>(cuda::kLoadMatrix),
     tenon::expander<cuda::expand_matrix_transfer>(cuda::kStoreMatrix),
@@ -24,4 +27,6 @@ TENON_COMPONENTS(
     tenon::expander<cuda::expand_shuffle>(cuda::kShuffleDown),
     tenon::expander<cuda::expand_shuffle>(cuda::kShuffleXor),
     tenon::expander<cuda::expand_active_mask>(cuda::kActiveMask),
+    tenon::expander<cuda::expand_on_cpu>(tenon::gpu::kOnCpu),
+    tenon::expander<cuda::expand_launch>(tenon::gpu::kCallOnCpu),
     tenon::expander<cuda::expand_launch>(cuda::kLaunch));

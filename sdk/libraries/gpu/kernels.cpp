@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <tenon/analysis/bounds.hpp>
 #include <tenon/analysis/pools.hpp>
+#include <tenon/draft/cpu_code.hpp>
 #include <unordered_set>
 
 #include <tenon/draft/access_parts.hpp>
@@ -138,6 +139,7 @@ class Sinker {
     NodeSet on_host;
     visit(function.body(), [&](Node node) {
       if (node.is<Load, Store>()) on_host.insert(data_of(node));
+      if (is_on_cpu(node)) visit(node, [&](Node part) { on_host.insert(part); });
       return !is_launch(node);
     });
     NodeSet pointers;

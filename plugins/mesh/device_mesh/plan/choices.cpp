@@ -99,11 +99,14 @@ std::optional<Choice> Chooser::choice_for(const Operation& operation, const Pick
     choice.layouts.push_back(flow_.layouts.add(layout));
   }
   if (stage == nullptr || stage->callee) return choice;
-  choice.operations = choice.work * operations_in(*stage);
+  choice.operations = choice.work * operations_in(*stage, flow_.symbols);
   for (size_t index = 0; index < choice.layouts.size(); ++index) {
     const int64_t bytes = flow_.layouts.largest(choice.layouts[index]) *
                           stage->operands[index].buffer.dtype().bytes();
-    choice.operations += kOperationsPerByte * static_cast<double>(bytes);
+    const std::optional<size_t> source = operation.ports[index].reads;
+    const bool is_loaded = source && flow_.tensors[*source].is_loaded();
+    choice.operations +=
+        (is_loaded ? kOperationsPerLoadedByte : kOperationsPerByte) * static_cast<double>(bytes);
   }
   return choice;
 }
