@@ -16,7 +16,7 @@ def test_a_shipped_plugin_passes(library):
     assert [rule["result"] for rule in rules[:2]] == ["passed", "passed"]
     if library.stem in ("loops", "allocators", "lower_peak"):
         # The samples are too small for these, or for another instruction set.
-        passes = ("compact-buffers", "tile-products", "offer-maps")
+        passes = ("compact-buffers", "tile-products", "offer-maps", "read-hints")
         idle = {f"pass {name}: same results" for name in passes}
         assert {rule["result"] for rule in rules if rule["rule"] not in idle} == {"passed"}
     if library.stem == "x86":  # so the built-in layers are read, and reach an emitter

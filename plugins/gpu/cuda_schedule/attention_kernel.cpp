@@ -32,6 +32,7 @@ class AttentionKernel {
   AttentionKernel(const Attention& attention, const AttentionTile& tile)
       : scoring_(attention.scores),
         weighing_(attention.results),
+        last_largest_(attention.largest),
         total_(attention.total),
         tile_(tile),
         dtype_(scoring_.position_type()),
@@ -206,21 +207,20 @@ class AttentionKernel {
     });
   }
 
-  void over_row_lanes(Buffer array, Node slot, TenonKind operation) {
+  void over_row_lanes(Buffer array, Node slot, const Fold& fold) {
     for (int64_t distance = 1; distance < kRowLanes; distance *= 2) {
       const Node other =
           code_.bind("other", from_row_lane(gpu::kShuffleXor, get(array, slot), integer(distance)));
-      set(array, slot, make(operation, {get(array, slot), other}));
+      set(array, slot, fold(get(array, slot), other));
     }
   }
 
-  // A NaN may get lost in the maximum, but its own weight spoils the total and all sums.
   void turn_into_weights(Node half) {
     const Node before = code_.bind("before", get(largest_, half));
     for_each_column(tile_.keys, half, [&](Node slot, Node /*column*/) {
-      set(largest_, half, binary<Max>(get(largest_, half), get(scores_, slot)));
+      set(largest_, half, kLargestScore(get(largest_, half), get(scores_, slot)));
     });
-    over_row_lanes(largest_, half, Max::kKind);
+    over_row_lanes(largest_, half, kLargestScore);
     // While all keys are masked, there is nothing to measure from.
     const Node is_masked = binary<Eq>(get(largest_, half), real(-HUGE_VAL, kFloat32));
     const Node base = code_.bind(
@@ -237,12 +237,13 @@ class AttentionKernel {
   }
 
   void finish_row(Node half) {
-    over_row_lanes(totals_, half, Add::kKind);
+    over_row_lanes(totals_, half, kSumOfWeights);
     // If all keys were masked, the plain loops get NaN for each weight.
     const Node spoil = code_.bind(
         "spoil",
         make(Select::kKind, {binary<Gt>(key_count_, 0), get(largest_, half) - get(largest_, half),
                              real(0, kFloat32)}));
+    code_.add(let(last_largest_, get(largest_, half)));
     code_.add(let(total_, get(totals_, half) + spoil));
     const Node query = first_query_ + cast(dtype_, own_row(half));
     const Counters& columns = weighing_.b.lines;
@@ -257,6 +258,7 @@ class AttentionKernel {
 
   const Matmul& scoring_;
   const Matmul& weighing_;
+  Node last_largest_;
   Node total_;
   AttentionTile tile_;
   DType dtype_;  // of positions among all queries and keys

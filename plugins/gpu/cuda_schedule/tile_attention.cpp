@@ -5,7 +5,7 @@
 //   for key: largest = max(largest, scores[key])
 //   total = 0
 //   for key: power = exp(scores[key] - largest); total += power; weights[key] = power
-//   for column: g(sum over key of weights[key] * values[...], total)
+//   for column: g(sum over key of weights[key] * values[...], largest, total)
 //
 // The columns must not depend on each other, as they go to different threads.
 #include <algorithm>
@@ -57,7 +57,7 @@ class AttentionReader {
       factor->is_gathered = !factor->lies_along(factor->depth.back(), host_);
     results->b.is_depth_major = false;
     results->b.is_gathered = !results->b.lies_along(results->b.lines.back(), host_);
-    return Attention{*scores, *results, total_};
+    return Attention{*scores, *results, last_largest_, total_};
   }
 
  private:
@@ -98,8 +98,8 @@ class AttentionReader {
     largest_ = set_to(steps_[1], -HUGE_VAL);
     sum_ = set_to(steps_[3], 0);
     if (!largest_ || !sum_ || first.size() != 1 || second.size() != 3) return false;
-    const FoldStep grows{{.operation = Max::kKind, .keeps_nan = true}, largest_, {}};
-    const FoldStep adds{{.operation = Add::kKind}, sum_, {}};
+    const FoldStep grows{kLargestScore, largest_, {}};
+    const FoldStep adds{kSumOfWeights, sum_, {}};
     const Let power(second[0]);
     weights_ = Buffer(Store(second[2]).buffer());
     return power && weights_.dtype().is_float() && weights_.dtype().lanes == 1 &&
@@ -110,8 +110,9 @@ class AttentionReader {
   }
 
   bool read_results(Matmul& results) const {
-    results.epilogue =
-        rewrite(results.epilogue, [&](Node node) { return equal(node, sum_) ? total_ : node; });
+    results.epilogue = rewrite(results.epilogue, [&](Node node) {
+      return equal(node, sum_) ? total_ : equal(node, largest_) ? last_largest_ : node;
+    });
     const Counter& key = results.depth[0];
     return results.depth.size() == 1 && equal(key.extent, For(steps_[0]).stop()) &&
            !results.a.condition && equal(results.a.element, load(weights_, {key.var})) &&
@@ -152,6 +153,7 @@ class AttentionReader {
   Buffer weights_;
   Load largest_;
   Load sum_;
+  Node last_largest_ = var("largest", kFloat32);
   Node total_ = var("total", kFloat32);
 };
 

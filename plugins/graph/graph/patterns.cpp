@@ -34,12 +34,24 @@ bool is_map_of(Node value, const std::function<Scalar(Scalar)>& formula) {
          equal(each.formula(), op::Map(elementwise(each[1], formula)).formula());
 }
 
+bool is_cast(Node value) {
+  const op::Map map(value);
+  return map.inputs().size() == 1 && map[1].dtype() != map.dtype() &&
+         equal(map.formula(), op::Map(converted(map[1], map.dtype())).formula());
+}
+
 std::optional<std::pair<Tensor, Tensor>> operands_of(TenonKind kind, Node value) {
   const op::Map each(value);
-  const Node formula = each.formula();
+  // Floats of 16 bits are computed in 32.
+  const bool is_narrow = working_dtype(each.dtype()) != each.dtype();
+  const auto uncast = [&](Node part) { return is_narrow && part.is<Cast>() ? part[0] : part; };
+  const Node formula = uncast(each.formula());
   if (formula.kind() != kind || each.inputs().size() != 2) return std::nullopt;
-  if (op::Element(formula[0]).input().constant() != 0) return std::nullopt;
-  if (op::Element(formula[1]).input().constant() != 1) return std::nullopt;
+  for (const int64_t side : {0, 1}) {
+    const op::Element element(uncast(formula[side]));
+    if (element.input().constant() != side || (is_narrow && element.dtype() != each.dtype()))
+      return std::nullopt;
+  }
   return std::pair<Tensor, Tensor>(each[1], each[2]);
 }
 

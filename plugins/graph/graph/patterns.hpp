@@ -11,6 +11,9 @@ namespace tenon::graph {
 // Whether the value is an `nn.map` of one input with just this formula.
 bool is_map_of(Node value, const std::function<Scalar(Scalar)>& formula);
 
+// Whether the value is an `nn.map` that only changes its input's dtype.
+bool is_cast(Node value);
+
 // The two inputs, if the value is an `nn.map` that only applies this kind to them.
 std::optional<std::pair<Tensor, Tensor>> operands_of(TenonKind kind, Node value);
 

@@ -13,12 +13,6 @@
 namespace tenon::graph {
 namespace {
 
-bool is_cast(Node value) {
-  const op::Map map(value);
-  return map.inputs().size() == 1 && map[1].dtype() != map.dtype() &&
-         equal(map.formula(), op::Map(converted(map[1], map.dtype())).formula());
-}
-
 // A TFLite layer of floats, as the primitive that can take narrower ones; none for anything else.
 Tensor as_primitive(Node layer) {
   if (!layer.is<op::Conv2d, op::DepthwiseConv2d, op::FullyConnected>() || layer.dtype() != kFloat32)

@@ -101,7 +101,7 @@ Node with_quantized_weights(Node value, const Rewriter& graph) {
     return is_weights(product.b()) && source_of(product.a(), graph) ? as_dense(product) : Tensor();
   }
   const auto terms = operands_of(Add::kKind, value);
-  if (!terms) return {};
+  if (!terms || value.dtype() != kFloat32) return {};
   for (const auto& [sum, offsets] : {*terms, {terms->second, terms->first}}) {
     const op::Convolve layer(graph.producer(sum));
     if (layer && !layer.bias() && graph.has_one_use(sum) && is_weights(layer.filter()) &&
@@ -159,7 +159,7 @@ Tensor int8_arithmetic(Node floats, Attrs attrs, Node type, const Rewriter& grap
   const auto operands = sum ? sum : operands_of(Mul::kKind, floats);
   const Stored a = operands ? source_of(operands->first, graph) : Stored();
   const Stored b = operands ? source_of(operands->second, graph) : Stored();
-  if (!a || !b) return {};
+  if (!a || !b || floats.dtype() != kFloat32) return {};
   add_side(attrs, "a_scale", "a_zero_point", a);
   add_side(attrs, "b_scale", "b_zero_point", b);
   if (sum) return if_accepted(op::Add::make({a.integers, b.integers}, attrs, type));

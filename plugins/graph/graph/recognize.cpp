@@ -47,20 +47,70 @@ class Recognizer {
 
   // softmax(query @ key * scale + bias) @ values
   [[nodiscard]] Tensor attention(Node value) const {
-    const op::Softmax weights(is_matmul(value) ? private_source(value[0]) : Node());
-    if (!weights || weights.beta()) return {};
-    Tensor scores = weights.input();
-    Tensor bias;
-    if (const auto sum = operands_of(Add::kKind, private_source(scores)))
-      std::tie(scores, bias) = *sum;
-    const auto [unscaled, scale] = with_factor(scores);
-    const Node product = private_source(unscaled ? unscaled : scores);
-    if (!is_matmul(product) || !graph_.has_one_use(scores)) return {};
-    return made<op::Attention>({product[0], move_axis(product[1], -1, -2), value[1], bias},
-                               {{op::Attention::Key::scale, real(unscaled ? scale : 1)}});
+    if (!is_matmul(value)) return {};
+    const Tensor with_nans = before_nans_go(value[0]);
+    const op::Softmax weights(with_nans ? source(with_nans) : private_source(value[0]));
+    const op::Softmax widened(
+        is_cast(private_source(value[0])) ? private_source(source(value[0])[1]) : Node());
+    if (weights && !weights.beta()) return attention_of(weights.input(), value, bool(with_nans));
+    // A model in 16 bits may take its softmax in 32.
+    const Node cast =
+        widened.dtype() == kFloat32 && !widened.beta() ? private_source(widened.input()) : Node();
+    return is_cast(cast) && cast[1].dtype() == value.dtype() ? attention_of(cast[1], value, false)
+                                                             : Tensor();
   }
 
  private:
+  [[nodiscard]] Tensor attention_of(Tensor scores, Node result, bool drops_nans) const {
+    Tensor bias;
+    if (const auto sum = operands_of(Add::kKind, private_source(scores)))
+      std::tie(scores, bias) = *sum;
+    double scale = 1;
+    const Node product = private_source(without_factor(scores, scale));
+    if (!is_matmul(product) || !graph_.has_one_use(scores)) return {};
+    // One query gains nothing from a nest of its own, and its spelt-out steps are fused.
+    if (drops_nans && Tensor(product).extent(-2) == 1) return {};
+    const Tensor query = without_factor(product[0], scale);
+    const Tensor key = untransposed(without_factor(product[1], scale));
+    if (!std::isnormal(static_cast<float>(scale))) return {};
+    return made<op::Attention>({query, key, result[1], bias ? with_rank(bias, query.rank()) : bias},
+                               {{op::Attention::Key::scale, real(scale)},
+                                {op::Attention::Key::zero_rows, str(drops_nans ? "nan" : "")}});
+  }
+
+  // The x of `where(isnan(x), 0, x)`, with which PyTorch follows its softmax.
+  [[nodiscard]] Tensor before_nans_go(Node tensor) const {
+    const op::Map choice(private_source(tensor));
+    if (choice.inputs().size() != 3 || !choice[1].dtype().is_bool()) return {};
+    const Node test = source(choice[1]);
+    const bool is_where = equal(
+        choice.formula(), op::Map(elementwise(choice[1], choice[2], choice[3], choose)).formula());
+    const bool drops_nans = is_where && is_map_of(test, is_nan) && test[1] == choice[3] &&
+                            number_in(choice[2]) == 0 &&
+                            Tensor(choice).shape() == Tensor(choice[3]).shape();
+    return drops_nans ? choice[3] : Node();
+  }
+
+  // Takes a constant factor out of the tensor, and into the scale.
+  [[nodiscard]] Tensor without_factor(Tensor tensor, double& scale) const {
+    const auto [rest, factor] = with_factor(tensor);
+    if (!rest || rest.shape() != tensor.shape()) return tensor;
+    scale *= factor;
+    return rest;
+  }
+
+  // With its last two axes swapped. An exporter may have swapped them with the others joined.
+  [[nodiscard]] Tensor untransposed(Tensor tensor) const {
+    const op::Transpose moved(source(tensor).is<Reshape>() ? source(source(tensor)[0]) : Node());
+    const bool is_joined = moved.axes().integers() == Axes{0, 2, 1} &&
+                           Tensor(moved).extent(-1) == tensor.extent(-1) &&
+                           Tensor(moved).extent(-2) == tensor.extent(-2);
+    if (!is_joined) return move_axis(tensor, -1, -2);
+    Shape shape = tensor.shape();
+    std::swap(shape[shape.size() - 2], shape.back());
+    return reshape(moved.input(), shape);
+  }
+
   [[nodiscard]] Node source(Node tensor) const { return graph_.producer(tensor); }
 
   [[nodiscard]] Node private_source(Node tensor) const {
@@ -107,7 +157,7 @@ class Recognizer {
   static bool is_matmul(Node value) {
     const op::Product product(value);
     const size_t rank = shape_of(product).size();
-    if (rank < 2 || product.a().dtype() != kFloat32 || product.b().dtype() != kFloat32)
+    if (rank < 2 || product.a().dtype() != value.dtype() || product.b().dtype() != value.dtype())
       return false;
     Axes rows = all_axes(static_cast<int64_t>(rank));
     Axes columns = rows;
@@ -121,9 +171,10 @@ class Recognizer {
 }  // namespace
 
 Node recognized(Node value, const Rewriter& graph) {
-  if (value.dtype() != kFloat32) return {};
+  if (working_dtype(value.dtype()) != kFloat32) return {};
   const Recognizer recognizer(graph);
-  for (const auto attempt : {&Recognizer::layer_norm, &Recognizer::gelu, &Recognizer::attention}) {
+  for (const auto attempt : {&Recognizer::attention, &Recognizer::layer_norm, &Recognizer::gelu}) {
+    if (value.dtype() != kFloat32 && attempt != &Recognizer::attention) break;
     // A constant may have given the result its leading axes.
     if (const Tensor whole = (recognizer.*attempt)(value))
       return reshape(whole, Tensor(value).shape());

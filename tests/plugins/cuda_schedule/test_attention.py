@@ -91,3 +91,64 @@ def test_the_emitted_kernel_runs_on_the_cpu(tmp_path):
     status, y = OnCpu(folder).launch([*given.values(), np.zeros_like(expected)])
     assert status == 0
     np.testing.assert_allclose(y, expected, atol=1e-5)
+
+
+# As PyTorch exports scaled_dot_product_attention.
+EXPORTED = """g ({0}[1, 2, 20, 16] q, {0}[1, 2, 40, 16] k, {0}[1, 2, 40, 16] v, {0}[20, 40] mask)
+        => ({0}[1, 2, 20, 16] y) {{
+    joined = Reshape(k, three_axes)
+    swapped = Transpose<perm = [0, 2, 1]>(joined)
+    keys = Reshape(swapped, four_axes)
+    a = Mul(q, root)
+    b = Mul(keys, root)
+    scores = MatMul(a, b)
+    masked = Add(scores, mask)
+    weights = Softmax<axis = -1>(masked)
+    is_nan = IsNaN(weights)
+    safe = Where(is_nan, zero, weights)
+    y = MatMul(safe, v)
+}}"""
+
+
+def masked_inputs(dtype, key_heads=2):
+    shapes = {"q": (1, 2, 20, 16), "k": (1, key_heads, 40, 16), "v": (1, key_heads, 40, 16)}
+    given = {name: floats(*shape, seed=seed) for seed, (name, shape) in enumerate(shapes.items())}
+    given["mask"] = floats(20, 40)
+    given["mask"][2], given["mask"][3, 5], given["mask"][4, :33] = -np.inf, np.nan, -np.inf
+    return {name: x.astype(dtype) for name, x in given.items()}
+
+
+def attended(given, scale, bias=0):
+    q, k, v, mask = (x.astype(float) for x in given.values())
+    with np.errstate(invalid="ignore"):
+        return softmax(q @ k.swapaxes(2, 3) * scale + mask + bias) @ v
+
+
+@pytest.mark.parametrize("pipeline", ["cuda-emulate", "host", "mcu"])
+@pytest.mark.parametrize("dtype", ["float32", "float16"])
+def test_pytorchs_form_gives_zeros_for_nans(dtype, pipeline, tmp_path):
+    constants = {"three_axes": [2, 40, 16], "four_axes": [1, 2, 16, 40]}
+    constants |= {"root": np.array(0.5, dtype), "zero": np.array(0, dtype)}
+    path = onnx_models.write(tmp_path, EXPORTED.format(dtype.removesuffix("32")), **constants)
+    given = masked_inputs(dtype)
+    expected = np.nan_to_num(attended(given, 0.25))
+    metrics = check(path, given, expected, pipeline=pipeline, tolerance=1e-3)
+    if pipeline == "cuda-emulate":
+        assert metrics["cuda.launches"] == 1
+        assert metrics["cuda.tensor_core_share"] == (dtype == "float16")
+
+
+@pytest.mark.parametrize("pipeline", ["cuda-emulate", "host"])
+@pytest.mark.parametrize("key_heads", [1, 2])
+def test_onnxs_operator_gives_zeros_only_for_masked_rows(key_heads, pipeline, tmp_path):
+    text = f"""g (float[1, 2, 20, 16] q, float[1, {key_heads}, 40, 16] k,
+                  float[1, {key_heads}, 40, 16] v, float[20, 40] mask) => (float[1, 2, 20, 16] y) {{
+        y = Attention<is_causal = 1>(q, k, v, mask)
+    }}"""
+    given = masked_inputs("float32", key_heads)
+    given["mask"][3, 5], given["mask"][3, 1] = 0, np.nan
+    expected = attended(given, 0.25, np.triu(np.full((20, 40), -np.inf), 1))
+    expected[:, :, [2, 4]] = 0
+    metrics = check(onnx_models.write(tmp_path, text, opset=23), given, expected, pipeline=pipeline)
+    # One launch makes the bias.
+    assert pipeline == "host" or metrics["cuda.launches"] == 2

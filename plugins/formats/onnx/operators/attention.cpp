@@ -42,8 +42,7 @@ Scalar masked(Point& point, Tensor mask, Scalar score, const Extent& keys) {
 }
 
 // The scores, with minus infinity for each key that a query does not see.
-Tensor with_masks(Call& call, Tensor scores) {
-  const Shape shape = scores.shape();
+Tensor with_masks(Call& call, const Shape& shape, DType dtype, const Formula& unmasked) {
   const bool is_causal = call.flag("is_causal");
   const int64_t left = call.integer("left_window_size", -1);
   const int64_t right = call.integer("right_window_size", -1);
@@ -55,12 +54,12 @@ Tensor with_masks(Call& call, Tensor scores) {
   }
   if (mask) call.assume_ordered(1, mask.extent(3), "its mask is empty");
   if (mask) call.assume_ordered(mask.extent(3), shape[3], "its mask is longer than its keys");
-  return tabulate(shape, scores.dtype(), [&](Point& point) {
+  return tabulate(shape, dtype, [&](Point& point) {
     const Scalar key = point.at[3];
     const Scalar length = lengths ? point.raw(lengths, {point.at[0]}) : Scalar(shape[3]);
     const Scalar past = call.optional(4) ? Scalar(call[4].extent(2)) : Scalar(0);
     const Scalar behind = point.at[2] + (lengths ? length - shape[2] : past) - key;
-    Scalar score = mask ? masked(point, mask, point.raw(scores), shape[3]) : point.raw(scores);
+    Scalar score = mask ? masked(point, mask, unmasked(point), shape[3]) : unmasked(point);
     if (lengths) score = choose(key < length, score, -HUGE_VAL);
     if (left >= 0) score = choose(behind <= left, score, -HUGE_VAL);
     if (is_causal || right >= 0)
@@ -78,6 +77,45 @@ Tensor grouped_heads_product(Call& call, Tensor a, Tensor b) {
                  {a.extent(0), a.extent(1), a.extent(2), b.extent(3)});
 }
 
+// What the masks add to the scores, along just the axes that it varies on; none if there is no
+// mask.
+Tensor bias_for(Call& call, const Tensor& scores) {
+  const bool has_window = call.flag("is_causal") || call.integer("left_window_size", -1) >= 0 ||
+                          call.integer("right_window_size", -1) >= 0;
+  if (!has_window && !call.optional(3)) return {};
+  Shape shape = scores.shape();
+  for (const int64_t axis : all_axes(has_window ? 2 : 3)) {
+    if (!call.optional(3) || with_rank(call[3], 4).extent(axis) == 1) shape[axis] = 1;
+  }
+  return with_masks(call, shape, scores.dtype(),
+                    [&](Point&) { return Scalar(0).to(scores.dtype()); });
+}
+
+// As one operator, which back ends have their own nests for; none if that cannot state it.
+Tensor as_one_operator(Call& call, Tensor query, Tensor keys, Tensor values, const Tensor& scores) {
+  const Extent group = floor_div(query.extent(1), most(keys.extent(1), 1));
+  const auto agrees = [&](Tensor each) {
+    return each.dtype() == query.dtype() && each.extent(0) == query.extent(0) &&
+           each.extent(1) * group == query.extent(1) && each.extent(2) == keys.extent(2);
+  };
+  if (call.real("softcap", 0) > 0 || call.optional(6) || query.extent(2) == 1 || !agrees(keys) ||
+      !agrees(values) || query.extent(3) != keys.extent(3) || !(query.extent(3).constant() > 0) ||
+      scores.dtype() != kFloat32) {
+    return {};
+  }
+  const auto in_groups = [&](Tensor x) {
+    if (!x || group == 1) return x;
+    const bool has_all_heads = x.extent(1) == query.extent(1);
+    return reshape(x, {x.extent(0), has_all_heads ? keys.extent(1) : x.extent(1),
+                       has_all_heads ? group : 1, x.extent(2), x.extent(3)});
+  };
+  const double scale = call.real("scale", 1 / std::sqrt(query.extent(3).lowest()));
+  const Tensor result = made<op::Attention>(
+      {in_groups(query), in_groups(keys), in_groups(values), in_groups(bias_for(call, scores))},
+      {{op::Attention::Key::scale, real(scale)}, {op::Attention::Key::zero_rows, str("masked")}});
+  return reshape(result, {query.extent(0), query.extent(1), query.extent(2), values.extent(3)});
+}
+
 Tensors attention(Call& call) {
   call.ignore({"softmax_precision"});
   const Tensor query = floats(by_head(call, call[0], "q_num_heads"));
@@ -91,14 +129,16 @@ Tensors attention(Call& call) {
       });
   const Tensor capped =
       cap > 0 ? elementwise(raw, [&](Scalar x) { return apply(Tanh::kKind, x / cap) * cap; }) : raw;
-  const Tensor scores = with_masks(call, capped);
+  const Tensor scores = with_masks(call, capped.shape(), capped.dtype(),
+                                   [&](Point& point) { return point.raw(capped); });
   const Tensor weights = elementwise(
       made<op::Softmax>({scores}), fold("max", scores, {3}),
       [](Scalar weight, Scalar best) { return choose(equals(best, -HUGE_VAL), 0, weight); });
   const int64_t shown = call.integer("qk_matmul_output_mode", 0);
   require(shown >= 0 && shown < 4, "qk_matmul_output_mode must be 0 to 3");
-  const Tensor result = converted(grouped_heads_product(call, weights, values), query.dtype());
-  return {like_input(result, call[0]), keys, values,
+  const Tensor in_steps = converted(grouped_heads_product(call, weights, values), query.dtype());
+  const Tensor whole = as_one_operator(call, query, keys, values, scores);
+  return {like_input(whole ? whole : in_steps, call[0]), keys, values,
           converted(Tensors{raw, capped, scores, weights}[shown], query.dtype())};
 }
 

@@ -14,7 +14,8 @@ constexpr double kWorkForThreads = 1 << 20;
 class AttentionWriter {
  public:
   AttentionWriter(op::Attention node, const Nodes& buffers, builder::Nest& nest, int64_t lanes)
-      : nest_(nest),
+      : node_(node),
+        nest_(nest),
         lanes_(lanes),
         scale_(real(node.scale().real(), kFloat32)),
         query_(buffers[0]),
@@ -98,7 +99,10 @@ class AttentionWriter {
     const Buffer largest = totals("max");
     update([&](Node i, Node j) { return make(Exp::kKind, {score(i, j) - load(largest, {i})}); });
     const Buffer sums = totals("sum");
-    update([&](Node i, Node j) { return binary<Div>(score(i, j), load(sums, {i})); });
+    update([&](Node i, Node j) {
+      const Scalar weight(binary<Div>(score(i, j), load(sums, {i})));
+      return unless_zero_row(node_, Scalar(load(largest, {i})), weight).node();
+    });
     multiply([&](Node i, Node j) { return element(result_, first_ + i, j); }, score,
              [&](Node k, Node j) { return element(values_, k, j); }, extent_of(values_, -1), keys);
   }
@@ -121,6 +125,7 @@ class AttentionWriter {
     return result;
   }
 
+  op::Attention node_;
   builder::Nest& nest_;
   int64_t lanes_;
   Node scale_;

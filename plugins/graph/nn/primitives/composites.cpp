@@ -85,6 +85,14 @@ Tensor unswapped(op::Attention node, int64_t operand, Tensor tensor) {
   return is_swapped(node, operand) ? transpose(tensor, with_heads_swapped(tensor.rank())) : tensor;
 }
 
+Scalar unless_zero_row(op::Attention node, Scalar largest, Scalar value) {
+  const std::string_view rows = node.zero_rows().text();
+  if (rows.empty()) return value;
+  require(rows == "masked" || rows == "nan", "zero_rows is 'masked', 'nan' or empty");
+  return choose(rows == "masked" ? equals(largest, -HUGE_VAL) : is_nan(largest - largest), 0,
+                value);
+}
+
 Tensor define_attention(op::Attention node) {
   const Tensor query = unswapped(node, 0, node.query());
   const Tensor key = unswapped(node, 1, node.key());
@@ -97,7 +105,13 @@ Tensor define_attention(op::Attention node) {
     const Scalar scaled = x[0] * node.scale().real();
     return x.size() == 1 ? scaled : scaled + x[1];
   });
-  const Tensor result = matmul(made<op::Softmax>({shifted}), converted(values, dtype), dtype);
+  Tensor weights = made<op::Softmax>({shifted});
+  if (!node.zero_rows().text().empty()) {
+    weights = elementwise(fold("max", shifted, {-1}), weights, [&](Scalar largest, Scalar weight) {
+      return unless_zero_row(node, largest, weight);
+    });
+  }
+  const Tensor result = matmul(weights, converted(values, dtype), dtype);
   return unswapped(node, 3, converted(result, query.dtype()));
 }
 

@@ -105,8 +105,9 @@ class QueryWriter {
       const Node sum = sum_of(keys, [&](Node key) {
         return cast(kFloat32, load(weights, {key})) * element(kValues, key, column);
       });
+      const Scalar ratio(binary<Div>(sum, total.get()));
       const Node mean =
-          make(Select::kKind, {binary<Gt>(keys, 0), binary<Div>(sum, total.get()), real(0)});
+          choose(Scalar(keys) > 0, unless_zero_row(node_, Scalar(largest), ratio), 0).node();
       nest_.add(store(buffers_.back(), place(kResult, query, column), cast(node_.dtype(), mean)));
     });
   }

@@ -34,6 +34,9 @@ Axes with_heads_swapped(int64_t rank);
 bool is_swapped(op::Attention node, int64_t operand);
 Tensor unswapped(op::Attention node, int64_t operand, Tensor tensor);
 
+// The value, or 0 in a row that `zero_rows` leaves with no weights. Its largest score tells which.
+Scalar unless_zero_row(op::Attention node, Scalar largest, Scalar value);
+
 // Whether it is attention of matrices, to which no bias adds rows or keys by broadcasting.
 bool has_plain_matrices(op::Attention node);
 
