@@ -70,10 +70,12 @@ class KernelPrinter : public DialectPrinter {
     body(kernel.body);
     if (region().can_fail)
       fill(status, fmt::format("[[maybe_unused]] int {}[1] = {{0}};", region().fault));
-    return fmt::format(
-        "extern \"C\" __global__ void {}{}({}) {{\n{}}}\n\n",
-        threads.constant() > 0 ? fmt::format("__launch_bounds__({}) ", threads.integer()) : "",
-        title, c_printer::join(params), finish());
+    // Unless it is told that one block on a multiprocessor will do, ptxas spills to fit more.
+    const std::string bounds =
+        fmt::format("__launch_bounds__({}{}) ", threads.integer(), is_hip() ? "" : ", 1");
+    return fmt::format("extern \"C\" __global__ void {}{}({}) {{\n{}}}\n\n",
+                       threads.constant() > 0 ? bounds : "", title, c_printer::join(params),
+                       finish());
   }
 
  private:
