@@ -110,9 +110,7 @@ def main() -> None:
     parser.add_argument("--seconds", type=float, default=120, help="for the emulator; 0 skips it")
     parser.add_argument("--archs", type=str.split, default="sm_75 sm_86 sm_90 sm_120")
     args = parser.parse_args()
-    titles = (
-        "Model | Launches | On one thread | Tensor cores | Workspace | Emulated | Spills"
-    )
+    titles = "Model | Launches | On one thread | Tensor cores | Workspace | Emulated | Spills"
     print(f"| {titles} |\n|---" + "|---:" * 6 + "|")
     is_onnx = (args.folders[0] / "models.json").exists()
     for model in onnx_models(args) if is_onnx else tflite_models(args):
