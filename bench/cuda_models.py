@@ -76,7 +76,7 @@ def spilled_bytes(source: Path, arch: str) -> int:
 
 
 def row_of(model: Model, args: argparse.Namespace, folder: Path) -> list[str]:
-    flags = [model.path, *model.flags, *(f"--set={setting}" for setting in args.set)]
+    flags = [str(model.path), *model.flags, *(f"--set={setting}" for setting in args.set)]
 
     def built(arch: str) -> dict[str, float]:
         command = [args.tenon, "build", *flags, "-p", "cuda", f"--set=cuda.arch={arch}"]
