@@ -53,7 +53,8 @@ class Narrower {
       return {};
     Nodes operands = value.operands();
     for (Node& factor : std::span(operands).first(count)) {
-      if (factor.dtype() != kFloat32 || !(factor = narrowed(factor))) return {};
+      factor = factor.dtype() == kFloat32 ? narrowed(factor) : Tensor();
+      if (!factor) return {};
     }
     Node result = value.with_operands(operands);
     if (value.is<op::Convolve>())
