@@ -68,7 +68,7 @@ class AttentionKernel {
     const Node step = var("step");
     const Node body = code_.statements_of([&] { take_keys(cast(dtype_, step) * tile_.keys); });
     code_.add(for_loop(step, integer(0), cast(kInt32, ceil_div(key_count_, tile_.keys)), body)
-                  .with_attr("annotations", map({{kStagesKey, integer(kKeyStages)}})));
+                  .with_attr("annotations", map({{hints::kStages, integer(kKeyStages)}})));
     code_.unrolled("half", 2, [&](Node half) { finish_row(half); });
     return launch(block, points_of({batch, down}, dtype_), "blockIdx.x",
                   launch(thread_, integer(threads().count), "threadIdx.x", code_.finish()));

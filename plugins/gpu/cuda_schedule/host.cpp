@@ -43,6 +43,11 @@ bool is_declaration(Node statement) {
   return statement.is<Let, Allocate, AllocateConst, DeclBuffer>();
 }
 
+Node with_entry(Node module, Node entry) {
+  const Node before = entry_of(module);
+  return map_operands(module, [&](Node function) { return function == before ? entry : function; });
+}
+
 // A name that is read from memory would keep all the loops after it in one thread. It becomes an
 // element in memory, unless something that needs a name has it.
 Node with_loaded_names_stored(Node module) {
@@ -71,9 +76,7 @@ Node with_loaded_names_stored(Node module) {
     elements[name] = load(element, {integer(0)});
   }
   if (elements.empty()) return module;
-  const Node changed = entry.with_operand(Func::Slot::body, seq(done));
-  return map_operands(module,
-                      [&](Node function) { return function == entry ? changed : function; });
+  return with_entry(module, entry.with_operand(Func::Slot::body, seq(done)));
 }
 
 // Puts short integers in place of their names, so that indices are sums of counters.
@@ -145,6 +148,13 @@ PerfectNest in_order_of_results(PerfectNest nest, Bounds& bounds) {
 
 }  // namespace
 
+Node point_number(const Counters& counters, DType dtype) {
+  Node number = integer(0, dtype);
+  for (const auto& [counter, extent] : counters)
+    number = number * cast(dtype, extent) + cast(dtype, counter);
+  return number;
+}
+
 Node in_scope(Node pointer, std::string_view scope) {
   return var(pointer.text(), pointer_type(pointer.type()[0].dtype(), scope));
 }
@@ -167,8 +177,7 @@ Node Host::map() {
       return seq();
     return promoted_.contains(original) ? promoted_.at(original) : node;
   });
-  const Node module =
-      map_operands(module_, [&](Node function) { return function == entry_ ? result : function; });
+  const Node module = with_entry(module_, result);
   const bool shares_memory = contains(result, [](Node node) {
     return node.is<Allocate>() && gpu::is_shared(analysis::scope_of(node[0]));
   });

@@ -21,6 +21,14 @@ using analysis::points_of;
 using analysis::stride_of;
 using analysis::values_at;
 
+// The number of points, or a guess if that is symbolic.
+inline int64_t expected(const Counters& counters, int64_t otherwise = 2048) {
+  return points_of(counters, kInt64).constant().value_or(otherwise);
+}
+
+// The number of the counters' point in row-major order: what `values_at` takes apart.
+Node point_number(const Counters& counters, DType dtype);
+
 // A new variable of the same name and element type.
 Node in_scope(Node pointer, std::string_view scope);
 

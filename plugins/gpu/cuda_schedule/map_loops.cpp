@@ -28,11 +28,8 @@ Node with_nonzero_divisors(Node extents, Host& host) {
 // An array that a thread cannot have becomes a slice of a global one. Gives their allocations.
 Node slice_large_arrays(PerfectNest& nest, Host& host) {
   NodeSet inner = bound_in(nest.body);
-  Node point = integer(0, kInt64);
-  for (const Counter& counter : nest.counters) {
-    inner.insert(counter.var);
-    point = point * cast(kInt64, counter.extent) + cast(kInt64, counter.var);
-  }
+  for (const Counter& counter : nest.counters) inner.insert(counter.var);
+  const Node point = point_number(nest.counters, kInt64);
   Nodes allocations;
   Substitution moved;
   const Node body = rewrite(nest.body, [&](Node node) {
@@ -114,10 +111,10 @@ Node with_unaligned_vectors_split(Node body, Host& host) {
 bool is_tiny_sum(const PerfectNest& nest, Host& host) {
   constexpr int64_t kMostTerms = 64;
   constexpr int64_t kMostSums = 256;
-  const int64_t sums = points_of(nest.counters, kInt64).constant().value_or(INT64_MAX);
+  const int64_t sums = expected(nest.counters, INT64_MAX);
   const std::optional<Reduction> sum =
       sums > 1 && sums <= kMostSums ? reduction_in(nest, host) : std::nullopt;
-  return sum && points_of(sum->counters, kInt64).constant().value_or(INT64_MAX) <= kMostTerms;
+  return sum && expected(sum->counters, INT64_MAX) <= kMostTerms;
 }
 
 Node map_nest(PerfectNest nest, Host& host) {
@@ -169,7 +166,7 @@ Node map_points(PerfectNest nest, Host& host) {
   // Points that each run a loop, and do not fill the card, gain more from threads than from
   // vectors.
   const int64_t to_fill_card = host.card.value_or(gpu::Card()).multiprocessors * kPointThreads;
-  const bool are_few = points_of(counters, kInt64).constant().value_or(INT64_MAX) < to_fill_card;
+  const bool are_few = expected(counters, INT64_MAX) < to_fill_card;
   if (are_few && has_loops(nest.body)) lanes = 1;
 
   const DType dtype = index_type(counters);

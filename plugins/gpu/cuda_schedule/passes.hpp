@@ -23,9 +23,6 @@ using builder::quotient;
 // The most that a thread moves with one instruction.
 inline constexpr int64_t kVectorBytes = 16;
 
-// The annotation of a loop that gives its number of stages.
-inline constexpr std::string_view kStagesKey = hints::kStages;
-
 Node tile_attention(Node module);
 Node split_sums(Node module);
 Node tile_matmul(Node module);

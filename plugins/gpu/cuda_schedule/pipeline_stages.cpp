@@ -398,9 +398,9 @@ class MarkedLoops {
 
  private:
   Node pipelined(For loop, bool is_together) {
-    const Node given = loop.annotations().attr(kStagesKey);
+    const Node given = loop.annotations().attr(hints::kStages);
     if (given && (given.constant() < 2 || given.constant() > kMostStages))
-      throw Error(fmt::format("{} must be a number from 2 to {}", kStagesKey, kMostStages));
+      throw Error(fmt::format("{} must be a number from 2 to {}", hints::kStages, kMostStages));
     try {
       if (!is_together)
         throw NotPipelined{"the threads of a block are not known to run it together"};

@@ -86,10 +86,6 @@ std::optional<Matmul> product_in(const PerfectNest& nest, Host& host) {
   return found;
 }
 
-int64_t expected(const Counters& counters, int64_t otherwise) {
-  return points_of(counters, kInt64).constant().value_or(otherwise);
-}
-
 bool uses_tensor_cores(const Matmul& product, const gpu::Card& card) {
   const DType a = product.a.element.dtype();
   const DType b = product.b.element.dtype();

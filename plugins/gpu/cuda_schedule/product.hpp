@@ -48,9 +48,6 @@ std::optional<Matmul> sum_of_products_in(const PerfectNest& nest, Host& host);
 // The same, if each factor has lines of its own. B's are what the results lie along.
 std::optional<Matmul> product_in(const PerfectNest& nest, Host& host);
 
-// The number of points, or a guess if that is symbolic.
-int64_t expected(const Counters& counters, int64_t otherwise = 2048);
-
 bool uses_tensor_cores(const Matmul& product, const gpu::Card& card);
 bool is_worth_tiling(const Matmul& product, const gpu::Card& card);
 int64_t blocks_of(const Matmul& product, int64_t rows, int64_t columns);

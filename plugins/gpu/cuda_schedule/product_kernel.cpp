@@ -110,7 +110,7 @@ class ProductKernel {
                      [&](Node slice) { multiply(a, b, slice); });
     });
     code_.add(for_loop(step, integer(0), steps, body)
-                  .with_attr("annotations", map({{kStagesKey, integer(tile_.stages)}})));
+                  .with_attr("annotations", map({{hints::kStages, integer(tile_.stages)}})));
   }
 
   void spill_sums(const Side& a, const Side& b, Buffer to, int64_t row_length) {

@@ -87,8 +87,7 @@ Node in_parts(const Reduction& sum, const PerfectNest& nest, Split split) {
   Counters all = nest.counters;
   all.insert(all.begin(), part);
   const DType index = index_type(all);
-  Node slot = integer(0, index);
-  for (const Counter& each : all) slot = slot * cast(index, each.extent) + cast(index, each.var);
+  const Node slot = point_number(all, index);
   const DType element = sum.step.target.dtype();
   const Buffer partial = buffer("partial", list({points_of(all, index)}), element);
 

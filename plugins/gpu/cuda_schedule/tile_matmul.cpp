@@ -72,10 +72,7 @@ Node packed(Factor& factor, const Matmul& product, Host& host) {
   counters.push_back(within);
 
   const DType dtype = index_type(counters);
-  Node line = integer(0, dtype);
-  for (const Counter& counter : all)
-    line = line * cast(dtype, counter.extent) + cast(dtype, counter.var);
-  const Node start = line * cast(dtype, run.extent) * vector;
+  const Node start = point_number(all, dtype) * cast(dtype, run.extent) * vector;
   const Buffer rows = buffer(fmt::format("{}_packed", factor.element.buffer().text()),
                              list({points_of(counters, dtype)}), factor.element.dtype());
   const Node k = run.var * vector + within.var;
